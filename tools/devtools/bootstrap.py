@@ -1,0 +1,46 @@
+"""Getting from a bare Python to the workspace's environment."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from devtools import ROOT
+
+TOOLS = ROOT / ".tools"
+_BIN = "Scripts" if sys.platform == "win32" else "bin"
+VENV_BIN = ROOT / ".venv" / _BIN
+
+
+def run(*argv: str | Path) -> None:
+    """Run a step from the workspace's root, and stop if it fails."""
+    if code := subprocess.call([str(part) for part in argv], cwd=ROOT):
+        raise SystemExit(code)
+
+
+def find_uv() -> str:
+    """The user's uv, or a private copy under .tools."""
+    private = TOOLS / "uv"
+    if found := shutil.which("uv") or shutil.which("uv", path=private / _BIN):
+        return found
+    print("Installing uv into .tools", file=sys.stderr)
+    pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"]
+    if subprocess.run([sys.executable, "-m", "venv", private], capture_output=True).returncode == 0:
+        subprocess.run([private / _BIN / "python", *pip])
+    else:  # Debian ships a Python whose venv module lacks pip.
+        subprocess.run([sys.executable, *pip, "--upgrade", "--target", private])
+    if found := shutil.which("uv", path=private / _BIN):
+        return found
+    raise SystemExit("Could not install uv. Install uv or pip (python3-venv), then run this again.")
+
+
+def install(*selection: str) -> None:
+    """Bring .venv up to date, and put it and uv on PATH."""
+    uv = find_uv()
+    run(uv, "sync", "--quiet", "--compile-bytecode", *selection)
+    os.environ["PATH"] = os.pathsep.join([str(VENV_BIN), os.environ["PATH"], str(Path(uv).parent)])
+
+
+def install_everything() -> None:
+    install("--all-packages", "--all-extras")
