@@ -1,0 +1,86 @@
+"""Checking and ordering plugins, with no effects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from dsh_kernel._errors import PlanError
+from dsh_kernel._plugin import Plugin
+from dsh_kernel._values import Config
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A plugin in a slot. Without `config` it gets its default settings."""
+
+    slot: str
+    plugin: Plugin
+    config: Config | None = None
+
+
+def plan(mounts: Sequence[Mount], inherited: Mapping[type, Mount] | None = None) -> list[Mount]:
+    """The order in which to start `mounts`: providers first, and otherwise as given.
+
+    `inherited` holds the providers of enclosing scopes. Raises one `PlanError` for all problems.
+    """
+    inherited = inherited or {}
+    own = {mount.plugin.provides: mount for mount in reversed(mounts) if mount.plugin.provides}
+    missing: dict[type, list[str]] = {}
+    for mount in mounts:
+        for need in mount.plugin.needs:
+            if not (need.optional or need.key in own or need.key in inherited):
+                missing.setdefault(need.key, []).append(mount.slot)
+    problems = [
+        *(f"Nothing provides {key.__name__} for {_listed(by)}." for key, by in missing.items()),
+        *_duplicates(mounts),
+        *_split_world(mounts, inherited),
+    ]
+    needed = {
+        mount.slot: [own[need.key].slot for need in mount.plugin.needs if need.key in own]
+        for mount in mounts
+    }
+    try:
+        TopologicalSorter(needed).prepare()
+    except CycleError as cycle:
+        problems.append(f"These slots need each other: {_listed(cycle.args[1][1:])}.")
+    if problems:
+        raise PlanError(problems, list(missing))
+
+    order: dict[str, Mount] = {}
+    while waiting := [mount for mount in mounts if mount.slot not in order]:
+        ready = next(m for m in waiting if all(slot in order for slot in needed[m.slot]))
+        order[ready.slot] = ready
+    return list(order.values())
+
+
+def _duplicates(mounts: Sequence[Mount]) -> Iterator[str]:
+    for position, mount in enumerate(mounts):
+        key = mount.plugin.provides
+        for earlier in mounts[:position]:
+            if earlier.slot == mount.slot:
+                yield f"The slot [{mount.slot}] is already taken."
+            elif key and earlier.plugin.provides is key:
+                yield (
+                    f"[{mount.slot}] provides {key.__name__}, which [{earlier.slot}] already "
+                    "provides. Remove one, or set `enabled = false` on it."
+                )
+
+
+def _split_world(mounts: Sequence[Mount], inherited: Mapping[type, Mount]) -> Iterator[str]:
+    provided = {mount.plugin.provides for mount in mounts}
+    kept = [mount for key, mount in inherited.items() if key not in provided]
+    worlds: dict[str, list[str]] = {}
+    for mount in (*kept, *mounts):
+        if mount.plugin.world:
+            worlds.setdefault(mount.plugin.world, []).append(mount.slot)
+    if len(worlds) > 1:
+        parts = "; ".join(f"{_listed(slots)} in {world}" for world, slots in worlds.items())
+        yield f"Files, processes and sandbox must share one world, but they are split: {parts}."
+    moved = {mount.plugin.provides for mount in mounts if mount.plugin.world} & set(inherited)
+    for mount in kept:
+        if any(need.key in moved for need in mount.plugin.needs):
+            yield f"[{mount.slot}] would stay in the parent scope's world. Mount it here too."
+
+
+def _listed(slots: Sequence[str]) -> str:
+    return ", ".join(f"[{slot}]" for slot in slots)

@@ -1,0 +1,103 @@
+"""A plugin's signature is its manifest."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from types import NoneType
+from typing import NamedTuple, Self, TypeVar, get_args, get_type_hints
+
+from dsh_kernel._events import Events
+from dsh_kernel._values import Config
+
+
+class Service(ABC):  # noqa: B024 - each definition adds the abstract methods
+    """The base of every definition. The abstract class itself is the lookup key."""
+
+
+class Layered(Service):
+    """A service of which each child scope gets its own layer, such as a registry of tools."""
+
+    @abstractmethod
+    def layer(self) -> Self:
+        """A view that sees this one's entries and keeps its own to itself."""
+
+
+class Slot(str):
+    """As a plugin's parameter: the name under which the plugin is mounted."""
+
+
+class Need(NamedTuple):
+    parameter: str
+    key: type
+    optional: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plugin:
+    """What `@plugin` and `@provider` make of an async generator."""
+
+    start: Callable[..., AbstractAsyncContextManager[object]]
+    parameters: tuple[Need, ...]
+    provides: type[Service] | None
+    world: str | None
+
+    @property
+    def needs(self) -> list[Need]:
+        """The services that other plugins must provide."""
+        return [need for need in self.parameters if issubclass(need.key, Service)]
+
+    @property
+    def config(self) -> type[Config] | None:
+        return next((need.key for need in self.parameters if issubclass(need.key, Config)), None)
+
+
+class KernelParameter:
+    """Marks `Scope`, which is defined later, as something that a plugin may ask for."""
+
+
+S = TypeVar("S", bound=Service)
+
+
+def plugin(function: Callable[..., AsyncIterator[None]]) -> Plugin:
+    """Declare a plugin that provides no service.
+
+    Parameters are its needs: services (`X | None` is optional), its `Config`, and `Events`,
+    `Scope` or `Slot`. What follows `yield` is teardown.
+    """
+    return Plugin(asynccontextmanager(function), _parameters(function), None, None)
+
+
+def provider(
+    key: Callable[..., S], *, world: str | None = None
+) -> Callable[[Callable[..., AsyncIterator[S]]], Plugin]:
+    """Declare a plugin that yields the service `key`.
+
+    `world` names the machine whose files or processes it touches. Worlds cannot be mixed.
+    """
+    # `key` is typed as a callable because mypy refuses an abstract class as `type[S]`.
+    if not (isinstance(key, type) and issubclass(key, Service)):
+        raise TypeError(f"@provider takes a Service class, not {key!r}")
+    service: type[Service] = key
+    return lambda function: Plugin(
+        asynccontextmanager(function), _parameters(function), service, world
+    )
+
+
+def _parameters(function: Callable[..., object]) -> tuple[Need, ...]:
+    if not inspect.isasyncgenfunction(function):
+        raise TypeError(f"{function.__name__} must be an `async def` with one `yield`")
+    hints = get_type_hints(function)
+    needs = []
+    for name in inspect.signature(function).parameters:
+        members = get_args(hints.get(name)) or (hints.get(name),)
+        key, *others = [member for member in members if member is not NoneType]
+        allowed = (Service, Config, Events, Slot, KernelParameter)
+        if others or not (isinstance(key, type) and issubclass(key, allowed)):
+            raise TypeError(
+                f"{function.__name__}({name}): annotate it with a service, a Config, "
+                "Events, Scope or Slot"
+            )
+        needs.append(Need(name, key, optional=NoneType in members))
+    return tuple(needs)

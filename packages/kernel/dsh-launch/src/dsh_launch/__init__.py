@@ -1,0 +1,53 @@
+"""Where dsh was started, and how plugins report to the person who started it."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from dsh_kernel import Event, Events, Next, Service, Waterfall
+
+__all__ = ["CHECKUP", "NOTICE", "Finding", "Launch", "answer_checkup"]
+
+
+@dataclass(frozen=True)
+class Launch(Service):
+    """Facts about the machine that runs the harness, which need not be the agent's world."""
+
+    home: Path
+    """`$DSH_HOME`. It may not exist yet, and may hold another product's files."""
+    cwd: Path
+    """The local workspace, as a real path."""
+    model: str | None = None
+    """The profile's `PROVIDER/MODEL`."""
+    secret_names: frozenset[str] = frozenset()
+    """Variables that the profile reads with `{ env = ... }`. Child processes never inherit them."""
+
+
+NOTICE = Event[str]("launch/notice")
+"""One line for the user that is not part of the conversation, such as a weakened guard."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One row of `dsh doctor`."""
+
+    status: Literal["ok", "warning", "failed"]
+    subject: str
+    detail: str
+    remedy: str | None = None
+
+
+CHECKUP = Waterfall[None, list[Finding]]("launch/checkup")
+
+
+def answer_checkup(
+    events: Events, examine: Callable[[], Awaitable[Iterable[Finding]]]
+) -> AbstractContextManager[None]:
+    """Add the findings of `examine` to `dsh doctor` during a `with` block."""
+
+    async def add(_: None, rest: Next[None, list[Finding]]) -> list[Finding]:
+        return [*await examine(), *await rest(None)]
+
+    return events.around(CHECKUP, add)
