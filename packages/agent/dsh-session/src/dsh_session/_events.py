@@ -1,0 +1,115 @@
+"""The envelope of the log, and its JSON form."""
+
+import os
+import time
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+from pydantic_core import from_json, to_json
+from typing_extensions import override
+
+from dsh_kernel import Value
+
+FORMAT_VERSION = 1
+_RECORD_TYPES: dict[str, type["Record"]] = {}
+
+
+def _new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
+
+
+class SessionHeader(Value):
+    version: int = FORMAT_VERSION
+    id: str = Field(default_factory=_new_id, min_length=1)
+    created_at: int = Field(default_factory=lambda: time.time_ns() // 1_000_000)
+    cwd: str | None = None
+    """The workspace, as a path in the agent's world."""
+    parent_session: str | None = None
+    seed_length: int | None = None
+    """How many events were copied from the parent."""
+    origin: str | None = None
+    delegation_depth: int = 0
+
+
+class Record(Value):
+    """The data of one type of event. A plugin adds a type by subclassing and setting `type`."""
+
+    type: ClassVar[str]
+    ignorable: ClassVar[bool] = True
+    """Whether a reader that does not know this type may carry on without it."""
+
+    @override
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "type" in vars(cls):
+            _RECORD_TYPES[cls.type] = cls
+
+    def to_data(self) -> object:
+        return self
+
+    @classmethod
+    def from_data(cls, data: object) -> Self:
+        return cls.model_validate(data)
+
+
+class UnknownRecord(Record):
+    """An ignorable event from a plugin that is not loaded. It is kept as it was."""
+
+    name: str
+    data: Any
+
+    @override
+    def to_data(self) -> object:
+        return self.data
+
+
+@dataclass(frozen=True, slots=True)
+class SessionEvent:
+    seq: int
+    """Counts from 0 with no gaps."""
+    time: int
+    """Milliseconds since the epoch."""
+    record: Record
+    replaces: tuple[int, int] | None = None
+    """The first and last event whose place in the model's history this message takes."""
+
+    @property
+    def type(self) -> str:
+        return self.record.name if isinstance(self.record, UnknownRecord) else self.record.type
+
+    def envelope(self) -> dict[str, object]:
+        data = self.record.to_data()
+        envelope = {"type": self.type, "seq": self.seq, "time": self.time, "data": data}
+        if self.replaces:
+            start, end = self.replaces
+            envelope["surfaceOp"] = {"op": "replace", "startSeq": start, "endSeq": end}
+        if self.record.ignorable:
+            envelope["ignorable"] = True
+        return envelope
+
+    def to_json(self) -> bytes:
+        """One line of the log, without its newline."""
+        return to_json(self.envelope(), exclude_none=True)
+
+    @classmethod
+    def from_json(cls, line: bytes) -> "SessionEvent":
+        """Raises `ValueError` for a damaged line, or an unknown type that is not ignorable."""
+        match envelope := from_json(line, allow_inf_nan=False):
+            case {"type": str(name), "seq": int(seq), "time": int(at), "data": data}:
+                pass
+            case _:
+                raise ValueError("it is not an event")
+        if known := _RECORD_TYPES.get(name):
+            record = known.from_data(data)
+        elif envelope.get("ignorable"):
+            record = UnknownRecord(name=name, data=data)
+        else:
+            raise ValueError(f'its type "{name}" needs a newer dsh, or a plugin that is not loaded')
+        match envelope.get("surfaceOp"):
+            case {"op": "replace", "startSeq": int(start), "endSeq": int(end)}:
+                return cls(seq, at, record, (start, end))
+            case None | "append":
+                return cls(seq, at, record)
+            case _:
+                raise ValueError("its surfaceOp is not understood")

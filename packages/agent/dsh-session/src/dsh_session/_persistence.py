@@ -1,0 +1,61 @@
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from dsh_kernel import Service
+from dsh_session._events import SessionEvent, SessionHeader
+
+
+@dataclass(frozen=True, slots=True)
+class StoredLog:
+    header: SessionHeader
+    events: Sequence[SessionEvent]
+
+
+@dataclass(frozen=True, slots=True)
+class LogSummary:
+    header: SessionHeader
+    updated_at: int
+    """Milliseconds since the epoch."""
+
+
+class LogWriter(ABC):
+    @abstractmethod
+    async def append(self, lines: Sequence[bytes]) -> None:
+        """Store events, each from `SessionEvent.to_json`, and return once they are durable.
+
+        After `SESSION_WRITE_FAILED` none of them is stored, so the call may be repeated.
+        """
+
+
+class SessionPersistence(Service):
+    """Where logs are kept. A writer holds an OS lock until its block ends."""
+
+    @abstractmethod
+    def create(self, header: SessionHeader) -> AbstractAsyncContextManager[LogWriter]:
+        """Raises `SESSION_ALREADY_EXISTS`."""
+
+    @abstractmethod
+    def load(self, session_id: str) -> AbstractAsyncContextManager[tuple[StoredLog, LogWriter]]:
+        """Open a log to continue it. Only a torn last record is dropped.
+
+        Raises `SESSION_NOT_FOUND`, `SESSION_LOCKED`, `SESSION_DAMAGED` or `SESSION_TOO_NEW`,
+        and then leaves the log as it was.
+        """
+
+    @abstractmethod
+    async def inspect(self, session_id: str) -> StoredLog:
+        """Read a log without locking or changing it."""
+
+    @abstractmethod
+    async def list(self) -> Sequence[LogSummary]:
+        """Newest first. No log is read whole."""
+
+    @abstractmethod
+    async def delete(self, session_id: str) -> None:
+        """Raises `SESSION_NOT_FOUND` or `SESSION_LOCKED`."""
+
+    def location(self, session_id: str) -> str | None:
+        """The local file that holds this log as JSON lines, if there is one."""
+        return None

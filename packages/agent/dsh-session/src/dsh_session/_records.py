@@ -1,0 +1,137 @@
+"""The events that every loop writes. Turns and steps count from 1."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import JsonValue
+from typing_extensions import override
+
+from dsh_kernel import Value
+from dsh_llm import Block, CallConfig, Failure, Message, ToolSpec, Usage
+from dsh_session._events import Record
+
+InboxTarget = Literal["next-turn", "next-step"]
+
+
+class _Essential(Record):
+    ignorable: ClassVar[bool] = False
+
+
+class _InStep(_Essential):
+    turn: int
+    step: int
+
+
+class InboxSpliced(_Essential):
+    type = "agent/inbox/spliced"
+    target: InboxTarget
+    start: int
+    removed_count: int | None = None
+    inserted: tuple[Message, ...] = ()
+    outcome: Literal["canceled"] | None = None
+
+
+class TurnStarted(_Essential):
+    type = "turn/start"
+    turn: int
+
+
+class TurnReason(Value):
+    kind: Literal["completed", "max-tokens", "limit", "blocked", "aborted", "error", "interrupted"]
+    """`interrupted` is written on resume, for a turn whose process died."""
+    reason: str | None = None
+    """Who aborted, which limit was reached, or why the input was blocked."""
+    error: Failure | None = None
+
+
+class TurnEnded(_Essential):
+    type = "turn/end"
+    turn: int
+    reason: TurnReason
+
+
+class StepStarted(_InStep):
+    type = "step/start"
+
+
+class StepEnded(_InStep):
+    type = "step/end"
+
+
+class UserMessage(_Essential):
+    type = "user/message"
+    message: Message
+
+    @override
+    def to_data(self) -> object:
+        return self.message
+
+    @classmethod
+    @override
+    def from_data(cls, data: object) -> Self:
+        return cls.model_validate({"message": data})
+
+
+class SystemMessage(_InStep):
+    """The system prompt from here on. It is logged only when it changes."""
+
+    type = "system/message"
+    message: Message
+
+
+class AssistantMessage(_InStep):
+    type = "assistant/message"
+    message: Message
+    usage: Usage | None = None
+    interrupted: bool | None = None
+    finish: Literal["stop", "tool-calls", "max-tokens"] | None = None
+
+
+class AssistantAttempt(_InStep):
+    """A model call that failed. What it had delivered never enters the history."""
+
+    type = "assistant/attempt"
+    failure: Failure
+    content: tuple[Block, ...] = ()
+
+
+class ToolCalled(_InStep):
+    type = "tool/call"
+    call_id: str
+    name: str
+    arguments: str
+
+
+class ToolFailure(Value):
+    name: str
+    code: str
+
+
+class ToolReturned(_InStep):
+    type = "tool/result"
+    message: Message
+    error: ToolFailure | None = None
+    meta: dict[str, JsonValue] | None = None
+    """Facts for interfaces, such as an exit code or a diff. The model never sees them."""
+
+
+class RequestHeader(Value):
+    config: CallConfig
+    tools: tuple[ToolSpec, ...]
+
+
+class RequestHeaderChanged(_Essential):
+    type = "request/header"
+    header: RequestHeader
+    reason: Literal["initial", "resume", "change"]
+
+
+class DirectoryChanged(_Essential):
+    type = "working-directory/change"
+    cwd: str
+
+
+class ProfileChanged(Record):
+    """Plugins were swapped while the session was open."""
+
+    type = "profile/swap"
+    slots: tuple[str, ...]

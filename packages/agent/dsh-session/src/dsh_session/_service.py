@@ -1,0 +1,89 @@
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, TypeVar
+
+from dsh_kernel import Event, Events, Service
+from dsh_llm import Message
+from dsh_session._events import Record, SessionEvent, SessionHeader
+from dsh_session._projections import HISTORY, Projection
+from dsh_session._records import DirectoryChanged
+
+T = TypeVar("T")
+
+_MOVED_TO = Projection[str | None](
+    lambda: None,
+    lambda cwd, event: event.record.cwd if isinstance(event.record, DirectoryChanged) else cwd,
+)
+
+
+class Session(Service):
+    """One open log. In an agent's scope, it is that agent's."""
+
+    header: SessionHeader
+
+    @property
+    @abstractmethod
+    def events(self) -> Sequence[SessionEvent]: ...
+
+    @abstractmethod
+    def append(self, record: Record, *, replaces: tuple[int, int] | None = None) -> SessionEvent:
+        """Add an event and emit `SESSION_EVENT`. It never waits, so it works under cancellation.
+
+        Raises `INVALID_EVENT` for data that is not JSON, or when called by a listener of
+        `SESSION_EVENT`. The event reaches the disk within 200 ms.
+        """
+
+    @abstractmethod
+    async def flush(self) -> None:
+        """Return once every event so far is durable, or raise `SESSION_WRITE_FAILED`."""
+
+    @abstractmethod
+    def project(self, projection: Projection[T]) -> T:
+        """The state after the latest event. Treat it as read-only."""
+
+    @property
+    def id(self) -> str:
+        return self.header.id
+
+    @property
+    def cwd(self) -> str | None:
+        """Where relative paths start. Permissions follow `header.cwd`, which never changes."""
+        return self.project(_MOVED_TO) or self.header.cwd
+
+    def derive_messages(self) -> Sequence[Message]:
+        return tuple(self.project(HISTORY).messages)
+
+
+class Appended(NamedTuple):
+    session: Session
+    event: SessionEvent
+
+
+SESSION_EVENT = Event[Appended]("session/event")
+
+
+class Sessions(Service):
+    """Opens logs. Each has one writer at a time, across processes too."""
+
+    @abstractmethod
+    def create(
+        self, header: SessionHeader, events: Events, seed: Sequence[SessionEvent] = ()
+    ) -> AbstractAsyncContextManager[Session]:
+        """Start a log that announces itself on `events`. Raises `SESSION_ALREADY_EXISTS`."""
+
+    @abstractmethod
+    def resume(self, session_id: str, events: Events) -> AbstractAsyncContextManager[Session]:
+        """Reopen a log, and close whatever turn a crash left open.
+
+        Raises `SESSION_NOT_FOUND`, `SESSION_LOCKED`, `SESSION_DAMAGED` or `SESSION_TOO_NEW`.
+        """
+
+    @abstractmethod
+    async def fork(
+        self, source: str, boundary: int | None = None, child_id: str | None = None
+    ) -> SessionHeader:
+        """Store a copy of `source` through the event `boundary`, or all of it.
+
+        Raises `OPEN_TURN`, `INVALID_BOUNDARY`, `SESSION_NOT_FOUND` or `SESSION_ALREADY_EXISTS`.
+        """

@@ -1,0 +1,40 @@
+"""The tool seam: what a tool is, and the one pipeline that every call passes."""
+
+from dsh_tools._arguments import ToolArgs, parameters_of, parse_arguments
+from dsh_tools._service import (
+    EXECUTE,
+    POST_EXECUTE,
+    PRE_EXECUTE,
+    TOOL_RESULT,
+    Allow,
+    Ask,
+    Batch,
+    Decision,
+    Deny,
+    Guard,
+    Outcome,
+    Tools,
+)
+from dsh_tools._tool import Invocation, Tool, ToolResult, tool
+
+__all__ = [
+    "EXECUTE",
+    "POST_EXECUTE",
+    "PRE_EXECUTE",
+    "TOOL_RESULT",
+    "Allow",
+    "Ask",
+    "Batch",
+    "Decision",
+    "Deny",
+    "Guard",
+    "Invocation",
+    "Outcome",
+    "Tool",
+    "ToolArgs",
+    "ToolResult",
+    "Tools",
+    "parameters_of",
+    "parse_arguments",
+    "tool",
+]

@@ -1,0 +1,99 @@
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from dsh_agent import Agent
+from dsh_kernel import Event, Layered, Waterfall
+from dsh_llm import ToolCall, ToolSpec
+from dsh_tools._tool import Invocation, Tool, ToolResult, tool
+
+
+@dataclass(frozen=True, slots=True)
+class Allow:
+    arguments: Mapping[str, JsonValue] | None = None
+    """Run with these instead of the model's. Guards see the ones that will run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Deny:
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Run only if the approval seam grants it."""
+
+    reason: str
+
+
+Decision = Allow | Deny | Ask
+
+Guard = Callable[[Invocation], str | None]
+"""Gives a reason to refuse a call, or `None`. Nothing overrides a refusal."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    call: Invocation
+    result: ToolResult
+
+
+PRE_EXECUTE = Waterfall[Invocation, Decision]("tools/pre-execute")
+EXECUTE = Waterfall[Invocation, ToolResult]("tools/execute")
+
+POST_EXECUTE = Waterfall[Outcome, ToolResult]("tools/post-execute")
+"""May replace a result or add context to it. Denials pass through here too."""
+
+TOOL_RESULT = Event[Outcome]("tools/result")
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The results of one step's calls, in the model's order."""
+
+    results: Sequence[ToolResult]
+
+    @property
+    def ends_turn(self) -> bool:
+        return any(result.ends_turn for result in self.results)
+
+
+class Tools(Layered):
+    """The tools of a scope. Get an agent's with `agent.scope.get(Tools)`."""
+
+    @abstractmethod
+    def register(self, tool: Tool) -> AbstractContextManager[None]:
+        """Raises `DUPLICATE_TOOL` if this layer has the name. A parent's tool is shadowed."""
+
+    def offer(
+        self, function: Callable[..., Awaitable[ToolResult | str]]
+    ) -> AbstractContextManager[None]:
+        """Short for `register(tool(function))`."""
+        return self.register(tool(function))
+
+    @abstractmethod
+    def guard(self, guard: Guard) -> AbstractContextManager[None]:
+        """Check every call in this scope and below. A guard that raises refuses."""
+
+    @abstractmethod
+    def restrict(
+        self, *, allow: Collection[str] | None = None, deny: Collection[str] = ()
+    ) -> AbstractContextManager[None]:
+        """Hide inherited tools from listing and execution. Restrictions intersect."""
+
+    @abstractmethod
+    async def schemas(self) -> tuple[ToolSpec, ...]:
+        """By name. It waits out a swap, so it never shows half of one."""
+
+    @abstractmethod
+    async def execute(
+        self, agent: Agent, calls: Sequence[ToolCall], *, refusal: ToolResult | None = None
+    ) -> Batch:
+        """Run one step's calls, and log exactly one result for each, also when cancelled.
+
+        The log is durable before a body starts. Only bodies overlap: policy and results keep the
+        model's order. With `refusal`, nothing runs and every call gets that result.
+        """

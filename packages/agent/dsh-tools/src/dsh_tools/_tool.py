@@ -1,0 +1,76 @@
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, get_type_hints
+
+from pydantic import JsonValue
+
+from dsh_agent import Agent
+from dsh_llm import ImageRef, Message, ToolSpec
+from dsh_tools._arguments import parameters_of, parse_arguments
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """One call of a tool."""
+
+    agent: Agent
+    call_id: str
+    name: str
+    arguments: Mapping[str, JsonValue]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    text: str
+    images: tuple[ImageRef, ...] = ()
+    meta: dict[str, JsonValue] | None = None
+    """Facts for interfaces, such as `exitCode` or `diff`. Logged, but hidden from the model."""
+    error_code: str | None = None
+    context: tuple[Message, ...] = ()
+    """Messages to add after the step's last result."""
+    ends_turn: bool = False
+
+    @classmethod
+    def error(cls, code: str, message: str) -> Self:
+        return cls(f"Error: {message}", error_code=code)
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    spec: ToolSpec
+    execute: Callable[[Invocation], Awaitable[ToolResult | str]]
+    """An exception becomes an error result. A `DshError` keeps its code."""
+    timeout: float | None = None
+    """Seconds. `None` takes the pipeline's default, and `math.inf` is for a tool with its own."""
+    concurrent: bool | Callable[[Invocation], bool] = False
+    """Whether a call may overlap its neighbours."""
+
+
+def tool(
+    function: Callable[..., Awaitable[ToolResult | str]],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    concurrent: bool | Callable[[Invocation], bool] = False,
+    without: Collection[str] = (),
+) -> Tool:
+    """Make a tool of `async def name(args: SomeModel)`, or `(args: SomeModel, call: Invocation)`.
+
+    Its docstring is the description. `without` hides optional arguments from the model.
+    """
+    first, *rest = inspect.signature(function).parameters
+    model: Any = get_type_hints(function)[first]
+
+    async def execute(call: Invocation) -> ToolResult | str:
+        arguments = parse_arguments(model, call.arguments)
+        return await (function(arguments, call) if rest else function(arguments))
+
+    paragraphs = (description or inspect.getdoc(function) or "").split("\n\n")
+    spec = ToolSpec(
+        name=name or function.__name__,
+        description="\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
+        parameters=parameters_of(model, without),
+    )
+    return Tool(spec, execute, timeout, concurrent)

@@ -1,0 +1,1 @@
+"""Conformance suites for every seam, and a strict scripted model server."""

@@ -1,0 +1,46 @@
+"""The model seam: messages, requests, replies and adapters."""
+
+from dsh_llm._messages import Block, Image, ImageRef, Message, Reasoning, Source, Text, ToolCall
+from dsh_llm._service import LLM_STREAM, Adapter, Llm, ModelInfo, Streaming
+from dsh_llm._streams import (
+    CallConfig,
+    Delta,
+    Failure,
+    LlmError,
+    OnDelta,
+    ReasoningDelta,
+    Reply,
+    Request,
+    TextDelta,
+    ToolCallDelta,
+    ToolSpec,
+    Usage,
+)
+
+__all__ = [
+    "LLM_STREAM",
+    "Adapter",
+    "Block",
+    "CallConfig",
+    "Delta",
+    "Failure",
+    "Image",
+    "ImageRef",
+    "Llm",
+    "LlmError",
+    "Message",
+    "ModelInfo",
+    "OnDelta",
+    "Reasoning",
+    "ReasoningDelta",
+    "Reply",
+    "Request",
+    "Source",
+    "Streaming",
+    "Text",
+    "TextDelta",
+    "ToolCall",
+    "ToolCallDelta",
+    "ToolSpec",
+    "Usage",
+]

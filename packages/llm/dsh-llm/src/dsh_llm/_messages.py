@@ -1,0 +1,84 @@
+"""A conversation, in a form that belongs to no vendor. Session logs store these as they are."""
+
+import os
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from dsh_kernel import Value
+
+
+class Text(Value):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class Reasoning(Value):
+    type: Literal["reasoning"] = "reasoning"
+    text: str
+    signature: str | None = None
+    """Valid only for the provider and model in the message's `source`."""
+    redacted: str | None = None
+    """Reasoning that the vendor sent only in encrypted form."""
+
+
+class ToolCall(Value):
+    type: Literal["tool-call"] = "tool-call"
+    id: str = Field(min_length=1)
+    name: str = Field(min_length=1)
+    arguments: str
+    """Exactly what the model wrote, which may not be JSON."""
+
+
+class ImageRef(Value):
+    attachment_id: str
+    media_type: str
+    bytes: int
+    width: int
+    height: int
+    name: str | None = None
+
+
+class Image(Value):
+    type: Literal["image"] = "image"
+    attachment: ImageRef
+
+
+Block = Annotated[Text | Reasoning | ToolCall | Image, Field(discriminator="type")]
+
+
+class Source(Value):
+    """Who wrote a message."""
+
+    kind: Literal["user", "model", "tool", "plugin"]
+    name: str | None = None
+    """The tool, or the plugin."""
+    provider: str | None = None
+    model: str | None = None
+
+
+class Message(Value):
+    id: str = Field(default_factory=lambda: os.urandom(8).hex())
+    """Names this exact content: a changed message gets a new id, so adapters may cache by it."""
+    role: Literal["system", "user", "assistant", "tool"]
+    content: tuple[Block, ...]
+    source: Source
+    tool_call_id: str | None = None
+    is_error: bool | None = None
+
+    @classmethod
+    def from_user(cls, text: str) -> Self:
+        return cls(role="user", content=(Text(text=text),), source=Source(kind="user"))
+
+    @classmethod
+    def from_plugin(cls, name: str, text: str) -> Self:
+        """Context that the harness adds. The model reads it in the user's role."""
+        return cls(role="user", content=(Text(text=text),), source=Source(kind="plugin", name=name))
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.content if isinstance(block, Text))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [block for block in self.content if isinstance(block, ToolCall)]

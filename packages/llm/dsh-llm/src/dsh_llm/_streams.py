@@ -1,0 +1,128 @@
+"""One call to a model: what goes in, what streams by, and what comes out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from dsh_kernel import DshError, Value
+from dsh_llm._messages import Block, Message
+
+
+class ToolSpec(Value):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema of an object."""
+
+
+class CallConfig(Value):
+    """Which model to ask, and how. `None` leaves a choice to the adapter."""
+
+    provider: str
+    model: str
+    reasoning_effort: str | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    stop: tuple[str, ...] | None = None
+
+    @classmethod
+    def parse(cls, route: str) -> Self:
+        """Read `PROVIDER/MODEL`. The model's id may hold more slashes."""
+        provider, _, model = route.partition("/")
+        if not (provider and model):
+            message = f'The model "{route}" must be written PROVIDER/MODEL, such as openai/gpt-5.'
+            raise DshError("INVALID_MODEL", message)
+        return cls(provider=provider, model=model)
+
+    @property
+    def route(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    config: CallConfig
+    messages: Sequence[Message]
+    system: str = ""
+    tools: Sequence[ToolSpec] = ()
+    session_id: str | None = None
+    """For caches and replay cursors. It is never sent."""
+    purpose: str = "turn"
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCallDelta:
+    """More of a call's arguments."""
+
+    text: str
+
+
+Delta = TextDelta | ReasoningDelta | ToolCallDelta
+OnDelta = Callable[[Delta], object]
+
+
+class Usage(Value):
+    input_tokens: int = 0
+    """Only those that the cache neither served nor stored."""
+    output_tokens: int = 0
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    """A part of `output_tokens`."""
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        theirs = dict(other)
+        known = {name: (mine, theirs[name]) for name, mine in self}
+        return Usage(
+            **{
+                name: (a or 0) + (b or 0)
+                for name, (a, b) in known.items()
+                if (a, b) != (None, None)
+            }
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    content: tuple[Block, ...]
+    finish: Literal["stop", "tool-calls", "max-tokens"]
+    """After `max-tokens` the tool calls may be cut off. They are kept, but must never run."""
+    usage: Usage | None = None
+
+
+class Failure(Value):
+    code: str
+    message: str
+    status: int | None = None
+    provider_retry_after_ms: int | None = None
+    request_id: str | None = None
+
+
+class LlmError(DshError):
+    """A model call failed. The codes are listed in this package's README."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.code, failure.message)
+        self.failure = failure
+
+    @classmethod
+    def of(cls, code: str, message: str) -> Self:
+        return cls(Failure(code=code, message=message))

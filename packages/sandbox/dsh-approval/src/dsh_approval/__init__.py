@@ -1,0 +1,81 @@
+"""The approval seam: one decision by a person about one action."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import JsonValue
+
+from dsh_agent import Agent
+from dsh_kernel import DshError, Service, Waterfall
+from dsh_session import Session
+
+__all__ = [
+    "APPROVAL_REQUEST",
+    "Answer",
+    "Approval",
+    "ApprovalPolicy",
+    "ApprovalRequest",
+    "require_approval",
+]
+
+ApprovalPolicy = Literal["ask", "never"]
+"""`never` rejects without asking."""
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    agent: Agent
+    tool_name: str
+    call_id: str
+    arguments: Mapping[str, JsonValue]
+    reason: str
+    preview: str | None = None
+    """The command, or a unified diff of the change."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    outcome: Literal["allowed-once", "rejected", "cancelled", "unavailable"]
+    """Only the first permits."""
+    remember: bool = False
+    """Allow the same action again in this session without asking."""
+    note: str | None = None
+    """The person's reason, for the model."""
+
+
+APPROVAL_REQUEST = Waterfall[ApprovalRequest, Answer]("approval/request")
+"""Interfaces listen here: answer, or pass it on."""
+
+
+class Approval(Service):
+    @abstractmethod
+    async def request(self, request: ApprovalRequest) -> Answer:
+        """Ask, during a turn, and log both question and answer.
+
+        With no listener, or one that fails, the outcome is `unavailable`.
+        """
+
+    @abstractmethod
+    def policy(self, session: Session) -> ApprovalPolicy: ...
+
+    @abstractmethod
+    def set_policy(self, session: Session, policy: ApprovalPolicy) -> None: ...
+
+
+async def require_approval(approval: Approval | None, request: ApprovalRequest) -> None:
+    """Return if the action is allowed. Otherwise raise, in words meant for the model."""
+    if approval is None:
+        message = "this needs approval, and the profile has no approval service. It did not run."
+        raise DshError("APPROVAL_MISSING", message)
+    answer = await approval.request(request)
+    if answer.outcome == "allowed-once":
+        return
+    message = {
+        "rejected": "approval was refused. It did not run; do not try to work around this.",
+        "cancelled": "the request for approval was cancelled. It did not run.",
+        "unavailable": "this needs approval, and nobody is there to give it. It did not run.",
+    }[answer.outcome]
+    note = f" The user said: {answer.note}" if answer.note else ""
+    raise DshError(f"APPROVAL_{answer.outcome.upper()}", message + note)

@@ -1,0 +1,95 @@
+"""The sandbox seam: the policy that shell and files share, and confining a process to it."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from dsh_kernel import DshError, Service
+from dsh_session import Session
+from dsh_subprocess import Exit, Spawn
+
+__all__ = [
+    "MODES",
+    "READY",
+    "Confined",
+    "Policy",
+    "Sandbox",
+    "SandboxMode",
+    "SandboxPolicy",
+    "SandboxUnavailableError",
+]
+
+SandboxMode = Literal["read-only", "workspace-write", "danger-full-access"]
+MODES: tuple[SandboxMode, ...] = get_args(SandboxMode)
+"""From narrow to wide."""
+
+READY = b"ready"
+"""What a runner writes on descriptor 3 once the walls stand. The command never holds it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What one call may do. Paths are absolute, real and in the agent's world."""
+
+    mode: SandboxMode
+    workspace_root: str
+    temp_directory: str
+    """The session's own. It is writable in every mode, and names the session's network."""
+    writable_roots: tuple[str, ...] = ()
+    """Writable beside the workspace, under `workspace-write`."""
+    protected: tuple[str, ...] = ()
+    """Read-only, though inside a writable root."""
+    deny_read: tuple[str, ...] = ()
+    allow_read: tuple[str, ...] = ()
+    """Readable, though inside a denied path."""
+    network: bool = False
+
+
+class SandboxPolicy(Service):
+    @abstractmethod
+    def mode(self, session: Session | None = None) -> SandboxMode:
+        """The session's latest `sandbox/mode` event, else the profile's setting."""
+
+    @abstractmethod
+    def set_mode(self, session: Session, mode: SandboxMode) -> None:
+        """Log the change. The model hears of it at its next step."""
+
+    @abstractmethod
+    async def resolve(
+        self, session: Session | None = None, mode: SandboxMode | None = None
+    ) -> Policy:
+        """The policy of one call. `mode` is a wider one that was approved for it."""
+
+
+class SandboxUnavailableError(DshError):
+    def __init__(self, message: str) -> None:
+        super().__init__("SANDBOX_UNAVAILABLE", message)
+
+
+@dataclass(frozen=True, slots=True)
+class Confined:
+    spawn: Spawn
+    """Give this to `Subprocess.spawn` in place of the original."""
+    backend: str
+    gaps: tuple[str, ...]
+    """The parts of the policy that this backend cannot enforce."""
+    denial_signatures: tuple[str, ...]
+    """Lower-case text that this backend's refusals cause programs to print."""
+
+    def runner_failed(self, ended: Exit) -> bool:
+        """Whether the command never ran. No output of a command can imitate this."""
+        return self.spawn.report and ended.signal is None and READY not in ended.report
+
+    def denied(self, ended: Exit, output: str) -> bool:
+        """Whether a failure looks like the sandbox's doing. It is a hint, never a permission."""
+        text = output.lower()
+        return bool(ended.code) and any(sign in text for sign in self.denial_signatures)
+
+
+class Sandbox(Service):
+    @abstractmethod
+    async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
+        """Wrap a command in a runner, or raise `SandboxUnavailableError`.
+
+        It never returns the command unwrapped. Under `danger-full-access`, do not call it.
+        """

@@ -1,0 +1,133 @@
+"""The process seam: start and own process trees in one world. It has no timeouts and no shell."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from anyio.abc import ByteReceiveStream, ByteSendStream
+
+from dsh_kernel import DshError, Service
+
+__all__ = [
+    "Collect",
+    "Collected",
+    "ExecutableNotFoundError",
+    "Exit",
+    "Process",
+    "Spawn",
+    "SpawnError",
+    "Stream",
+    "Subprocess",
+]
+
+Stream = Literal["stdout", "stderr"]
+
+
+@dataclass(frozen=True, slots=True)
+class Collect:
+    """Drain a stream in the world, keeping its head and its tail."""
+
+    max_bytes: int
+    spill_directory: str | None = None
+    """Where the whole stream goes once it outgrows `max_bytes`."""
+    spill_max_bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Spawn:
+    argv: tuple[str, ...]
+    cwd: str
+    grace: float
+    """Seconds between TERM and KILL."""
+    stdin: Literal["ignore", "pipe"] | bytes = "ignore"
+    stdout: Literal["ignore", "pipe"] | Collect = "ignore"
+    stderr: Literal["ignore", "pipe"] | Collect = "ignore"
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the world's environment after that has been scrubbed of secrets."""
+    report: bool = False
+    """Open descriptor 3 for writing. Its first 4,096 bytes become `Exit.report`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    code: int | None
+    signal: str | None = None
+    """Such as `SIGKILL`. Exactly one of `code` and `signal` is set."""
+    report: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class Collected:
+    """A stream from some offset on: `head`, then `omitted` bytes that were dropped, then `tail`."""
+
+    head: str
+    omitted: int
+    tail: str
+    next_offset: int
+    spill_path: str | None = None
+    """A file with the whole stream so far. It is never given if it is incomplete."""
+
+
+class Process(ABC):
+    """A command and all of its descendants."""
+
+    @property
+    @abstractmethod
+    def stdin(self) -> ByteSendStream:
+        """Only if the spawn asked for a pipe; likewise `stdout` and `stderr`."""
+
+    @property
+    @abstractmethod
+    def stdout(self) -> ByteReceiveStream: ...
+
+    @property
+    @abstractmethod
+    def stderr(self) -> ByteReceiveStream: ...
+
+    @abstractmethod
+    async def wait(self) -> Exit:
+        """Wait for the command itself and its collected output.
+
+        A descendant that holds the pipes delays this by one grace at most. Cancelling the wait
+        leaves the process alone.
+        """
+
+    @abstractmethod
+    async def terminate(self) -> None:
+        """TERM the tree, KILL it after the grace, and return once it is gone. Repeats are safe."""
+
+    @abstractmethod
+    async def collected(self, stream: Stream, offset: int = 0) -> Collected:
+        """Read without consuming, also after the exit. Offsets count bytes of the whole stream."""
+
+
+class SpawnError(DshError):
+    """The command never started."""
+
+
+class ExecutableNotFoundError(SpawnError):
+    def __init__(self, command: str) -> None:
+        message = f"{command} was not found. Install it, or put it on PATH."
+        super().__init__("EXECUTABLE_NOT_FOUND", message)
+
+
+class Subprocess(Service):
+    cwd: str
+    """This world's workspace, as a real path."""
+
+    @abstractmethod
+    async def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:
+        """Find an absolute path, or a bare name on PATH. `./x` is refused."""
+
+    @abstractmethod
+    def spawn(self, spawn: Spawn) -> AbstractAsyncContextManager[Process]:
+        """Start a process in its own session, with no controlling terminal.
+
+        Leaving the block ends the whole tree, also under cancellation. So does the harness's death.
+        """
+
+    @abstractmethod
+    async def temp_directory(self, session_id: str) -> str:
+        """One session's private directory, made on first use and removed with this service."""
