@@ -1,0 +1,117 @@
+"""The Messages wire, as Anthropic and DeepSeek serve it."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+
+from dsh_llm import Usage
+from dsh_testing.model_server._seen import Json, SeenCall, SeenMessage, Wire, require
+from dsh_testing.model_server._steps import Answer, in_pieces
+
+
+def read(body: Json, wire: Wire) -> tuple[str, list[SeenMessage], list[str]]:
+    """The system prompt, the messages and the names of the tools."""
+    require(isinstance(body.get("max_tokens"), int), "max_tokens is required")
+    require(body["messages"][0]["role"] == "user", "the first message must be the user's")
+    tools, system = body.get("tools", []), _blocks(body.get("system", []))
+    for tool in tools:
+        require(tool["input_schema"].get("type") == "object", "input_schema must be an object")
+    blocks = [block for message in body["messages"] for block in _blocks(message["content"])]
+    marked = [each for each in (*tools, *system, *blocks) if "cache_control" in each]
+    require(len(marked) <= 4, "a maximum of 4 blocks with cache_control may be provided")
+    require(
+        not any("thinking" in each.get("type", "") for each in marked),
+        "thinking blocks cannot have cache_control",
+    )
+    messages: list[SeenMessage] = []
+    role = None
+    for message in body["messages"]:
+        require(message["role"] != role, "roles must alternate")
+        role, content = message["role"], _blocks(message["content"])
+        require(role in ("user", "assistant"), f"unexpected role {role!r}")
+        require(content, "all messages must have non-empty content")
+        messages += _user(content) if role == "user" else [_assistant(content, wire, body["model"])]
+    return "".join(map(_text, system)), messages, [tool["name"] for tool in tools]
+
+
+def _blocks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _text(block: Json) -> str:
+    if block["type"] == "image":
+        return f"<image {block['source']['media_type']}>"
+    require(block["text"].strip(), "text content blocks must contain non-whitespace text")
+    return str(block["text"])
+
+
+def _user(content: list[Json]) -> Iterator[SeenMessage]:
+    for block in content:
+        if block["type"] == "tool_result":
+            text = "".join(map(_text, _blocks(block.get("content", []))))
+            failed = block.get("is_error", False)
+            require(text or not failed, "content cannot be empty if is_error is true")
+            yield SeenMessage("tool", text, call_id=block["tool_use_id"], is_error=failed)
+        else:
+            yield SeenMessage("user", _text(block))
+
+
+def _assistant(content: list[Json], wire: Wire, model: str) -> SeenMessage:
+    texts, thoughts, calls = [], [], []
+    for block in content:
+        if block["type"] == "thinking":
+            # DeepSeek takes reasoning that nobody signed. Neither takes another's signature.
+            accepted = [_sign(wire, model, block["thinking"]), *[""] * (wire == "deepseek")]
+            require(block.get("signature", "") in accepted, "invalid signature in thinking block")
+            thoughts.append(block["thinking"])
+        elif block["type"] == "tool_use":
+            require(isinstance(block["input"], dict), "tool_use.input must be an object")
+            require(re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), "tool_use.id has bad characters")
+            calls.append(SeenCall(block["id"], block["name"], block["input"]))
+        elif block["type"] != "redacted_thinking":
+            texts.append(_text(block))
+    require(texts or calls, "an assistant message needs text or a tool call")
+    reasoning = "".join(thoughts) if thoughts else None
+    return SeenMessage("assistant", "".join(texts), reasoning, tuple(calls))
+
+
+def _sign(wire: Wire, model: str, thinking: str) -> str:
+    return hashlib.sha256(ascii((wire, model, thinking)).encode()).hexdigest()[:24]
+
+
+def write(
+    answer: Answer, ids: Sequence[str], usage: Usage, wire: Wire, model: str
+) -> tuple[list[Json | str], list[Json | str]]:
+    """The events that carry the content, and those that end the stream."""
+    counts = {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": 1,
+        "cache_read_input_tokens": usage.cache_read_tokens,
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+    }
+    message = {"role": "assistant", "model": model, "content": [], "usage": counts}
+    events: list[Json | str] = [{"type": "message_start", "message": message}]
+    for index, (block, deltas) in enumerate(_content(answer, ids, wire, model)):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    reason = "max_tokens" if answer.out_of_tokens else "tool_use" if ids else "end_turn"
+    finish = {"delta": {"stop_reason": reason}, "usage": {"output_tokens": usage.output_tokens}}
+    return events, [{"type": "message_delta", **finish}, {"type": "message_stop"}]
+
+
+def _content(
+    answer: Answer, ids: Sequence[str], wire: Wire, model: str
+) -> Iterator[tuple[Json, list[Json]]]:
+    def deltas(kind: str, key: str, text: str) -> list[Json]:
+        return [{"type": kind, key: piece} for piece in in_pieces(text)]
+
+    if answer.reasoning:
+        signed = {"type": "signature_delta", "signature": _sign(wire, model, answer.reasoning)}
+        thought = deltas("thinking_delta", "thinking", answer.reasoning)
+        yield {"type": "thinking", "thinking": ""}, [*thought, signed]
+    if answer.text:
+        yield {"type": "text", "text": ""}, deltas("text_delta", "text", answer.text)
+    for call_id, (name, arguments) in zip(ids, answer.calls, strict=True):
+        block = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+        yield block, deltas("input_json_delta", "partial_json", arguments)
