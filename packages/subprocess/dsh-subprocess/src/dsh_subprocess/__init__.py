@@ -60,7 +60,10 @@ class Exit:
 
 @dataclass(frozen=True, slots=True)
 class Collected:
-    """A stream from some offset on: `head`, then `omitted` bytes that were dropped, then `tail`."""
+    """A stream from some offset on: `head`, then `omitted` bytes that were dropped, then `tail`.
+
+    If nothing is omitted, `tail` is empty. Cuts fall between characters.
+    """
 
     head: str
     omitted: int
@@ -68,6 +71,12 @@ class Collected:
     next_offset: int
     spill_path: str | None = None
     """A file with the whole stream so far. It is never given if it is incomplete."""
+
+    @property
+    def text(self) -> str:
+        """The head and the tail, with a line that says how much is missing between them."""
+        gap = f"\n[... {self.omitted:,} bytes omitted ...]\n" if self.omitted else ""
+        return f"{self.head}{gap}{self.tail}"
 
 
 class Process(ABC):
@@ -104,7 +113,7 @@ class Process(ABC):
 
 
 class SpawnError(DshError):
-    """The command never started."""
+    """The command never started: `EXECUTABLE_NOT_FOUND`, `INVALID_CWD` or `SPAWN_FAILED`."""
 
 
 class ExecutableNotFoundError(SpawnError):

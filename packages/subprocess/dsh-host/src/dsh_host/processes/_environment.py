@@ -1,0 +1,53 @@
+"""What a child inherits, and where its program is found."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from dsh_host.errors import HostError
+
+_PRIVATE = re.compile(
+    r"KEY|PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|^(DSH|DEEPSEEK|ANTHROPIC|OPENAI)_", re.IGNORECASE
+)
+# These name settings, and git refuses to run if GIT_CONFIG_COUNT promises one that is missing.
+_GIT_SETTING = re.compile(r"GIT_CONFIG_KEY_\d+")
+
+
+def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -> dict[str, str]:
+    """This process's environment less its secrets, then `extra`, which always survives."""
+    secret = {name.upper() for name in secret_names}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name.upper() not in secret
+        and (not _PRIVATE.search(name) or _GIT_SETTING.fullmatch(name))
+    }
+    if os.name == "nt":
+        extra = {name.upper(): value for name, value in extra.items()}
+    return {**inherited, **extra}
+
+
+def find_executable(command: str, env: Mapping[str, str]) -> str:
+    """An absolute path, or a bare name on PATH.
+
+    Relative entries of PATH are skipped: they would let a workspace supply the program.
+    """
+    if os.path.isabs(command):
+        places = [command]
+    elif os.path.dirname(command):
+        message = f"{command} is a relative path. Give an absolute path or a bare name."
+        raise HostError("INVALID_EXECUTABLE", message)
+    else:
+        directories = env.get("PATH", os.defpath).split(os.pathsep)
+        places = [os.path.join(entry, command) for entry in directories if os.path.isabs(entry)]
+    suffixes = [""]
+    if os.name == "nt":
+        known = env.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").upper().split(";")
+        suffixes = [""] if command.upper().endswith(tuple(filter(None, known))) else known
+    for path in (place + suffix for place in places for suffix in suffixes):
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    message = f"{command} was not found. Install it, or put it on PATH."
+    raise HostError("EXECUTABLE_NOT_FOUND", message)

@@ -1,0 +1,161 @@
+"""One command, its streams, and the end of its tree."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from dsh_host.errors import HostError
+from dsh_host.processes._collector import Collect, Collector, Excerpt
+from dsh_host.processes._pipes import Drain, Reader, Writer
+
+if sys.platform == "win32":
+    from dsh_host.processes._windows import Tree as Tree
+else:
+    from dsh_host.processes._posix import Tree as Tree
+
+_REPORT_BYTES = 4096
+_KILL_SECONDS = 5.0
+_DRAIN_SECONDS = 0.05
+
+
+class Spawn(NamedTuple):
+    argv: Sequence[str]
+    cwd: str
+    grace: float
+    stdin: Literal["ignore", "pipe"] | bytes = "ignore"
+    stdout: Literal["ignore", "pipe"] | Collect = "ignore"
+    stderr: Literal["ignore", "pipe"] | Collect = "ignore"
+    env: Mapping[str, str] | None = None
+    report: bool = False
+
+
+class Exit(NamedTuple):
+    code: int | None
+    signal: str | None
+    report: bytes
+
+
+class Process:
+    """Made by `Supervisor.spawn`. Whoever asked for it must `close` it."""
+
+    def __init__(self, tree: Tree, spawn: Spawn, on_gone: Callable[[bool], None]) -> None:
+        """`on_gone` hears whether the whole tree ended, while the leader's number is still ours."""
+        self._tree = tree
+        self._spawn = spawn
+        self._on_gone = on_gone
+        self._loop = asyncio.get_running_loop()
+        self._status: tuple[int | None, str | None] | None = None
+        self._exited = asyncio.Event()
+        self._drained_by = 0.0
+        self._report = bytearray()
+        self._ending: asyncio.Task[None] | None = None
+        self.stdin = Writer()
+        self.readers: dict[str, Reader] = {}
+        """The streams that were asked for as pipes."""
+        self._collectors: dict[str, Collector] = {}
+        self._outputs: dict[int, Drain] = {3: Drain(self._add_report)} if spawn.report else {}
+        for number, name, wanted in ((1, "stdout", spawn.stdout), (2, "stderr", spawn.stderr)):
+            if isinstance(wanted, Collect):
+                collector = self._collectors[name] = Collector(wanted)
+                self._outputs[number] = Drain(collector.feed, collector.end)
+            elif wanted == "pipe":
+                self._outputs[number] = self.readers[name] = Reader()
+        self._connecting = self._loop.create_task(self._connect())
+        threading.Thread(target=self._watch_leader, name="dsh-wait", daemon=True).start()
+
+    async def connected(self) -> None:
+        await asyncio.shield(self._connecting)
+
+    async def wait(self) -> Exit:
+        """Wait for the command, and at most one grace more for whoever still holds its output."""
+        await self._exited.wait()
+        await self._drain(self._drained_by)
+        if self._status is None:
+            message = "A command's exit status was lost. Do not ignore SIGCHLD in this program."
+            raise HostError("EXIT_STATUS_LOST", message)
+        return Exit(*self._status, bytes(self._report))
+
+    def collected(self, stream: str, offset: int = 0) -> Excerpt:
+        if stream not in self._collectors:
+            raise HostError("NOT_COLLECTED", f"The spawn did not ask to collect {stream}.")
+        return self._collectors[stream].read(offset)
+
+    async def terminate(self) -> None:
+        """TERM, then KILL after the grace. Cancelling the caller does not stop that."""
+        if self._ending is None:
+            self._ending = self._loop.create_task(self._end_tree())
+        await asyncio.shield(self._ending)
+
+    async def close(self) -> None:
+        """End the tree and close the pipes. What was collected stays readable."""
+        try:
+            await self.terminate()
+            await self.connected()
+            await self._drain(0)
+        finally:
+            await self.stdin.close()
+            for output in self._outputs.values():
+                await output.close()
+
+    async def _connect(self) -> None:
+        pipes = self._tree.pipes
+        for number, output in self._outputs.items():
+            await self._loop.connect_read_pipe(lambda made=output: made, pipes[number])  # type: ignore[misc]
+        if 0 in pipes:
+            await self._loop.connect_write_pipe(lambda: self.stdin, pipes[0])
+        if isinstance(self._spawn.stdin, bytes):
+            self.stdin.finish(self._spawn.stdin)
+
+    def _add_report(self, data: bytes) -> None:
+        self._report += data[: _REPORT_BYTES - len(self._report)]
+
+    def _watch_leader(self) -> None:
+        with suppress(ChildProcessError):
+            self._status = self._tree.wait_for_leader()
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._note_exit)
+
+    def _note_exit(self) -> None:
+        self._drained_by = self._loop.time() + self._spawn.grace
+        self._exited.set()
+
+    async def _drain(self, deadline: float) -> None:
+        deadline = max(deadline, self._loop.time() + _DRAIN_SECONDS)
+        for output in self._outputs.values():
+            if not isinstance(output, Reader):
+                await _set_within(output.ended, deadline - self._loop.time())
+
+    async def _end_tree(self) -> None:
+        gone = self._gone()
+        if not gone:
+            self._tree.ask_to_end()
+            gone = await self._gone_within(self._spawn.grace, lambda: None)
+        if not gone:
+            gone = await self._gone_within(_KILL_SECONDS, self._tree.kill)
+        self._on_gone(gone)
+        self._tree.release()
+
+    def _gone(self) -> bool:
+        return self._exited.is_set() and not self._tree.alive()
+
+    async def _gone_within(self, seconds: float, each_time: Callable[[], None]) -> bool:
+        # Only a parent is told of a death, so the rest of the tree has to be polled.
+        deadline, pause = self._loop.time() + seconds, 0.001
+        while (left := deadline - self._loop.time()) > 0:
+            each_time()
+            await asyncio.sleep(min(pause, left))
+            if self._gone():
+                return True
+            pause = min(pause * 2, 0.05)
+        return False
+
+
+async def _set_within(event: asyncio.Event, seconds: float) -> None:
+    if not event.is_set():
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(event.wait(), seconds)

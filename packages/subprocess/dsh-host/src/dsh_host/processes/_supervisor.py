@@ -1,0 +1,110 @@
+"""The owner of every process tree and temp directory of one harness."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import itertools
+import os
+from collections.abc import Callable, Collection, Mapping
+
+from dsh_host.errors import HostError
+from dsh_host.processes import _procfs
+from dsh_host.processes._environment import child_environment, find_executable
+from dsh_host.processes._process import Process, Spawn, Tree
+from dsh_host.processes._temp import TempDirectories
+from dsh_host.processes._watchdog import Watchdog
+
+
+class Supervisor:
+    """Nothing that it starts outlives `close`, or this process. Failures are `HostError`s."""
+
+    def __init__(self, secret_names: Collection[str], warn: Callable[[str], None]) -> None:
+        self._secret_names = secret_names
+        self._warn = warn
+        prefix = os.urandom(12).hex()
+        self._marks = (f"{prefix}.{number}" for number in itertools.count())
+        self._temp = TempDirectories()
+        self._watchdog = Watchdog(prefix, self._temp.root)
+        self._living: dict[int, Process] = {}
+        self._closed = False
+
+    @property
+    def follows_daemons(self) -> bool:
+        """Whether a descendant that starts its own session is still ended."""
+        return os.name == "nt" or _procfs.available()
+
+    def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:
+        """Raises `EXECUTABLE_NOT_FOUND`, or `INVALID_EXECUTABLE` for a relative path."""
+        return find_executable(command, child_environment(self._secret_names, env or {}))
+
+    def temp_directory(self, session_id: str) -> str:
+        self._require_open()
+        self._ensure_watched()
+        return self._temp.get(session_id)
+
+    async def spawn(self, spawn: Spawn) -> Process:
+        """Raises `EXECUTABLE_NOT_FOUND`, `INVALID_CWD` or `SPAWN_FAILED` if nothing started."""
+        self._require_open()
+        tree = self._start(spawn)
+        process = Process(tree, spawn, lambda gone: self._forget(tree.pid, spawn.argv[0], gone))
+        self._living[tree.pid] = process
+        try:
+            self._tell_watchdog()
+            await process.connected()
+        except BaseException:
+            await process.close()
+            raise
+        return process
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*(process.close() for process in self._living.values()))
+        if self._temp.used:
+            await asyncio.get_running_loop().run_in_executor(None, self._temp.remove)
+        self._watchdog.dismiss()
+
+    def _start(self, spawn: Spawn) -> Tree:
+        if not spawn.argv:
+            raise HostError("SPAWN_FAILED", "There is no program to start: argv is empty.")
+        if not os.path.isdir(spawn.cwd):
+            message = f"The working directory {spawn.cwd} does not exist. Choose one that does."
+            raise HostError("INVALID_CWD", message)
+        name, cwd = spawn.argv[0], os.path.abspath(spawn.cwd)
+        env = child_environment(self._secret_names, spawn.env or {})
+        env[_procfs.MARK] = next(self._marks)
+        program = find_executable(os.path.join(cwd, name) if os.path.dirname(name) else name, env)
+        piped = [wanted != "ignore" for wanted in (spawn.stdin, spawn.stdout, spawn.stderr)]
+        self._ensure_watched()
+        try:
+            return Tree(program, spawn.argv, cwd, env, [*piped, spawn.report])
+        except (OSError, ValueError) as error:
+            raise HostError("SPAWN_FAILED", f"{name} did not start: {_reason(error)}.") from None
+
+    def _forget(self, leader: int, name: str, gone: bool) -> None:
+        del self._living[leader]
+        self._tell_watchdog()
+        if not gone:
+            self._warn(f"Part of {name} (process {leader}) survived SIGKILL. End it by hand.")
+
+    def _ensure_watched(self) -> None:
+        if not self._watchdog.started:
+            self._tell_watchdog()
+
+    def _tell_watchdog(self) -> None:
+        try:
+            self._watchdog.watch(self._living)
+        except OSError as error:
+            self._warn(f"Commands would outlive a crash of dsh: no watchdog ({_reason(error)}).")
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise HostError("SUBPROCESS_CLOSED", "The process service has stopped.")
+
+
+def _reason(error: OSError | ValueError) -> str:
+    if isinstance(error, ValueError):
+        return f"an argument or variable cannot be passed to a program ({error})"
+    if error.errno == errno.E2BIG:
+        return "its arguments are too long. Put long text in a file"
+    return error.strerror or str(error)

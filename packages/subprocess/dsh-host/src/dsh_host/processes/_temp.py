@@ -1,0 +1,62 @@
+"""One private temp directory for each session."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from contextlib import suppress
+
+from dsh_host.errors import HostError
+
+
+class TempDirectories:
+    def __init__(self) -> None:
+        import tempfile
+
+        self.root = os.path.join(os.path.realpath(tempfile.gettempdir()), f"dsh-{_random()}")
+        self._names: dict[str, str] = {}
+
+    @property
+    def used(self) -> bool:
+        return bool(self._names)
+
+    def get(self, session_id: str) -> str:
+        """It is made again if a command removed it."""
+        # The name is short, because a socket's whole path has to fit in about 100 bytes.
+        path = os.path.join(self.root, self._names.setdefault(session_id, _random()))
+        try:
+            _make_private(self.root)
+            _make_private(path)
+        except OSError as error:
+            message = f"Cannot make {path}: {error.strerror}. Set TMPDIR to a writable directory."
+            raise HostError("TEMP_UNAVAILABLE", message) from None
+        return path
+
+    def remove(self) -> None:
+        """Links are removed, never followed."""
+        import shutil
+
+        shutil.rmtree(self.root, ignore_errors=True)
+        if os.path.isdir(self.root) and not os.path.islink(self.root):
+            # Some build tools leave read-only directories.
+            for parent, names, _ in os.walk(self.root):
+                for path in (os.path.join(parent, name) for name in names):
+                    with suppress(OSError):
+                        if not os.path.islink(path):
+                            os.chmod(path, 0o700)
+            shutil.rmtree(self.root, ignore_errors=True)
+
+
+def _make_private(path: str) -> None:
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        found = os.lstat(path)
+        ours = sys.platform == "win32" or found.st_uid == os.geteuid()
+        if not (ours and stat.S_ISDIR(found.st_mode)):
+            raise
+
+
+def _random() -> str:
+    return os.urandom(5).hex()

@@ -1,0 +1,92 @@
+"""Process trees on this machine. `dsh_host.processes` does the work, as it does remotely."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import anyio
+from typing_extensions import override
+
+from dsh_host import processes as host
+from dsh_host.errors import HostError
+from dsh_kernel import Events, provider
+from dsh_launch import NOTICE, Finding, Launch, answer_checkup
+from dsh_subprocess import (
+    Collect,
+    ExecutableNotFoundError,
+    Process,
+    Spawn,
+    SpawnError,
+    Subprocess,
+)
+from dsh_subprocess_local._process import LocalProcess, seam_errors
+
+__all__ = ["LocalSubprocess", "subprocess_local"]
+
+
+class LocalSubprocess(Subprocess):
+    def __init__(self, supervisor: host.Supervisor, cwd: str) -> None:
+        self._supervisor = supervisor
+        self.cwd = cwd
+
+    @override
+    async def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:
+        try:
+            return self._supervisor.resolve_executable(command, env)
+        except HostError as error:
+            raise _spawn_error(error, command) from None
+
+    @override
+    @asynccontextmanager
+    async def spawn(self, spawn: Spawn) -> AsyncIterator[Process]:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        try:
+            with anyio.CancelScope(shield=True):
+                process = await self._supervisor.spawn(_for_host(spawn))
+        except HostError as error:
+            raise _spawn_error(error, "".join(spawn.argv[:1])) from None
+        try:
+            yield LocalProcess(process, has_stdin=spawn.stdin == "pipe")
+        finally:
+            with anyio.CancelScope(shield=True):
+                await process.close()
+
+    @override
+    async def temp_directory(self, session_id: str) -> str:
+        with seam_errors():
+            return self._supervisor.temp_directory(session_id)
+
+
+def _for_host(spawn: Spawn) -> host.Spawn:
+    stdout, stderr = (
+        host.Collect(output.max_bytes, output.spill_directory, output.spill_max_bytes)
+        if isinstance(output, Collect)
+        else output
+        for output in (spawn.stdout, spawn.stderr)
+    )
+    return host.Spawn(
+        spawn.argv, spawn.cwd, spawn.grace, spawn.stdin, stdout, stderr, spawn.env, spawn.report
+    )
+
+
+def _spawn_error(error: HostError, command: str) -> SpawnError:
+    if error.code == "EXECUTABLE_NOT_FOUND":
+        return ExecutableNotFoundError(command)
+    return SpawnError(error.code, str(error))
+
+
+@provider(Subprocess, world="local")
+async def subprocess_local(launch: Launch, events: Events) -> AsyncIterator[Subprocess]:
+    supervisor = host.Supervisor(launch.secret_names, lambda text: events.emit(NOTICE, text))
+
+    async def examine() -> list[Finding]:
+        if supervisor.follows_daemons:
+            return [Finding("ok", "processes", "A command's descendants end with it")]
+        detail = "A descendant that starts its own session, as daemons do, outlives its command"
+        return [Finding("warning", "processes", detail, "Stop such programs yourself.")]
+
+    try:
+        with answer_checkup(events, examine):
+            yield LocalSubprocess(supervisor, str(launch.cwd))
+    finally:
+        with anyio.CancelScope(shield=True):
+            await supervisor.close()
