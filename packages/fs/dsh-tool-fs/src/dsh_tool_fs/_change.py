@@ -1,0 +1,141 @@
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Literal, NamedTuple, Protocol
+
+from dsh_escalation import EscalatingArgs, Escalation, denial_advice
+from dsh_fs import (
+    ABSENT,
+    CHANGE_INTENT,
+    FILE_OBSERVED,
+    Change,
+    Edit,
+    FileSystem,
+    FsError,
+    Intent,
+    Observed,
+)
+from dsh_kernel import DshError, well_formed
+from dsh_sandbox import Policy
+from dsh_tool_fs._envelope import envelope
+from dsh_tools import Invocation, ToolResult
+
+
+class WriteArgs(EscalatingArgs):
+    file_path: str
+    content: str
+
+
+class EditArgs(EscalatingArgs):
+    file_path: str
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+
+class _Apply(Protocol):
+    def __call__(
+        self, path: str, *, expected: str | None, policy: Policy | None, dry_run: bool = False
+    ) -> Awaitable[Change]: ...
+
+
+class _Request(NamedTuple):
+    action: Literal["write", "edit"]
+    path: str
+    apply: _Apply
+    args: EscalatingArgs
+    call: Invocation
+
+    async def expected_version(self, real_path: str) -> str | None:
+        async def any_version(_: Intent) -> None:
+            return None
+
+        agent = self.call.agent
+        intent = Intent(agent.id, real_path, self.action)
+        return await agent.events.run(CHANGE_INTENT, intent, any_version)
+
+
+class Changer(NamedTuple):
+    fs: FileSystem
+    escalation: Escalation
+
+    async def write(self, args: WriteArgs, call: Invocation) -> ToolResult:
+        """Create a file, or replace all of one that you have read."""
+        path = self.fs.absolute(args.file_path, call.agent.session.cwd)
+        apply = partial(self.fs.write_text, content=args.content)
+        change = await self._change(_Request("write", path, apply, args, call))
+        done = "Created file" if change.previous == ABSENT else "Updated file"
+        return _result(envelope(path, done), change)
+
+    async def edit(self, args: EditArgs, call: Invocation) -> ToolResult:
+        """Replace exact text in a file that you have read. old_string must occur once, unless
+        replace_all is set."""
+        if not args.old_string:
+            raise DshError("INVALID_ARGS", "old_string is empty. To create a file, use write.")
+        if args.old_string.replace("\r\n", "\n") == args.new_string.replace("\r\n", "\n"):
+            message = "old_string and new_string are the same, line endings aside"
+            raise DshError("INVALID_ARGS", message)
+        path = self.fs.absolute(args.file_path, call.agent.session.cwd)
+        edit = Edit(args.old_string, args.new_string, args.replace_all)
+        apply = partial(self.fs.edit_text, edit=edit)
+        change = await self._change(_Request("edit", path, apply, args, call))
+        places = f" in {change.replacements} places" if change.replacements > 1 else ""
+        return _result(well_formed(f"Edited {path}{places}."), change)
+
+    async def _change(self, request: _Request) -> Change:
+        agent = request.call.agent
+        standing = await self.escalation.standing_policy(request.call)
+        with _advice(standing):
+            if standing and request.args.sandbox_permissions not in (None, standing.mode):
+                change = await self._escalated(request, standing)
+            else:
+                change = await self._direct(request)
+        agent.events.emit(FILE_OBSERVED, Observed(agent.id, change.path, change.version))
+        return change
+
+    async def _direct(self, request: _Request) -> Change:
+        policy = await self.escalation.policy_for(request.args, request.call, None)
+        entry = await self.fs.stat(request.path, policy=policy)
+        # Advice to read a denied file would mislead, so let the provider give the real reason.
+        denied = entry.type == "denied"
+        expected = ABSENT if denied else await request.expected_version(entry.path)
+        return await request.apply(request.path, expected=expected, policy=policy)
+
+    async def _escalated(self, request: _Request, standing: Policy) -> Change:
+        try:
+            # Under the standing policy, or a failed match would tell about a denied file.
+            preview = await request.apply(
+                request.path, expected=None, policy=standing, dry_run=True
+            )
+        except FsError as error:
+            if error.code != "FS_SANDBOX_DENIED":
+                raise
+            return await self._direct(request)
+        expected = await request.expected_version(preview.path)
+        if expected not in (None, preview.previous):
+            code = "FS_NOT_OBSERVED" if expected == ABSENT else "FS_STALE_VERSION"
+            raise FsError(code, f"{preview.path} has not been read as it is now")
+        diff = well_formed(preview.diff)
+        policy = await self.escalation.policy_for(request.args, request.call, diff)
+        if policy and policy.mode == "danger-full-access":
+            # The grant is for the file that was shown, not for wherever a new link may lead.
+            policy = Policy("workspace-write", preview.path, temp_directory=preview.path)
+        return await request.apply(preview.path, expected=preview.previous, policy=policy)
+
+
+@contextmanager
+def _advice(standing: Policy | None) -> Iterator[None]:
+    try:
+        yield
+    except FsError as error:
+        if error.code in ("FS_STALE_VERSION", "FS_NOT_OBSERVED"):
+            raise FsError(error.code, f"{error}. Read the file, then retry.") from error
+        if error.code == "FS_SANDBOX_DENIED" and standing:
+            raise FsError(error.code, f"{error}\n{denial_advice(standing.mode)}") from error
+        raise
+
+
+def _result(text: str, change: Change) -> ToolResult:
+    return ToolResult(
+        text, meta={"file": well_formed(change.path), "diff": well_formed(change.diff)}
+    )

@@ -1,0 +1,84 @@
+"""What a sandbox policy says about a real path. Of the rules that match, the deepest decides."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import unicodedata
+from typing import Any, Iterable, Mapping, Optional
+
+from dsh_host.errors import HostError
+
+Policy = Optional[Mapping[str, Any]]
+
+_PROCESS_FILES = re.compile(r"/proc/\d+(/|$)")
+
+
+def read_refusal(policy: Policy, path: str) -> str | None:
+    if policy is None or policy["mode"] == "danger-full-access":
+        return None
+    # File tools run outside the sandbox, where these hold the harness's own keys.
+    if _PROCESS_FILES.match(path):
+        return "the sandbox hides other processes"
+    denied = _denying(policy["deny_read"], path)
+    if denied is None or len(_granting(policy["allow_read"], path)) >= len(denied):
+        return None
+    if len(_granting(_roots(policy), path)) > len(denied):
+        return None
+    return f"the sandbox denies access to {denied} (deny_read)"
+
+
+def write_refusal(policy: Policy, path: str) -> str | None:
+    if policy is None or policy["mode"] == "danger-full-access":
+        return None
+    roots = _roots(policy) if policy["mode"] == "workspace-write" else [policy["temp_directory"]]
+    root = _granting(roots, path)
+    if not root:
+        return f"under {policy['mode']} the sandbox allows changes only in {', '.join(roots)}"
+    protected = _denying(policy["protected"], path)
+    if protected is not None and len(protected) > len(root):
+        return f"the sandbox keeps {protected} read-only"
+    denied = _denying(policy["deny_read"], path)
+    if denied is not None and len(denied) >= len(root):
+        return f"the sandbox denies access to {denied} (deny_read)"
+    return None
+
+
+def require_readable(policy: Policy, path: str) -> None:
+    _refuse("read", path, read_refusal(policy, path))
+
+
+def require_writable(policy: Policy, path: str) -> None:
+    _refuse("change", path, write_refusal(policy, path))
+
+
+def _refuse(verb: str, path: str, reason: str | None) -> None:
+    if reason:
+        raise HostError("FS_SANDBOX_DENIED", f"cannot {verb} {path}: {reason}")
+
+
+def _roots(policy: Mapping[str, Any]) -> list[str]:
+    return [policy["workspace_root"], policy["temp_directory"], *policy["writable_roots"]]
+
+
+def _granting(roots: Iterable[str], path: str) -> str:
+    path = os.path.normcase(path)
+    matching = (root for root in roots if root and _holds(os.path.normcase(root), path))
+    return max(matching, key=len, default="")
+
+
+def _denying(roots: Iterable[str], path: str) -> str | None:
+    path = _folded(path)
+    return max((root for root in roots if _holds(_folded(root), path)), key=len, default=None)
+
+
+def _holds(root: str, path: str) -> bool:
+    return path == root or path.startswith(root.rstrip(os.sep) + os.sep)
+
+
+def _folded(path: str) -> str:
+    """On macOS and Windows, `.GIT/hooks` is `.git/hooks`."""
+    if sys.platform in ("darwin", "win32"):
+        return unicodedata.normalize("NFD", os.path.normcase(path)).casefold()
+    return path

@@ -1,0 +1,132 @@
+"""The operations that change nothing."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from typing import BinaryIO, Mapping, Sequence, TextIO
+
+from dsh_host.errors import HostError
+from dsh_host.files._access import Policy, read_refusal, require_readable
+from dsh_host.files._formats import as_text, format_of, without_ending
+from dsh_host.files._places import explained, reach, reading, real_path, scan, version_of
+
+_CHUNK = 1 << 20
+_MAX_COUNTED_CHUNKS = 64
+_SEEK_SECONDS = 30
+
+
+def stat_all(paths: Sequence[str], policy: Policy) -> list[dict[str, object]]:
+    return [_entry(path, policy) for path in paths]
+
+
+def list_dir(path: str, policy: Policy) -> dict[str, dict[str, object]]:
+    with explained(path):
+        real = real_path(path)
+        require_readable(policy, real)
+        if _entry(real, policy)["type"] in ("file", "other"):
+            raise HostError("FS_NOT_DIRECTORY", f"{path} is not a directory")
+        with scan(real) as children:
+            entries = {
+                each.name: _entry(os.path.join(real, each.name), policy) for each in children
+            }
+    for entry in entries.values():
+        if entry["type"] == "missing":
+            entry["type"] = "other"
+    return entries
+
+
+def read_bytes(path: str, max_bytes: int, policy: Policy) -> bytes:
+    with reading(path, policy) as (real, file):
+        return read_whole(file, real, max_bytes)
+
+
+def read_range(path: str, offset: int, length: int, policy: Policy) -> bytes:
+    with reading(path, policy) as (_, file):
+        file.seek(offset)
+        return file.read(max(length, 0))
+
+
+def read_text(path: str, max_bytes: int, policy: Policy) -> dict[str, object]:
+    with reading(path, policy) as (real, file):
+        version = version_of(os.fstat(file.fileno()))
+        data = read_whole(file, real, max_bytes)
+    found = format_of(data, real)
+    return {"path": real, "version": version, "encoding": found.encoding, "text": found.shown(data)}
+
+
+def read_lines(path: str, window: Mapping[str, int], policy: Policy) -> dict[str, object]:
+    with reading(path, policy) as (real, file), as_text(file, real) as text:
+        version = version_of(os.fstat(file.fileno()))
+        return {"path": real, "version": version, "encoding": text.encoding, **_lines(text, window)}
+
+
+def read_whole(file: BinaryIO, path: str, max_bytes: int) -> bytes:
+    # The size is only a quick refusal: a file can grow, and those in /proc claim to be empty.
+    if os.fstat(file.fileno()).st_size <= max_bytes:
+        data = file.read(max_bytes + 1)
+        if len(data) <= max_bytes:
+            return data
+    raise HostError("FS_TOO_LARGE", f"{path} is larger than the limit of {max_bytes:,} bytes")
+
+
+def _entry(path: str, policy: Policy) -> dict[str, object]:
+    try:
+        path = real_path(path)
+        if read_refusal(policy, path):
+            return {"path": path, "type": "denied"}
+        with reach(path) as place:
+            status = place.status()
+    except PermissionError:
+        return {"path": path, "type": "denied"}
+    except (HostError, OSError, UnicodeError):
+        status = None
+    if status is None:
+        return {"path": path, "type": "missing"}
+    kind = {stat.S_IFREG: "file", stat.S_IFDIR: "directory"}.get(stat.S_IFMT(status.st_mode))
+    version = version_of(status)
+    return {"path": path, "type": kind or "other", "version": version, "size": status.st_size}
+
+
+def _lines(text: TextIO, window: Mapping[str, int]) -> dict[str, object]:
+    lines: list[str] = []
+    cut: list[int] = []
+    width, room, number = window["max_line_chars"], window["max_bytes"], 0
+    deadline = time.monotonic() + _SEEK_SECONDS
+    while len(lines) < window["max_lines"]:
+        line = _next_line(text, width + 2, deadline)
+        if not line:
+            break
+        number += 1
+        if number < window["first"]:
+            continue
+        line = without_ending(line)
+        room -= len(line[:width].encode()) + 1
+        if room < 0 and lines:
+            break
+        lines.append(line[:width])
+        if len(line) > width:
+            cut.append(number)
+    rest = _count_lines(text)
+    return {"lines": lines, "cut": cut, "total": None if rest is None else number + rest}
+
+
+def _next_line(text: TextIO, limit: int, deadline: float) -> str:
+    """The start of the next line. The rest of it is passed over, and never held in memory."""
+    start = piece = text.readline(limit)
+    while time.monotonic() < deadline:
+        if not piece or piece.endswith("\n"):
+            return start
+        piece = text.readline(_CHUNK)
+    raise HostError("FS_TOO_LARGE", f"those lines were not reached in {_SEEK_SECONDS} s")
+
+
+def _count_lines(text: TextIO) -> int | None:
+    count, last = 0, "\n"
+    for _ in range(_MAX_COUNTED_CHUNKS):
+        chunk = text.read(_CHUNK)
+        if not chunk:
+            return count + (last != "\n")
+        count, last = count + chunk.count("\n"), chunk[-1]
+    return None
