@@ -21,6 +21,7 @@ from dsh_session._records import (
     TurnEnded,
     TurnReason,
     TurnStarted,
+    UsageCharged,
     UserMessage,
 )
 from dsh_session._service import SESSION_EVENT, Appended, Session, Sessions
@@ -62,5 +63,6 @@ __all__ = [
     "TurnReason",
     "TurnStarted",
     "UnknownRecord",
+    "UsageCharged",
     "UserMessage",
 ]

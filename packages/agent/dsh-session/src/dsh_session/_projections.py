@@ -14,6 +14,7 @@ from dsh_session._records import (
     ToolReturned,
     TurnEnded,
     TurnStarted,
+    UsageCharged,
     UserMessage,
 )
 
@@ -82,7 +83,9 @@ def _apply_position(position: Position, event: SessionEvent) -> Position:
 
 def _apply_usage(usage: Usage, event: SessionEvent) -> Usage:
     record = event.record
-    return usage + record.usage if isinstance(record, AssistantMessage) and record.usage else usage
+    if isinstance(record, AssistantMessage | UsageCharged) and record.usage:
+        return usage + record.usage
+    return usage
 
 
 HISTORY = Projection(History, _apply_history)

@@ -6,7 +6,7 @@ from pydantic import JsonValue
 from typing_extensions import override
 
 from dsh_kernel import Value
-from dsh_llm import Block, CallConfig, Failure, Message, ToolSpec, Usage
+from dsh_llm import Block, CallConfig, Failure, Message, Source, ToolCall, ToolSpec, Usage
 from dsh_session._events import Record
 
 InboxTarget = Literal["next-turn", "next-step"]
@@ -94,6 +94,16 @@ class AssistantAttempt(_InStep):
     content: tuple[Block, ...] = ()
 
 
+class UsageCharged(Record):
+    """Tokens spent for this session outside its own steps, such as by a summary or a subagent."""
+
+    type = "usage/charged"
+    purpose: str
+    provider: str
+    model: str
+    usage: Usage
+
+
 class ToolCalled(_InStep):
     type = "tool/call"
     call_id: str
@@ -112,6 +122,26 @@ class ToolReturned(_InStep):
     error: ToolFailure | None = None
     meta: dict[str, JsonValue] | None = None
     """Facts for interfaces, such as an exit code or a diff. The model never sees them."""
+
+    @classmethod
+    def answering(
+        cls,
+        call: ToolCall,
+        turn: int,
+        step: int,
+        content: tuple[Block, ...],
+        error_code: str | None = None,
+        meta: dict[str, JsonValue] | None = None,
+    ) -> Self:
+        message = Message(
+            role="tool",
+            content=content,
+            source=Source(kind="tool", name=call.name),
+            tool_call_id=call.id,
+            is_error=error_code is not None,
+        )
+        error = ToolFailure(name=call.name, code=error_code) if error_code else None
+        return cls(turn=turn, step=step, message=message, error=error, meta=meta)
 
 
 class RequestHeader(Value):

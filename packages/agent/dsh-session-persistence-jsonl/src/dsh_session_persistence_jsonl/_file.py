@@ -1,0 +1,141 @@
+"""One log file, locked for as long as it is open."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from io import FileIO
+from pathlib import Path
+from typing import Self
+
+from anyio import to_thread
+from typing_extensions import override
+
+from dsh_kernel import DshError
+from dsh_session import LogWriter
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(file: FileIO) -> None:
+        # Windows locks block readers too, so lock a byte far past any end.
+        file.seek(2**40)
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+
+    def _sync_directory(directory: Path) -> None:
+        pass
+
+else:
+    import fcntl
+
+    def _lock(file: FileIO) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _sync_directory(directory: Path) -> None:
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        message = f"There is no session at {path}. `dsh sessions list` shows the ids."
+        raise DshError("SESSION_NOT_FOUND", message) from None
+    except OSError as error:
+        raise _unusable(path, error) from error
+
+
+def _unusable(path: Path, error: OSError) -> DshError:
+    return DshError(
+        "SESSION_WRITE_FAILED",
+        f"Cannot use the session log {path}: {error.strerror}. Free some space, fix the "
+        "permissions, or set DSH_HOME to another folder.",
+    )
+
+
+class LogFile(LogWriter):
+    def __init__(self, path: Path, mode: str) -> None:
+        self._path = path
+        self._file = FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+        self._length = 0
+        self._separator = b""
+        self._name_is_durable = False
+        try:
+            _lock(self._file)
+        except OSError:
+            self._file.close()
+            raise DshError(
+                "SESSION_LOCKED",
+                f"{path} is open in another dsh. Close that one, or `dsh sessions fork` it.",
+            ) from None
+
+    @classmethod
+    def create(cls, path: Path, header: bytes) -> Self:
+        try:
+            path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(0o700, exist_ok=True)
+            file = cls(path, "x+")
+        except OSError as error:
+            if path.is_file():
+                message = f"{path} already exists. Resume it, or choose another id."
+                raise DshError("SESSION_ALREADY_EXISTS", message) from None
+            raise _unusable(path, error) from error
+        try:
+            file._write(header, durable=False)
+        except DshError:
+            file.delete()
+            raise
+        return file
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        with explained(path):
+            return cls(path, "r+")
+
+    def read(self, limit: int = -1) -> bytes:
+        with explained(self._path):
+            self._file.seek(0)
+            return self._file.read(limit)
+
+    def continue_after(self, length: int, *, ends_line: bool) -> None:
+        with explained(self._path):
+            if length < os.fstat(self._file.fileno()).st_size:
+                self._file.truncate(length)
+        self._length = length
+        self._separator = b"" if ends_line else b"\n"
+
+    @override
+    async def append(self, lines: Sequence[bytes]) -> None:
+        await to_thread.run_sync(self._write, b"\n".join([*lines, b""]))
+
+    def delete(self) -> None:
+        if sys.platform == "win32":
+            self.close()
+        with explained(self._path):
+            self._path.unlink()
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, data: bytes, *, durable: bool = True) -> None:
+        rest = memoryview(self._separator + data)
+        try:
+            self._file.seek(self._length)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            if durable:
+                os.fsync(self._file.fileno())
+            if durable and not self._name_is_durable:
+                _sync_directory(self._path.parent)
+                self._name_is_durable = True
+        except OSError as error:
+            with suppress(OSError):
+                self._file.truncate(self._length)
+            raise _unusable(self._path, error) from error
+        self._length, self._separator = self._file.tell(), b""
