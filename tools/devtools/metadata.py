@@ -26,7 +26,7 @@ def package_pyproject(package: Package, workspace: Mapping[str, Any]) -> str:
 
     python = package.dsh.get("python", workspace["project"]["requires-python"])
     text = (
-        "# tools/sync rewrites this file. docs/contributing.md says which parts are yours to edit.\n"
+        "# tools/sync rewrites this file. docs/contributing.md says which parts you may edit.\n"
         f'[project]\nname = "{package.name}"\nversion = "{version}"\n'
         f"description = {json.dumps(project['description'], ensure_ascii=False)}\n"
         f'readme = "README.md"\nlicense = "MIT"\nrequires-python = "{python}"\n'

@@ -27,6 +27,7 @@ class Ask:
     """Run only if the approval seam grants it."""
 
     reason: str
+    arguments: Mapping[str, JsonValue] | None = None
 
 
 Decision = Allow | Deny | Ask

@@ -1,0 +1,33 @@
+"""The default agent loop: ask the model, run its tools, repeat."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from typing_extensions import override
+
+from dsh_agent import AgentFactory, AgentOptions, AgentRegistry, Driver
+from dsh_agent_loop._driver import LoopDriver
+from dsh_agent_loop._limits import LoopConfig
+from dsh_kernel import Scope, plugin
+from dsh_llm import Llm
+from dsh_session import Session
+from dsh_system_prompt import SystemPrompt
+from dsh_tools import Tools
+
+
+@dataclass(frozen=True)
+class AgentLoop(AgentFactory):
+    config: LoopConfig
+
+    @override
+    def create_agent(self, scope: Scope, session: Session, options: AgentOptions) -> Driver:
+        return LoopDriver(scope, session, options, self.config)
+
+
+@plugin
+async def agent_loop(
+    config: LoopConfig, agents: AgentRegistry, _llm: Llm, _tools: Tools, _prompt: SystemPrompt
+) -> AsyncIterator[None]:
+    """Each agent takes the last three from its own scope. Naming them has the plan check them."""
+    async with agents.set_factory(AgentLoop(config)):
+        yield

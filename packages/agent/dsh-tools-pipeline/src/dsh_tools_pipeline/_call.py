@@ -1,0 +1,165 @@
+"""The three stages of one call. None raises: a failure is the call's result."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, assert_never
+
+import anyio
+from pydantic import Field
+from pydantic_core import from_json
+
+from dsh_agent import Agent
+from dsh_approval import Approval, ApprovalRequest, require_approval
+from dsh_kernel import Config, DshError, describe
+from dsh_llm import ToolCall
+from dsh_tools import (
+    EXECUTE,
+    POST_EXECUTE,
+    PRE_EXECUTE,
+    TOOL_RESULT,
+    Allow,
+    Ask,
+    Decision,
+    Deny,
+    Guard,
+    Invocation,
+    Outcome,
+    Tool,
+    ToolResult,
+)
+
+_log = logging.getLogger("dsh")
+
+
+class PipelineConfig(Config):
+    timeout: float = Field(default=600, gt=0)
+    """Seconds, for a tool that states none."""
+    max_parallel: int = Field(default=10, ge=1)
+    max_result_chars: int = Field(default=400_000, ge=1000)
+
+
+class Toolset(NamedTuple):
+    """Read afresh for each call, as an earlier one may have changed what is allowed."""
+
+    tools: Callable[[], Mapping[str, Tool]]
+    guards: Callable[[], Sequence[Guard]]
+
+
+class Call:
+    def __init__(self, agent: Agent, block: ToolCall, config: PipelineConfig) -> None:
+        self.block = block
+        self.result: ToolResult | None = None
+        self.logged = self.began = False
+        self.finished = anyio.Event()
+        self._config = config
+        self._invocation = Invocation(agent, block.id, block.name, {})
+        self._unreadable: str | None = None
+        try:
+            arguments = from_json(block.arguments.strip() or "{}", allow_inf_nan=False)
+        except (TypeError, ValueError) as error:
+            self._unreadable = f"are not valid JSON ({error})"
+        else:
+            if isinstance(arguments, dict):
+                self._invocation = replace(self._invocation, arguments=arguments)
+            else:
+                self._unreadable = "must be a JSON object"
+
+    def may_overlap(self, toolset: Toolset) -> bool:
+        tool = toolset.tools().get(self.block.name)
+        concurrent = tool and tool.concurrent
+        try:
+            return (concurrent(self._invocation) if callable(concurrent) else concurrent) is True
+        except Exception:
+            return False
+
+    async def admit(self, toolset: Toolset) -> Tool | None:
+        """The tool, if the call may run. Otherwise `result` says why not."""
+        try:
+            tool = self._find(toolset.tools())
+            await self._consult_policy()
+            for guard in toolset.guards():
+                if (reason := guard(self._invocation)) is not None:
+                    raise DshError("DENIED", reason)
+        except Exception as error:
+            self.result = _failure(error)
+            return None
+        return tool
+
+    async def run(self, tool: Tool) -> None:
+        async def body(invocation: Invocation) -> ToolResult:
+            if invocation != self._invocation:
+                raise DshError("DENIED", "the call was changed after the guards had seen it")
+            seconds = tool.timeout or self._config.timeout
+            with anyio.move_on_after(seconds):
+                self.began = True
+                return _checked(await tool.execute(invocation))
+            raise DshError("TOOL_TIMEOUT", f"{invocation.name} was stopped after {seconds:g} s")
+
+        try:
+            self.result = await self._invocation.agent.events.run(EXECUTE, self._invocation, body)
+        except Exception as error:
+            self.result = _failure(error)
+
+    async def review(self) -> ToolResult:
+        async def accept(outcome: Outcome) -> ToolResult:
+            return outcome.result
+
+        assert self.result is not None
+        events = self._invocation.agent.events
+        try:
+            outcome = Outcome(self._invocation, self.result)
+            result = _checked(await events.run(POST_EXECUTE, outcome, accept))
+        except Exception as error:
+            result = _failure(error)
+        if (excess := len(result.text) - (cap := self._config.max_result_chars)) > 0:
+            head, tail = result.text[: cap // 2], result.text[-(cap - cap // 2) :]
+            result = replace(result, text=f"{head}\n[{excess} characters left out]\n{tail}")
+        events.emit(TOOL_RESULT, Outcome(self._invocation, result))
+        return result
+
+    def _find(self, tools: Mapping[str, Tool]) -> Tool:
+        if self.block.name not in tools:
+            known = ", ".join(sorted(tools)) or "none"
+            raise DshError("UNKNOWN_TOOL", f'there is no tool "{self.block.name}". Tools: {known}')
+        if self._unreadable:
+            message = f"the arguments {self._unreadable}. Nothing ran; send the call again"
+            raise DshError("INVALID_ARGS", message)
+        return tools[self.block.name]
+
+    async def _consult_policy(self) -> None:
+        async def allow(_: Invocation) -> Decision:
+            return Allow()
+
+        call = self._invocation
+        match decision := await call.agent.events.run(PRE_EXECUTE, call, allow):
+            case Deny(reason):
+                raise DshError("DENIED", reason)
+            case Allow(arguments) | Ask(_, arguments):
+                if arguments is not None:
+                    call = self._invocation = replace(call, arguments=arguments)
+            case _:
+                assert_never(decision)
+        if isinstance(decision, Ask):
+            # Looked up now, so that swapping the approver does not restart every agent.
+            await require_approval(
+                call.agent.scope.find(Approval),
+                ApprovalRequest(
+                    call.agent, call.name, call.call_id, call.arguments, decision.reason
+                ),
+            )
+
+
+def _checked(output: object) -> ToolResult:
+    result = ToolResult(output) if isinstance(output, str) else output
+    if not (isinstance(result, ToolResult) and isinstance(result.text, str)):
+        message = f"the tool returned {type(output).__name__}, not text or a ToolResult"
+        raise DshError("INVALID_TOOL_OUTPUT", message)
+    return result
+
+
+def _failure(error: Exception) -> ToolResult:
+    if isinstance(error, DshError):
+        return ToolResult.error(error.code, str(error))
+    _log.debug("A tool call failed", exc_info=error)
+    return ToolResult.error("TOOL_FAILED", describe(error))

@@ -1,0 +1,55 @@
+"""Routes each model call to the adapter that claimed its provider name."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from typing_extensions import override
+
+from dsh_kernel import DshError, Events, Registry, describe, provider
+from dsh_llm import LLM_STREAM, Adapter, Llm, LlmError, OnDelta, Reply, Request, Streaming
+
+
+class Router(Llm):
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._adapters = Registry[Adapter]("DUPLICATE_ADAPTER")
+
+    @override
+    @contextmanager
+    def register_adapter(self, providers: Sequence[str], adapter: Adapter) -> Iterator[None]:
+        with ExitStack() as claims:
+            for name in providers:
+                claims.enter_context(self._adapters.add(name, adapter))
+            yield
+
+    @override
+    def list_providers(self) -> Sequence[str]:
+        return sorted(self._adapters)
+
+    @override
+    def adapter(self, provider: str) -> Adapter:
+        if provider not in self._adapters:
+            known = ", ".join(self.list_providers()) or "none"
+            message = f'No model provider is named "{provider}". This profile has: {known}.'
+            raise LlmError.of("NO_ADAPTER", message)
+        return self._adapters[provider]
+
+    @override
+    async def stream(self, request: Request, on_delta: OnDelta | None = None) -> Reply:
+        call = Streaming(request, on_delta or (lambda _: None))
+        return await self._events.run(LLM_STREAM, call, self._ask_adapter)
+
+    async def _ask_adapter(self, call: Streaming) -> Reply:
+        adapter = self.adapter(call.request.config.provider)
+        try:
+            return await adapter.stream(call.request, call.on_delta)
+        except LlmError:
+            raise
+        except Exception as error:
+            code = error.code if isinstance(error, DshError) else "ADAPTER_FAILED"
+            raise LlmError.of(code, describe(error)) from error
+
+
+@provider(Llm)
+async def llm_router(events: Events) -> AsyncIterator[Llm]:
+    yield Router(events)
