@@ -1,0 +1,6 @@
+"""The one shell runner. A provider chooses its dialect, and whether it confines."""
+
+from dsh_shell_runner._dialects import BashConfig, Dialect, bash
+from dsh_shell_runner._runner import ShellRunner, Walls
+
+__all__ = ["BashConfig", "Dialect", "ShellRunner", "Walls", "bash"]

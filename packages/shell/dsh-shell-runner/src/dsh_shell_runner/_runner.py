@@ -1,0 +1,144 @@
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from typing_extensions import override
+
+from dsh_sandbox import (
+    Confined,
+    Policy,
+    Sandbox,
+    SandboxMode,
+    SandboxPolicy,
+    SandboxUnavailableError,
+)
+from dsh_shell import Confinement, Finished, Request, Running, Shell, ShellConfig
+from dsh_shell_runner._dialects import Dialect
+from dsh_subprocess import (
+    Collect,
+    Collected,
+    ExecutableNotFoundError,
+    Process,
+    Spawn,
+    Stream,
+    Subprocess,
+)
+
+# Nobody is there to quit a pager, close an editor or type a password.
+_UNATTENDED = {
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "GCM_INTERACTIVE": "never",
+    "GIT_TERMINAL_PROMPT": "0",
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+}
+_NO_SESSION = ""
+
+
+class Walls(NamedTuple):
+    sandbox: Sandbox
+    policy: SandboxPolicy
+
+
+class ShellRunner(Shell):
+    def __init__(
+        self,
+        config: ShellConfig,
+        dialect: Dialect,
+        processes: Subprocess,
+        walls: Walls | None = None,
+    ) -> None:
+        super().__init__(config, processes.cwd)
+        self._dialect = dialect
+        self._processes = processes
+        self._walls = walls
+
+    @property
+    @override
+    def sandbox_mode(self) -> SandboxMode | None:
+        return self._walls.policy.mode() if self._walls else None
+
+    @override
+    @asynccontextmanager
+    async def launch(self, request: Request) -> AsyncIterator[Running]:
+        policy, confined = request.policy, None
+        if self._walls and policy is None:
+            policy = await self._walls.policy.resolve(request.session)
+        spawn = self._spawn(request, await self._temp_directory(request, policy))
+        if self._walls and policy and policy.mode != "danger-full-access":
+            confined = await self._walls.sandbox.confine(spawn, policy)
+            spawn = confined.spawn
+        async with AsyncExitStack() as stack:
+            try:
+                process = await stack.enter_async_context(self._processes.spawn(spawn))
+            except ExecutableNotFoundError as error:
+                if confined:
+                    raise _never_ran(confined, str(error)) from None
+                raise
+            yield _RunningProcess(process, policy, confined)
+
+    async def _temp_directory(self, request: Request, policy: Policy | None) -> str:
+        if policy:
+            return policy.temp_directory
+        session_id = request.session.id if request.session else _NO_SESSION
+        return await self._processes.temp_directory(session_id)
+
+    def _spawn(self, request: Request, temp: str) -> Spawn:
+        env = {
+            **_UNATTENDED,
+            **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp),
+            **self._dialect.env,
+            **request.env,
+            "DSH_SHELL": "1",
+        }
+        if request.session:
+            env["DSH_SESSION_ID"] = request.session.id
+        output = Collect(request.max_output_bytes, temp, request.max_spill_bytes)
+        return Spawn(
+            self._dialect.argv(request.script),
+            request.cwd,
+            request.grace,
+            stdin="ignore" if request.stdin is None else request.stdin,
+            stdout=output,
+            stderr=output,
+            env=env,
+        )
+
+
+class _RunningProcess(Running):
+    def __init__(self, process: Process, policy: Policy | None, confined: Confined | None) -> None:
+        super().__init__()
+        self._process = process
+        self._policy = policy
+        self._confined = confined
+
+    @override
+    async def wait(self) -> Finished:
+        ended = await self._process.wait()
+        stdout, stderr = await self.collected("stdout"), await self.collected("stderr")
+        sandbox = None
+        if (confined := self._confined) and (policy := self._policy):
+            if confined.runner_failed(ended):
+                said = stderr.text.strip()[-500:]
+                raise _never_ran(confined, said or f"Its runner exited with {ended.code}.")
+            # Models often write `2>&1`, so a refusal can be on either stream.
+            denied = confined.denied(ended, f"{stdout.text}\n{stderr.text}")
+            sandbox = Confinement(policy.mode, policy.network, denied, confined.gaps)
+        return Finished(ended.code, ended.signal, stdout, stderr, sandbox)
+
+    @override
+    async def terminate(self) -> None:
+        await self._process.terminate()
+
+    @override
+    async def collected(self, stream: Stream, offset: int = 0) -> Collected:
+        return await self._process.collected(stream, offset)
+
+
+def _never_ran(confined: Confined, cause: str) -> SandboxUnavailableError:
+    return SandboxUnavailableError(
+        f"The {confined.backend} sandbox failed, so the command never ran: {cause}\n"
+        "`dsh doctor` shows what works on this machine."
+    )

@@ -1,0 +1,15 @@
+"""The shell seam: run one script in a fresh shell."""
+
+from dsh_shell._service import Running, Shell
+from dsh_shell._values import Command, Confinement, Finished, Output, Request, ShellConfig
+
+__all__ = [
+    "Command",
+    "Confinement",
+    "Finished",
+    "Output",
+    "Request",
+    "Running",
+    "Shell",
+    "ShellConfig",
+]

@@ -1,0 +1,89 @@
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
+
+from pydantic import Field
+
+from dsh_kernel import Config
+from dsh_sandbox import Policy, SandboxMode
+from dsh_session import Session
+from dsh_subprocess import Collected
+
+
+class ShellConfig(Config):
+    """The settings of every shell provider. Times are in seconds, and sizes are per stream."""
+
+    timeout: float = Field(default=120, gt=0)
+    max_timeout: float = Field(default=600, gt=0)
+    grace: float = Field(default=1, ge=0, le=10)
+    """Between TERM and KILL. Ctrl-C can take this long."""
+    max_output_bytes: int = Field(default=64_000, gt=0)
+    max_spill_bytes: int = Field(default=64 * 2**20, ge=0)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """What to run. `None` stands for the shell's default."""
+
+    script: str
+    timeout: float | None = None
+    """Seconds, for `Shell.run`. It is capped at the `max_timeout` setting."""
+    _: KW_ONLY
+    cwd: str | None = None
+    """Absolute, or relative to the session's directory, or else to the world's workspace."""
+    stdin: bytes | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    session: Session | None = None
+    """Gives the command its directory, `TMPDIR`, `DSH_SESSION_ID` and standing policy."""
+    policy: Policy | None = None
+    """Replaces the standing policy. A shell that cannot confine takes only full access."""
+    max_output_bytes: int | None = None
+
+
+class Request(NamedTuple):
+    """A command as a provider gets it, with every default filled."""
+
+    script: str
+    cwd: str
+    stdin: bytes | None
+    env: Mapping[str, str]
+    session: Session | None
+    policy: Policy | None
+    grace: float
+    max_output_bytes: int
+    max_spill_bytes: int
+
+
+class Output(NamedTuple):
+    stdout: Collected
+    stderr: Collected
+
+
+class Confinement(NamedTuple):
+    """The sandbox that a command ran in."""
+
+    mode: SandboxMode
+    network: bool
+    denied: bool
+    """Whether the command failed in a way that looks like a refused file access."""
+    gaps: tuple[str, ...]
+    """The parts of the policy that were not enforced."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """The facts are independent: a command that traps TERM can time out and exit with 0."""
+
+    code: int | None
+    signal: str | None
+    """Both this and `code` are `None` if a command timed out before starting, or would not die."""
+    stdout: Collected
+    stderr: Collected
+    sandbox: Confinement | None = None
+    """`None` if the command ran unconfined."""
+    timed_out: bool = False
+
+    @property
+    def output(self) -> str:
+        """Standard output, then standard error."""
+        return self.stdout.text + self.stderr.text

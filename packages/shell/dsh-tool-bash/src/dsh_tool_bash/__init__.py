@@ -1,0 +1,20 @@
+"""The `bash` tool."""
+
+from collections.abc import AsyncIterator
+
+from dsh_approval import Approval
+from dsh_kernel import plugin
+from dsh_sandbox import SandboxPolicy
+from dsh_shell import Shell
+from dsh_shell_tool import shell_tool
+from dsh_tools import Tools
+
+__all__ = ["tool_bash"]
+
+
+@plugin
+async def tool_bash(
+    tools: Tools, shell: Shell, policy: SandboxPolicy | None, approval: Approval | None
+) -> AsyncIterator[None]:
+    with tools.register(shell_tool("bash", "bash", shell, policy, approval)):
+        yield
