@@ -1,8 +1,9 @@
 """The sandbox seam: the policy that shell and files share, and confining a process to it."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from dsh_kernel import DshError, Service
 from dsh_session import Session
@@ -17,6 +18,7 @@ __all__ = [
     "SandboxMode",
     "SandboxPolicy",
     "SandboxUnavailableError",
+    "Survey",
 ]
 
 SandboxMode = Literal["read-only", "workspace-write", "danger-full-access"]
@@ -86,6 +88,17 @@ class Confined:
         return bool(ended.code) and any(sign in text for sign in self.denial_signatures)
 
 
+class Survey(NamedTuple):
+    """What a policy has to know about the world. All paths are real."""
+
+    workspace: str
+    paths: Sequence[str]
+    git_roots: Sequence[str] = ()
+    """Directories outside the workspace that a commit writes, as in a linked worktree."""
+    git_files: Sequence[str] = ()
+    """What git would later execute or obey: hooks, config and pointers. Some may not exist."""
+
+
 class Sandbox(Service):
     @abstractmethod
     async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
@@ -93,3 +106,10 @@ class Sandbox(Service):
 
         It never returns the command unwrapped. Under `danger-full-access`, do not call it.
         """
+
+    async def survey(self, workspace: str, paths: Sequence[str]) -> Survey:
+        """Resolve `paths`, which may be relative, missing or start with `~`, and find git's data.
+
+        It needs no working backend, and trusts no pointer that lies inside the workspace.
+        """
+        raise SandboxUnavailableError(f"{type(self).__name__} cannot survey its world")

@@ -1,0 +1,132 @@
+"""Puts requests for approval to whoever listens, and logs the answers."""
+
+import hashlib
+import json
+import logging
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+
+from typing_extensions import override
+
+from dsh_agent import Agent
+from dsh_approval import APPROVAL_REQUEST, Answer, Approval, ApprovalPolicy, ApprovalRequest
+from dsh_kernel import Config, DshError, describe, provider
+from dsh_session import POSITION, Projection, Record, Session, SessionEvent
+from dsh_system_prompt import SystemPrompt
+
+__all__ = ["ApprovalConfig", "Asked", "Decided", "PolicyChanged", "approval_broker"]
+
+_log = logging.getLogger("dsh")
+_WORDING = ("description", "justification")
+
+
+class ApprovalConfig(Config):
+    policy: ApprovalPolicy = "ask"
+
+
+class PolicyChanged(Record):
+    type = "approval/policy"
+    policy: ApprovalPolicy
+
+
+class Asked(Record):
+    type = "approval/asked"
+    call_id: str
+    tool_name: str
+    reason: str
+
+
+class Decided(Record):
+    type = "approval/decided"
+    call_id: str
+    outcome: str
+    note: str | None = None
+    remembered: str | None = None
+    """A digest of the action, if it is allowed for the rest of the session."""
+
+
+def _apply_grant(grants: set[str], event: SessionEvent) -> set[str]:
+    if isinstance(event.record, Decided) and event.record.remembered:
+        grants.add(event.record.remembered)
+    return grants
+
+
+_GRANTS = Projection[set[str]](set, _apply_grant)
+_POLICY = Projection[ApprovalPolicy | None](
+    lambda: None,
+    lambda last, event: event.record.policy if isinstance(event.record, PolicyChanged) else last,
+)
+
+
+class Broker(Approval):
+    def __init__(self, default: ApprovalPolicy) -> None:
+        self._default = default
+
+    @override
+    async def request(self, request: ApprovalRequest) -> Answer:
+        session, call_id, action = request.agent.session, request.call_id, _action(request)
+        if not session.project(POSITION).in_turn:
+            raise DshError("NO_OPEN_TURN", "Approval can be requested only during a turn.")
+        session.append(Asked(call_id=call_id, tool_name=request.tool_name, reason=request.reason))
+        answer = Answer("cancelled")
+        try:
+            answer = await self._decide(request, action)
+        finally:
+            remembered = action if answer.remember and answer.outcome == "allowed-once" else None
+            session.append(
+                Decided(
+                    call_id=call_id, outcome=answer.outcome, note=answer.note, remembered=remembered
+                )
+            )
+        await session.flush()
+        return answer
+
+    @override
+    def policy(self, session: Session) -> ApprovalPolicy:
+        if session.header.delegation_depth:
+            return "never"
+        return session.project(_POLICY) or self._default
+
+    @override
+    def set_policy(self, session: Session, policy: ApprovalPolicy) -> None:
+        session.append(PolicyChanged(policy=policy))
+
+    async def describe(self, agent: Agent) -> str | None:
+        if self.policy(agent.session) == "never":
+            return "Approvals are off: whatever needs one is refused, so do not ask."
+        changed = agent.session.project(_POLICY) is not None
+        return "Approvals are on: the user is asked when a call needs one." if changed else None
+
+    async def _decide(self, request: ApprovalRequest, action: str) -> Answer:
+        agent = request.agent
+        if self.policy(agent.session) == "never":
+            return Answer("rejected")
+        if action in agent.session.project(_GRANTS):
+            return Answer("allowed-once")
+        try:
+            return await agent.events.run(APPROVAL_REQUEST, request, _nobody)
+        except Exception as error:
+            _log.error("The request for approval failed: %s", describe(error))
+            return Answer("unavailable")
+
+
+async def _nobody(_: ApprovalRequest) -> Answer:
+    return Answer("unavailable")
+
+
+def _action(request: ApprovalRequest) -> str:
+    """What makes two requests the same. The model's wording is left out, and a fork starts anew."""
+    session, arguments = request.agent.session, dict(request.arguments)
+    if "sandbox_permissions" in arguments:
+        arguments = {name: value for name, value in arguments.items() if name not in _WORDING}
+    text = json.dumps([session.id, session.cwd, request.tool_name, arguments], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@provider(Approval)
+async def approval_broker(
+    config: ApprovalConfig, prompt: SystemPrompt | None
+) -> AsyncIterator[Approval]:
+    broker = Broker(config.policy)
+    with prompt.context("approval", broker.describe) if prompt else nullcontext():
+        yield broker

@@ -1,0 +1,83 @@
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, Literal, NamedTuple, Self, cast
+
+from pydantic import model_validator
+from typing_extensions import override
+
+from dsh_host.errors import HostError
+from dsh_kernel import Config
+from dsh_sandbox import Confined, Policy, Sandbox, SandboxUnavailableError, Survey
+from dsh_subprocess import Spawn
+
+HostCall = Callable[[str, Mapping[str, object]], Awaitable[object]]
+"""Calls one method of a `SandboxHost` by name, with keyword arguments. It raises `HostError`."""
+
+
+class SandboxConfig(Config):
+    backend: Literal["auto", "bubblewrap", "landlock", "seatbelt", "windows"] = "auto"
+    require: Literal["any", "full"] = "any"
+    """`full` refuses a backend that enforces only part of the policy."""
+    runner_command: list[str] = []  # noqa: RUF012 - pydantic copies it
+    """A program that takes bubblewrap's arguments, to use instead of any backend."""
+
+    @model_validator(mode="after")
+    def _one_choice(self) -> Self:
+        if self.runner_command and self.backend != "auto":
+            raise ValueError("set either backend or runner_command, not both")
+        return self
+
+
+class Enforcement(NamedTuple):
+    backend: str
+    gaps: Mapping[str, str]
+    """By the name of the property that is not enforced."""
+    skipped: Sequence[str]
+    """Why each stronger backend cannot be used."""
+
+
+class HostSandbox(Sandbox):
+    def __init__(self, call: HostCall, config: SandboxConfig) -> None:
+        self._call = call
+        self._config = config
+
+    @override
+    async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
+        answer = await self._ask(
+            "confine", argv=list(spawn.argv), env=dict(spawn.env), policy=_plain(policy)
+        )
+        self.check(answer["backend"], answer["gaps"])
+        return Confined(
+            replace(spawn, argv=tuple(answer["argv"]), env=answer["env"], report=answer["report"]),
+            answer["backend"],
+            tuple(answer["gaps"].values()),
+            tuple(answer["denial_signatures"]),
+        )
+
+    @override
+    async def survey(self, workspace: str, paths: Sequence[str]) -> Survey:
+        return Survey(**await self._ask("survey", workspace=workspace, paths=list(paths)))
+
+    async def inspect(self, policy: Policy) -> Enforcement:
+        return Enforcement(**await self._ask("inspect", policy=_plain(policy)))
+
+    async def release(self, temp_directory: str) -> None:
+        await self._ask("release", temp_directory=temp_directory)
+
+    def check(self, backend: str, gaps: Mapping[str, str]) -> None:
+        if gaps and self._config.require == "full":
+            raise SandboxUnavailableError(
+                f'[sandbox] has require = "full", but under {backend} {"; ".join(gaps.values())}. '
+                'On Linux, install bubblewrap and allow user namespaces. Or set require = "any".'
+            )
+
+    async def _ask(self, operation: str, **arguments: object) -> dict[str, Any]:
+        try:
+            return cast("dict[str, Any]", await self._call(operation, arguments))
+        except HostError as error:
+            raise SandboxUnavailableError(str(error)) from error
+
+
+def _plain(policy: Policy) -> dict[str, object]:
+    values = {field.name: getattr(policy, field.name) for field in fields(policy)}
+    return {key: list(each) if isinstance(each, tuple) else each for key, each in values.items()}

@@ -1,0 +1,107 @@
+"""Tells the user what is enforced: at each session's start, and in `dsh doctor`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+
+from dsh_agent import AGENT_CREATED, AGENT_DISPOSED, Agent
+from dsh_host_sandbox._sandbox import HostCall, HostSandbox, SandboxConfig
+from dsh_kernel import DshError, Events, Next, Scope
+from dsh_launch import NOTICE, Finding, answer_checkup
+from dsh_sandbox import Policy, Sandbox, SandboxPolicy
+from dsh_subprocess import Subprocess
+
+_PROPERTIES = {
+    "writes": ("Sandbox: writes", "only in the writable roots and the session's temp directory"),
+    "metadata": ("Sandbox: file modes", "modes, owners and times of outside files cannot change"),
+    "protected": ("Sandbox: git files", ".git/hooks and .git/config are read-only"),
+    "secrets": ("Sandbox: secrets", "the paths in deny_read are unreadable"),
+    "network": ("Sandbox: network", "off"),
+    "loopback": ("Sandbox: loopback", "private to each session"),
+    "sockets": ("Sandbox: host services", "the machine's Unix sockets are out of reach"),
+    "processes": ("Sandbox: processes", "other processes cannot be signalled or inspected"),
+    "devices": ("Sandbox: devices", "/dev/shm and terminals are private"),
+    "report": ("Sandbox: runner failures", "told apart from a command's own"),
+    "work": ("Sandbox: workspace", "files can be created and renamed"),
+}
+_OPEN_NETWORK = {
+    "network": "on, as the profile allows",
+    "loopback": "the machine's, as the network is on",
+    "sockets": "Unix socket files are out of reach; abstract sockets may not be",
+}
+_REMEDY = "On Linux, install bubblewrap and util-linux, and allow user namespaces."
+
+
+@asynccontextmanager
+async def serve_sandbox(
+    call: HostCall, config: SandboxConfig, processes: Subprocess, scope: Scope, events: Events
+) -> AsyncIterator[Sandbox]:
+    """The whole life of a provider. Nothing is probed until a session starts."""
+    sandbox = HostSandbox(call, config)
+
+    async def created(agent: Agent, rest: Next[Agent, None]) -> None:
+        await rest(agent)
+        if not agent.session.header.delegation_depth:
+            # In the background, so that the probe overlaps the first request to the model.
+            tasks.start_soon(_announce, sandbox, agent)
+
+    async def release(agent: Agent) -> None:
+        with suppress(DshError):
+            await sandbox.release(await processes.temp_directory(agent.id))
+
+    async def examine() -> list[Finding]:
+        try:
+            return await _findings(sandbox, await _standing_policy(scope, processes))
+        except DshError as error:
+            return [Finding("failed", "Sandbox", str(error))]
+
+    async with anyio.create_task_group() as tasks:
+        with (
+            events.around(AGENT_CREATED, created),
+            events.on(AGENT_DISPOSED, lambda agent: tasks.start_soon(release, agent)),
+            answer_checkup(events, examine),
+        ):
+            yield sandbox
+
+
+async def _announce(sandbox: HostSandbox, agent: Agent) -> None:
+    # The policy needs this service, so it cannot be one of this plugin's own needs.
+    policies = agent.scope.find(SandboxPolicy)
+    if policies is None or policies.mode(agent.session) == "danger-full-access":
+        return
+    try:
+        backend, gaps, skipped = await sandbox.inspect(await policies.resolve(agent.session))
+        sandbox.check(backend, gaps)
+    except DshError as error:
+        agent.events.emit(NOTICE, f"No command can run. {error}")
+        return
+    if gaps:
+        why = f" ({'; '.join(skipped)})" if skipped else ""
+        agent.events.emit(
+            NOTICE, f"The {backend} sandbox{why} has gaps: {'; '.join(gaps.values())}."
+        )
+
+
+async def _standing_policy(scope: Scope, processes: Subprocess) -> Policy:
+    if policies := scope.find(SandboxPolicy):
+        return await policies.resolve(mode="workspace-write")
+    return Policy("workspace-write", processes.cwd, await processes.temp_directory("checkup"))
+
+
+async def _findings(sandbox: HostSandbox, policy: Policy) -> list[Finding]:
+    backend, gaps, skipped = await sandbox.inspect(policy)
+    findings = [Finding("ok", "Sandbox", backend)]
+    if skipped:
+        detail = f"{backend}, in place of {'; '.join(skipped)}"
+        findings = [Finding("warning", "Sandbox", detail, _REMEDY)]
+    try:
+        sandbox.check(backend, gaps)
+    except DshError as error:
+        findings = [Finding("failed", "Sandbox", str(error))]
+    for name, (subject, enforced) in _PROPERTIES.items():
+        detail = _OPEN_NETWORK.get(name, enforced) if policy.network else enforced
+        findings.append(
+            Finding("warning" if name in gaps else "ok", subject, gaps.get(name, detail))
+        )
+    return findings

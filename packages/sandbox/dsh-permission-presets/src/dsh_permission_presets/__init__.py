@@ -1,0 +1,129 @@
+"""Named pairs of sandbox mode and approval policy."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Self
+
+from pydantic import Field, model_validator
+from typing_extensions import override
+
+from dsh_agent import AGENT_CREATED, Agent
+from dsh_approval import Approval, ApprovalPolicy
+from dsh_fs import FileSystem
+from dsh_kernel import Config, DshError, Events, Next, provider
+from dsh_permissions import CUSTOM, Permissions
+from dsh_sandbox import SandboxMode, SandboxPolicy
+from dsh_session import POSITION, Projection, Record, Session
+from dsh_shell import Shell
+
+__all__ = ["Preset", "PresetChosen", "PresetsConfig", "permission_presets"]
+
+_Settings = tuple[SandboxMode, ApprovalPolicy]
+_BUILT_IN: dict[str, _Settings] = {
+    "read-only": ("read-only", "ask"),
+    "workspace-write": ("workspace-write", "ask"),
+    "danger-full-access": ("danger-full-access", "never"),
+}
+
+
+class Preset(Config):
+    mode: SandboxMode
+    approval: ApprovalPolicy = "ask"
+
+
+class PresetsConfig(Config):
+    presets: dict[str, Preset] = Field(default_factory=dict)
+    default_preset: str | None = None
+    """Written into each new session."""
+
+    @model_validator(mode="after")
+    def _known_names(self) -> Self:
+        if CUSTOM in self.presets:
+            raise ValueError(f'"{CUSTOM}" is reserved; give the preset another name')
+        names = [*_BUILT_IN, *self.presets]
+        if self.default_preset not in (None, *names):
+            raise ValueError(f"default_preset must be one of {', '.join(names)}")
+        return self
+
+
+class PresetChosen(Record):
+    type = "permission/preset"
+    name: str
+
+
+_CHOSEN = Projection[str | None](
+    lambda: None,
+    lambda name, event: event.record.name if isinstance(event.record, PresetChosen) else name,
+)
+
+
+class Presets(Permissions):
+    def __init__(
+        self,
+        presets: Mapping[str, _Settings],
+        policy: SandboxPolicy,
+        approval: Approval,
+        unconfined: Sequence[str],
+    ) -> None:
+        self._presets = presets
+        self._policy = policy
+        self._approval = approval
+        self._unconfined = unconfined
+
+    @property
+    @override
+    def names(self) -> Sequence[str]:
+        return tuple(self._presets)
+
+    @override
+    def set(self, session: Session, name: str) -> None:
+        if name not in self._presets:
+            message = f'There is no preset "{name}". Choose one of {", ".join(self.names)}.'
+            raise DshError("UNKNOWN_PRESET", message)
+        mode, approval = self._presets[name]
+        if self._unconfined and mode != "danger-full-access":
+            message = f"This profile cannot enforce {name}. {' '.join(self._unconfined)}"
+            raise DshError("CANNOT_CONFINE", message)
+        # A first choice is written in full, so that it outlives a change to the profile.
+        first = session.project(_CHOSEN) is None
+        if session.project(_CHOSEN) != name:
+            session.append(PresetChosen(name=name))
+        if first or self._policy.mode(session) != mode:
+            self._policy.set_mode(session, mode)
+        if self._approval.policy(session) != approval:
+            self._approval.set_policy(session, approval)
+
+    @override
+    def current(self, session: Session) -> str:
+        mode = "danger-full-access" if self._unconfined else self._policy.mode(session)
+        actual = (mode, self._approval.policy(session))
+        fitting = [name for name, settings in self._presets.items() if settings == actual]
+        chosen = session.project(_CHOSEN)
+        return chosen if chosen and chosen in fitting else next(iter(fitting), CUSTOM)
+
+
+@provider(Permissions)
+async def permission_presets(
+    config: PresetsConfig,
+    policy: SandboxPolicy,
+    approval: Approval,
+    shell: Shell | None,
+    files: FileSystem | None,
+    events: Events,
+) -> AsyncIterator[Permissions]:
+    unconfined = [
+        f'[{slot}] is unconfined: use a confining provider there, such as "{remedy}".'
+        for slot, service, remedy in (("shell", shell, "bash-sandbox"), ("fs", files, "fs-sandbox"))
+        if service is not None and service.sandbox_mode is None
+    ]
+    own = {name: (preset.mode, preset.approval) for name, preset in config.presets.items()}
+    presets = Presets(_BUILT_IN | own, policy, approval, unconfined)
+
+    async def apply_default(agent: Agent, rest: Next[Agent, None]) -> None:
+        session = agent.session
+        used = session.project(POSITION).turn or session.project(_CHOSEN)
+        if config.default_preset and not (used or session.header.delegation_depth):
+            presets.set(session, config.default_preset)
+        await rest(agent)
+
+    with events.around(AGENT_CREATED, apply_default):
+        yield presets

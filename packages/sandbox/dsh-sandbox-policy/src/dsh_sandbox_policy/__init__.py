@@ -1,0 +1,120 @@
+"""The one policy that shell, search and file tools share."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import anyio
+from typing_extensions import override
+
+from dsh_agent import AGENT_DISPOSED, Agent, AgentRegistry
+from dsh_kernel import Events, provider
+from dsh_launch import Launch
+from dsh_sandbox import MODES, Policy, Sandbox, SandboxMode, SandboxPolicy
+from dsh_sandbox_policy._paths import PolicyConfig, surveyed_policy
+from dsh_session import Projection, Record, Session
+from dsh_subprocess import Subprocess
+from dsh_system_prompt import SystemPrompt
+
+__all__ = ["ModeChanged", "PolicyConfig", "sandbox_policy"]
+
+_NO_SESSION = "harness"
+
+
+class ModeChanged(Record):
+    type = "sandbox/mode"
+    mode: SandboxMode
+
+
+_MODE = Projection[SandboxMode | None](
+    lambda: None,
+    lambda mode, event: event.record.mode if isinstance(event.record, ModeChanged) else mode,
+)
+
+
+class SessionPolicies(SandboxPolicy):
+    def __init__(
+        self,
+        default: SandboxMode,
+        survey: Callable[[str, str], Awaitable[Policy]],
+        processes: Subprocess,
+        agents: AgentRegistry | None,
+    ) -> None:
+        self._default = default
+        self._survey = survey
+        self._processes = processes
+        self._agents = agents
+        self._surveyed: dict[str, Policy] = {}
+        self._lock = anyio.Lock(fast_acquire=True)
+
+    @override
+    def mode(self, session: Session | None = None) -> SandboxMode:
+        if session is None:
+            return self._default
+        own = session.project(_MODE)
+        if parent := self._delegator(session):
+            # Delegating must not widen what the user allowed.
+            ceiling = self.mode(parent)
+            return min(own or ceiling, ceiling, key=MODES.index)
+        return own or self._default
+
+    @override
+    def set_mode(self, session: Session, mode: SandboxMode) -> None:
+        session.append(ModeChanged(mode=mode))
+
+    @override
+    async def resolve(
+        self, session: Session | None = None, mode: SandboxMode | None = None
+    ) -> Policy:
+        key = session.id if session else _NO_SESSION
+        # Once, before the session's first command: later, the agent could have moved things.
+        async with self._lock:
+            if key not in self._surveyed:
+                workspace = (session and session.header.cwd) or self._processes.cwd
+                temp_directory = await self._processes.temp_directory(key)
+                self._surveyed[key] = await self._survey(workspace, temp_directory)
+            return replace(self._surveyed[key], mode=mode or self.mode(session))
+
+    def forget(self, agent: Agent) -> None:
+        self._surveyed.pop(agent.id, None)
+
+    async def describe(self, agent: Agent) -> str:
+        return _in_words(await self.resolve(agent.session))
+
+    def _delegator(self, session: Session) -> Session | None:
+        header = session.header
+        if not (self._agents and header.delegation_depth and header.parent_session):
+            return None
+        parent = self._agents.get(header.parent_session)
+        return parent.session if parent else None
+
+
+def _in_words(policy: Policy) -> str:
+    if policy.mode == "danger-full-access":
+        return "Sandbox: danger-full-access. Nothing is confined."
+    writable = f"$TMPDIR ({policy.temp_directory}); use it in place of /tmp"
+    if policy.mode == "workspace-write":
+        roots = "".join(f", {root}" for root in policy.writable_roots)
+        writable = f"the workspace{roots} and {writable}. Git's hooks and config are read-only"
+    return (
+        f"Sandbox: {policy.mode}. You can write only in {writable}. "
+        f"Credential stores are hidden. The network is {'on' if policy.network else 'off'}."
+    )
+
+
+@provider(SandboxPolicy)
+async def sandbox_policy(
+    config: PolicyConfig,
+    sandbox: Sandbox,
+    processes: Subprocess,
+    launch: Launch,
+    events: Events,
+    prompt: SystemPrompt | None,
+    agents: AgentRegistry | None,
+) -> AsyncIterator[SandboxPolicy]:
+    survey = partial(surveyed_policy, sandbox, config, launch.home)
+    policies = SessionPolicies(config.mode, survey, processes, agents)
+    telling = prompt.context("sandbox", policies.describe) if prompt else nullcontext()
+    with events.on(AGENT_DISPOSED, policies.forget), telling:
+        yield policies

@@ -1,0 +1,97 @@
+"""What every backend is, and how one finds and tries the programs that it runs unconfined."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from typing import Mapping, Protocol, Sequence
+
+from dsh_host.sandbox._walls import Walls, inside_any
+
+PROBE_SECONDS = 5.0
+_SYSTEM_DIRECTORIES = ("/usr/bin", "/bin", "/run/current-system/sw/bin")
+
+
+class UnusableError(Exception):
+    """Why a backend cannot be used."""
+
+
+class Backend(Protocol):
+    name: str
+    denial_signatures: tuple[str, ...]
+    reports: bool
+    """Whether the runner writes `ready` on descriptor 3."""
+
+    def gaps(self, walls: Walls) -> dict[str, str]:
+        """What is not enforced, by the name of the property."""
+
+    def wrap(
+        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+    ) -> tuple[list[str], dict[str, str]]:
+        """The argv and added environment to start instead."""
+
+
+def on_path(name: str, untrusted: Sequence[str]) -> str | None:
+    """A program from PATH that no agent can have put there."""
+    return _first_trusted([os.path.join(each, name) for each in os.get_exec_path()], untrusted)
+
+
+def system_program(name: str, untrusted: Sequence[str]) -> str | None:
+    usual = [os.path.join(each, name) for each in _SYSTEM_DIRECTORIES]
+    return _first_trusted(usual, untrusted) or on_path(name, untrusted)
+
+
+def trusted_pythons(untrusted: Sequence[str]) -> list[str]:
+    """Interpreters for a launcher. A virtual environment's is often inside the workspace."""
+    own = os.path.realpath(getattr(sys, "_base_executable", None) or sys.executable)
+    candidates = ["/usr/bin/python3"]
+    if not inside_any(os.path.realpath(os.path.dirname(os.__file__)), untrusted):
+        candidates.append(own)
+    return [each for each in dict.fromkeys(candidates) if _first_trusted([each], untrusted)]
+
+
+def _first_trusted(paths: Sequence[str], untrusted: Sequence[str]) -> str | None:
+    for path in paths:
+        if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
+            # The name is kept, since programs such as busybox act on it.
+            entry = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+            if not any(inside_any(p, untrusted) for p in (path, entry, os.path.realpath(path))):
+                return entry
+    return None
+
+
+def required(program: str | None, name: str) -> str:
+    if program is None:
+        raise UnusableError(f"{name} is not installed outside the writable directories")
+    return program
+
+
+def output_of(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+    """Run a short trial. Raises `UnusableError` with its last words, or `TimeoutExpired`."""
+    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    try:
+        done = subprocess.run(
+            argv,
+            env={**kept, **(env or {})},
+            cwd=os.path.abspath(os.sep),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PROBE_SECONDS,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise UnusableError(f"{argv[0]}: {error.strerror}") from None
+    if done.returncode:
+        raise UnusableError(last_line(done.stderr) or f"it exited with {done.returncode}")
+    return done.stdout.decode(errors="replace")
+
+
+def last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2][:300]
+
+
+def prove(backend: Backend, walls: Walls, shell: Sequence[str]) -> None:
+    """Run a command under the backend's real arguments, or raise `UnusableError`."""
+    if "confined" not in output_of(*backend.wrap([*shell, "echo confined"], {}, walls)):
+        raise UnusableError("it did not run the command")

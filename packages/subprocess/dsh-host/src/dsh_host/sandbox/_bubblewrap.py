@@ -1,0 +1,124 @@
+"""Linux namespaces, through bubblewrap or a runner that takes its arguments.
+
+A command starts as `sh → nsenter → bwrap`, and inside the walls as `env → sh → command`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Mapping, NamedTuple, Sequence
+
+from dsh_host.sandbox import _seccomp
+from dsh_host.sandbox._backend import UnusableError, output_of, prove, required, system_program
+from dsh_host.sandbox._entry import entry
+from dsh_host.sandbox._mounts import mount_arguments
+from dsh_host.sandbox._sessions import Sessions
+from dsh_host.sandbox._walls import Walls
+
+assert sys.platform == "linux"
+
+_SIGNALS = ("TERM", "INT", "HUP", "QUIT")
+_RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)
+# Root needs these to work on files that others own. None of them can change a mount.
+_FILE_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
+
+
+class Features(NamedTuple):
+    user_namespace: bool
+    nsenter: str | None
+    seccomp: bool
+
+
+class Bubblewrap:
+    reports = True
+    denial_signatures: tuple[str, ...] = (
+        "read-only file system",
+        "device or resource busy",
+        "invalid cross-device link",
+        "network is unreachable",
+        "temporary failure in name resolution",
+        "could not resolve host",
+    )
+
+    def __init__(
+        self, name: str, runner: Sequence[str], sessions: Sessions, untrusted: Sequence[str]
+    ) -> None:
+        self.name = name
+        self._runner = list(runner)
+        self._sessions = sessions
+        self._sh = required(system_program("sh", untrusted), "sh")
+        self._env = _env_that_restores_signals(untrusted)
+        self._features = Features(True, system_program("nsenter", untrusted), False)
+
+    def probe(self, walls: Walls) -> None:
+        """Settle on the strongest arrangement that works here."""
+        failure = None
+        for features in _arrangements(self._features.nsenter):
+            self._features = features
+            try:
+                return prove(self, walls._replace(network=False), (self._sh, "-c"))
+            except UnusableError as error:
+                failure = error
+        raise UnusableError(str(failure))
+
+    def gaps(self, walls: Walls) -> dict[str, str]:
+        gaps = {}
+        if not self._features.nsenter and not walls.network:
+            gaps["loopback"] = "commands cannot reach each other's servers, as nsenter is unusable"
+        if not self._features.seccomp:
+            gaps["protected"] = "without seccomp, a command can get round the guard on git's files"
+        return gaps
+
+    def wrap(
+        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+    ) -> tuple[list[str], dict[str, str]]:
+        command, outer_env = entry(self._sh, argv, env, walls.temp_directory)
+        runner = [*self._runner, *self._identity(), "--unshare-pid", "--unshare-ipc"]
+        if not walls.network:
+            nsenter = self._features.nsenter
+            runner = (
+                [*self._join(nsenter, walls), *runner] if nsenter else [*runner, "--unshare-net"]
+            )
+        runner += mount_arguments(walls, self._sessions.pinned(walls))
+        script = 'exec "$@"'
+        if self._features.seccomp:
+            runner += ["--seccomp", "4"]
+            script += f" 4<{self._sessions.filter_path()}"
+        if self._env:
+            # A signal goes to the whole group. The runner must outlive it to report the exit.
+            script = f"trap '' {' '.join(_SIGNALS)}; {script}"
+            command = [self._env, _RESTORE_SIGNALS, *command]
+        return [self._sh, "-c", script, "sh", *runner, "--", *command], outer_env
+
+    def _identity(self) -> list[str]:
+        if self._features.user_namespace:
+            return ["--unshare-user", "--cap-drop", "ALL"]
+        kept = _FILE_CAPABILITIES if os.geteuid() == 0 else ()
+        return ["--cap-drop", "ALL", *(word for each in kept for word in ("--cap-add", each))]
+
+    def _join(self, nsenter: str, walls: Walls) -> list[str]:
+        spaces = self._sessions.namespaces(walls, [*self._runner, *self._identity()], self._sh)
+        user = [f"--user={spaces['user']}", "--preserve-credentials"]
+        return [nsenter, *(user if self._features.user_namespace else ()), f"--net={spaces['net']}"]
+
+
+def _arrangements(nsenter: str | None) -> list[Features]:
+    # In a user namespace root would lose the files of other users, such as a mounted workspace.
+    identities = (False, True) if os.geteuid() == 0 else (True, False)
+    filters = (True, False) if _seccomp.supports(os.uname().machine) else (False,)
+    return [
+        Features(user_namespace, joiner, seccomp)
+        for seccomp in filters
+        for joiner in dict.fromkeys([nsenter, None])
+        for user_namespace in identities
+    ]
+
+
+def _env_that_restores_signals(untrusted: Sequence[str]) -> str | None:
+    try:
+        env = required(system_program("env", untrusted), "env")
+        output_of([env, _RESTORE_SIGNALS])
+    except UnusableError:
+        return None
+    return env

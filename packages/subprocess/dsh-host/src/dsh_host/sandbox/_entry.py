@@ -1,0 +1,44 @@
+"""The last step of every POSIX runner, which is the first to run inside the walls."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Mapping, Sequence
+
+from dsh_host.errors import HostError
+
+_CARRIER = "DSH_CONFINED_"
+_LOADER_VARIABLES = (
+    "LD_PRELOAD",
+    "LD_AUDIT",
+    "LD_LIBRARY_PATH",
+    "GCONV_PATH",
+    "LOCPATH",
+    "DYLD_INSERT_LIBRARIES",
+    "DYLD_LIBRARY_PATH",
+    "DYLD_FRAMEWORK_PATH",
+)
+
+
+def entry(
+    sh: str, argv: Sequence[str], env: Mapping[str, str], temp_directory: str
+) -> tuple[list[str], dict[str, str]]:
+    """A command line that restores `env`, reports that the walls stand, and becomes `argv`.
+
+    The runner starts unconfined, so variables such as LD_PRELOAD must not act on it. They travel
+    under other names, not as arguments, which every user of the machine could read.
+    """
+    inherited = {name: os.environ[name] for name in _LOADER_VARIABLES if os.environ.get(name)}
+    outer = dict.fromkeys(inherited, "")
+    steps = []
+    for number, (name, value) in enumerate({**inherited, "TMPDIR": temp_directory, **env}.items()):
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            message = f"{name!r} cannot enter the sandbox. Name it with letters, digits and _ only."
+            raise HostError("SANDBOX_UNAVAILABLE", message)
+        carrier = f"{_CARRIER}{number}"
+        outer[carrier] = value
+        steps.append(f'export {name}="${carrier}"; unset {carrier}')
+    # A terminal's spawn has no descriptor 3.
+    steps += ["{ printf ready >&3; } 2>/dev/null", 'exec "$@" 3>&-']
+    return [sh, "-c", "; ".join(steps), "sh", *argv], outer

@@ -1,0 +1,143 @@
+"""Chooses a backend, and serves the operations."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from typing import Iterator, Mapping, Sequence
+
+from dsh_host.errors import HostError
+from dsh_host.sandbox._backend import Backend, UnusableError, on_path, prove, required
+from dsh_host.sandbox._repository import git_paths
+from dsh_host.sandbox._walls import Walls, inside_any, is_real
+
+if sys.platform == "linux":
+    from dsh_host.sandbox._sessions import Sessions
+
+_NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",), "win32": ("windows",)}
+_REMEDY = (
+    "On Linux, install bubblewrap and allow user namespaces, or use a kernel with Landlock. "
+    "To run unconfined, pass --permission danger-full-access."
+)
+
+
+class SandboxHost:
+    """A policy is a dict with the fields of `dsh_sandbox.Policy`."""
+
+    def __init__(self, backend: str = "auto", runner_command: Sequence[str] = ()) -> None:
+        wanted = "custom" if runner_command else backend
+        self._candidates = _NATIVE.get(sys.platform, ()) if wanted == "auto" else (wanted,)
+        self._runner_command = runner_command
+        self._chosen: dict[tuple[str, ...], tuple[Backend, list[str]]] = {}
+        self._lock = threading.Lock()
+        if sys.platform == "linux":
+            self._sessions = Sessions()
+
+    def survey(self, workspace: str, paths: Sequence[str]) -> dict[str, object]:
+        """Real paths, with `~` and relative ones resolved, and where git keeps its data."""
+        root = os.path.realpath(workspace)
+        real = [os.path.realpath(os.path.join(root, os.path.expanduser(path))) for path in paths]
+        directories, protected = git_paths(root)
+        return {"workspace": root, "paths": real, "git_roots": directories, "git_files": protected}
+
+    def inspect(self, policy: Mapping[str, object]) -> dict[str, object]:
+        """The backend for this policy, its gaps, and why stronger ones were passed over."""
+        walls = Walls.of(policy)
+        with self._working():
+            backend, skipped = self._choose(walls)
+            return {"backend": backend.name, "gaps": backend.gaps(walls), "skipped": skipped}
+
+    def confine(
+        self, argv: Sequence[str], env: Mapping[str, str], policy: Mapping[str, object]
+    ) -> dict[str, object]:
+        """The `argv` and added `env` to start instead. Raises `SANDBOX_UNAVAILABLE`."""
+        walls = Walls.of(policy)
+        with self._working():
+            backend, _ = self._choose(walls)
+            wrapped, outer_env = backend.wrap(argv, env, _checked(walls))
+            return {
+                "argv": wrapped,
+                "env": outer_env,
+                "report": backend.reports,
+                "backend": backend.name,
+                "gaps": backend.gaps(walls),
+                "denial_signatures": list(backend.denial_signatures),
+            }
+
+    def release(self, temp_directory: str) -> None:
+        """Let go of one session's network. Commands that are still in it keep it."""
+        if sys.platform == "linux":
+            with self._lock:
+                self._sessions.release(temp_directory)
+
+    def close(self) -> None:
+        if sys.platform == "linux":
+            with self._lock:
+                self._sessions.close()
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (UnusableError, subprocess.TimeoutExpired, OSError) as error:
+            raise HostError("SANDBOX_UNAVAILABLE", f"The sandbox cannot start: {error}") from None
+
+    def _choose(self, walls: Walls) -> tuple[Backend, list[str]]:
+        # A runner starts unconfined, so the choice depends on where commands can write.
+        key = walls.untrusted[1:]
+        if key not in self._chosen:
+            self._chosen[key] = self._first_usable(_checked(walls))
+        return self._chosen[key]
+
+    def _first_usable(self, walls: Walls) -> tuple[Backend, list[str]]:
+        if inside_any(os.path.abspath(os.sep), walls.untrusted):
+            raise UnusableError("the whole disk would be writable. Start in a project's directory.")
+        skipped: list[str] = []
+        for name in self._candidates:
+            try:
+                return self._probed(name, walls), skipped
+            except UnusableError as error:  # noqa: PERF203
+                skipped.append(f"{name}: {error}")
+            except subprocess.TimeoutExpired as error:
+                skipped.append(f"{name}: it did not answer in {error.timeout:g} s")
+        raise UnusableError(
+            f"no backend works here ({'; '.join(skipped) or sys.platform}). {_REMEDY}"
+        )
+
+    def _probed(self, name: str, walls: Walls) -> Backend:
+        # Each is imported when it is tried, which keeps the others out of the launch.
+        if sys.platform == "linux":
+            if name in ("bubblewrap", "custom"):
+                from dsh_host.sandbox._bubblewrap import Bubblewrap
+
+                program, *options = self._runner_command or ["bwrap"]
+                runner = [required(on_path(program, walls.untrusted), program), *options]
+                namespaces = Bubblewrap(name, runner, self._sessions, walls.untrusted)
+                namespaces.probe(walls)
+                return namespaces
+            if name == "landlock":
+                from dsh_host.sandbox._landlock import probed_landlock
+
+                return probed_landlock(walls)
+        if (name, sys.platform) == ("seatbelt", "darwin"):
+            from dsh_host.sandbox._seatbelt import Seatbelt
+
+            prove(Seatbelt(), walls, ("/bin/sh", "-c"))
+            return Seatbelt()
+        if (name, sys.platform) == ("windows", "win32"):
+            from dsh_host.sandbox._windows import probed_restricted_token
+
+            return probed_restricted_token(walls)
+        raise UnusableError(f"it does not run on {sys.platform}")
+
+
+def _checked(walls: Walls) -> Walls:
+    """Paths were real when the policy was made, but one may have become a link since."""
+    for root in walls.writable:
+        if os.path.realpath(root) != root:
+            raise UnusableError(f"{root} has become a link. Restore it, or start a new session.")
+    return walls._replace(allow_read=tuple(filter(is_real, walls.allow_read)))

@@ -1,0 +1,101 @@
+"""The file system that bubblewrap builds for one command."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from contextlib import suppress
+from typing import Collection, Mapping
+
+from dsh_host.sandbox._walls import (
+    HIDDEN,
+    READ,
+    WRITE,
+    Walls,
+    access_at,
+    ancestors,
+    inside_any,
+    is_real,
+)
+
+_RUN = "/run"
+_KEPT_IN_RUN = ("current-system", "booted-system", "opengl-driver", "media")
+
+
+def mount_arguments(walls: Walls, pinned: Collection[str]) -> list[str]:
+    """`pinned` is from `pinnable`: the only paths in writable trees that are safe to bind."""
+    layers = {path: access for path, access in _with_services_hidden(walls) if is_real(path)}
+    mounts = {
+        path: access
+        for path, access in layers.items()
+        if access == HIDDEN or path in pinned or not _movable(path, layers)
+    }
+    # A mount point cannot be renamed, so this stops `mv .git old` from shedding the guards.
+    mounts.update({p: WRITE for p in pinned if access_at(p, layers) == WRITE and is_real(p)})
+    arguments = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    sealed = []
+    for path in sorted(mounts, key=len):
+        if mounts[path] != HIDDEN:
+            arguments += ["--bind" if mounts[path] == WRITE else "--ro-bind", path, path]
+        elif os.path.isdir(path):
+            arguments += ["--tmpfs", path]
+            sealed += ["--remount-ro", path]
+        else:
+            arguments += ["--ro-bind", "/dev/null", path]
+    if mounts.get(_RUN) == HIDDEN:
+        for path in (os.path.join(_RUN, name) for name in _KEPT_IN_RUN):
+            if os.path.islink(path):
+                arguments += ["--symlink", os.readlink(path), path]
+    return arguments + sealed
+
+
+def pinnable(walls: Walls) -> frozenset[str]:
+    """The guarded paths in writable trees that exist now, and the directories above them.
+
+    Ask before a session's first command. A path that appears later is not pinned for the commands
+    that already run, so one of them could swap it for a link while bubblewrap binds it.
+    """
+    layers = walls._replace(mode="workspace-write").layers()
+    paths = {each for path in layers for each in (*ancestors(path), path)}
+    return frozenset(path for path in paths if _movable(path, layers) and is_real(path))
+
+
+def _movable(path: str, layers: Mapping[str, str]) -> bool:
+    return access_at(os.path.dirname(path), layers) == WRITE
+
+
+def _with_services_hidden(walls: Walls) -> list[tuple[str, str]]:
+    """A read-only mount does not stop `connect`, so the host's sockets are covered up."""
+    # With the host's network, the session's own sockets are listed among the host's.
+    own = walls.writable if walls.network else (walls.temp_directory,)
+    sockets = [path for path in _host_sockets() if not inside_any(path, own)]
+    kept = [os.path.realpath("/etc/resolv.conf"), *(f"{_RUN}/{name}" for name in _KEPT_IN_RUN)]
+    readable = [
+        path for path in (*kept, *walls.untrusted) if access_at(path, {_RUN: HIDDEN}) != READ
+    ]
+    guarded = walls._replace(
+        deny_read=(*walls.deny_read, _RUN, *sockets), allow_read=(*walls.allow_read, *readable)
+    )
+    return list(guarded.layers().items())
+
+
+def _host_sockets() -> set[str]:
+    # A socket that was mounted into a container is missing from the container's own table.
+    named = {os.environ.get("SSH_AUTH_SOCK", ""), os.environ.get("DOCKER_HOST", "")[7:]}
+    named.update(_found(rb"(?m)^(?:\S+ +){7}(/.*)$", "/proc/net/unix"))
+    named.update(_found(rb"(?m)^\S+ \S+ \S+ /\S+ (/\S+)", "/proc/self/mountinfo"))
+    sockets = set()
+    for path in named:
+        with suppress(OSError):
+            if not path.startswith(_RUN + "/") and stat.S_ISSOCK(os.stat(path).st_mode):
+                sockets.add(os.path.realpath(path))
+    return {path for path in sockets if not inside_any(path, ("/dev", "/proc"))}
+
+
+def _found(pattern: bytes, table: str) -> list[str]:
+    try:
+        with open(table, "rb") as file:
+            return [os.fsdecode(path) for path in re.findall(pattern, file.read())]
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,67 @@
+"""Where a workspace's git repository keeps its data, and the parts of it that git executes.
+
+Git itself is not asked: it would believe whatever an agent wrote in an earlier session.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Iterator
+
+from dsh_host.sandbox._walls import inside
+
+_GUARDED = ("hooks", "config", "config.worktree", "commondir")
+
+
+def git_paths(workspace: str) -> tuple[list[str], list[str]]:
+    """The directories that a commit writes outside the workspace, and the paths to protect."""
+    marker = os.path.join(workspace, ".git")
+    if os.path.islink(marker) or not os.path.exists(marker):
+        return [], []
+    if os.path.isdir(marker):
+        return [], list(_guarded(marker))
+    named = re.match(r"gitdir: (.+)", _read(marker))
+    directory = _resolved(workspace, named[1]) if named else workspace
+    if inside(directory, workspace):
+        return [], [marker, *(_guarded(directory) if _is_repository(directory) else ())]
+    # The pointer lies in the workspace, so it counts only if its target, outside, points back.
+    worktrees = os.path.dirname(directory)
+    common, backlink = os.path.dirname(worktrees), os.path.join(directory, "gitdir")
+    if os.path.basename(worktrees) == "worktrees" and _is_repository(common):
+        if _resolved(directory, _read(backlink)) == marker:
+            own = [os.path.join(directory, name) for name in ("commondir", "config.worktree")]
+            return [common], [marker, backlink, *own, *_guarded(common)]
+    elif _is_repository(directory):
+        tree = re.search(r"(?m)^\s*worktree = (.+)", _read(os.path.join(directory, "config")))
+        if tree and _resolved(directory, tree[1]) == workspace:
+            return [directory], [marker, *_guarded(directory)]
+    return [], [marker]
+
+
+def _guarded(repository: str) -> Iterator[str]:
+    for name in _GUARDED:
+        yield os.path.realpath(os.path.join(repository, name))
+    for folder, children, _ in os.walk(os.path.join(repository, "modules")):
+        if _is_repository(folder) and not os.path.islink(folder):
+            children.clear()
+            yield from _guarded(folder)
+
+
+def _is_repository(path: str) -> bool:
+    return all(os.path.exists(os.path.join(path, name)) for name in ("HEAD", "objects"))
+
+
+def _resolved(base: str, path: str) -> str:
+    return os.path.realpath(os.path.join(base, path.strip()))
+
+
+def _read(path: str) -> str:
+    if not os.path.isfile(path):
+        return ""
+    try:
+        with open(path, "rb") as file:
+            text = file.read(1 << 16).decode("utf-8-sig", "surrogateescape")
+    except OSError:
+        return ""
+    return text.partition("\0")[0]

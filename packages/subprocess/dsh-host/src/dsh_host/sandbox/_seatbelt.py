@@ -1,0 +1,69 @@
+"""macOS's Seatbelt, through `sandbox-exec`."""
+
+from __future__ import annotations
+
+from typing import Mapping, Sequence
+
+from dsh_host.sandbox._entry import entry
+from dsh_host.sandbox._walls import HIDDEN, READ, WRITE, Walls, access_at, ancestors
+
+_OPENING = """(version 1)
+(allow default)
+(deny appleevent-send lsopen job-creation)
+(deny signal)
+(allow signal (target same-sandbox))
+(deny file-write*)
+(allow file-write* (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/ptmx" "/dev/dtracehelper"))
+(allow file-write* (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))
+(deny network*)"""
+
+_RULES = {
+    WRITE: "(allow file-read-data file-write* (subpath {0}))",
+    READ: "(allow file-read-data (subpath {0}))\n(deny file-write* (subpath {0}))",
+    HIDDEN: "(deny file-read-data file-write* (subpath {0}))",
+}
+
+
+class Seatbelt:
+    name = "seatbelt"
+    reports = True
+    denial_signatures: tuple[str, ...] = ("operation not permitted", "could not resolve host")
+
+    def gaps(self, walls: Walls) -> dict[str, str]:
+        gaps = {
+            "sockets": "system services, such as the keychain, can be reached through Mach ports",
+            "devices": "shared memory and your other terminals are shared with the machine",
+        }
+        if not walls.network:
+            gaps["loopback"] = "there is no private loopback, so local servers cannot run"
+        return gaps
+
+    def wrap(
+        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+    ) -> tuple[list[str], dict[str, str]]:
+        command, outer_env = entry("/bin/sh", argv, env, walls.temp_directory)
+        return ["/usr/bin/sandbox-exec", "-p", profile(walls), "--", *command], outer_env
+
+
+def profile(walls: Walls) -> str:
+    """In a Seatbelt profile the last rule that matches decides."""
+    layers = walls.layers()
+    rules = [_OPENING, *(_RULES[access].format(_quoted(path)) for path, access in layers.items())]
+    # Rules name paths, so renaming a directory above a guarded one would shed its rule.
+    above = {each for path in layers for each in (*ancestors(path), path)}
+    rules += [
+        f"(deny file-write-unlink (literal {_quoted(path)}))"
+        for path in sorted(above)
+        if access_at(path, layers) == WRITE
+    ]
+    rules += [f"(allow network* (subpath {_quoted(path)}))" for path in walls.writable]
+    if walls.network:
+        rules += [
+            '(allow network-bind network-inbound (local ip "*:*"))',
+            '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',
+        ]
+    return "\n".join(rules)
+
+
+def _quoted(path: str) -> str:
+    return '"' + path.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,0 +1,79 @@
+"""A policy as backends see it: which path gets which access."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Iterable, Mapping, NamedTuple
+
+WRITE, READ, HIDDEN = "write", "read", "hidden"
+
+
+def inside(path: str, root: str) -> bool:
+    return path == root or path.startswith(root.rstrip(os.sep) + os.sep)
+
+
+def inside_any(path: str, roots: Iterable[str]) -> bool:
+    return any(inside(path, root) for root in roots)
+
+
+class Walls(NamedTuple):
+    mode: str
+    workspace_root: str
+    temp_directory: str
+    writable_roots: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    deny_read: tuple[str, ...] = ()
+    allow_read: tuple[str, ...] = ()
+    network: bool = False
+
+    @classmethod
+    def of(cls, policy: Mapping[str, Any]) -> Walls:
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in policy.items()
+        }
+        return cls(**fields)
+
+    @property
+    def untrusted(self) -> tuple[str, ...]:
+        """Where an agent may have written, in this mode or the next wider one."""
+        return (self.temp_directory, self.workspace_root, *self.writable_roots)
+
+    @property
+    def writable(self) -> tuple[str, ...]:
+        return self.untrusted if self.mode == "workspace-write" else (self.temp_directory,)
+
+    def layers(self) -> dict[str, str]:
+        """Each path at which access changes, outermost first. Everything else is `READ`.
+
+        The innermost entry decides, and of two entries for one path, the stricter.
+        """
+        entries = [
+            *((path, READ, (HIDDEN,)) for path in self.allow_read),
+            *((path, WRITE, (READ, HIDDEN)) for path in self.writable),
+            *((path, READ, (WRITE,)) for path in self.protected),
+            *((path, HIDDEN, (READ, WRITE)) for path in self.deny_read),
+        ]
+        layers: dict[str, str] = {}
+        for path, access, overrides in sorted(entries, key=lambda entry: len(entry[0])):
+            if access_at(path, layers) in overrides:
+                layers[path] = access
+        return layers
+
+
+def access_at(path: str, layers: Mapping[str, str]) -> str:
+    while path not in layers:
+        path, child = os.path.dirname(path), path
+        if path == child:
+            return READ
+    return layers[path]
+
+
+def ancestors(path: str) -> list[str]:
+    """Outermost first."""
+    parent = os.path.dirname(path)
+    return [] if parent == path else [*ancestors(parent), parent]
+
+
+def is_real(path: str) -> bool:
+    """Whether `path` exists, with no link in any part of it."""
+    return os.path.lexists(path) and os.path.realpath(path) == path
