@@ -1,0 +1,1 @@
+"""One pytest suite for each seam. A provider's author subclasses it."""
