@@ -1,0 +1,107 @@
+"""Finding plugins. Only those that a profile names are imported."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from dsh_kernel import Plugin, describe
+from dsh_profile._layers import ProfileError
+from dsh_profile._text import suggestion
+
+
+class EntryPoint(NamedTuple):
+    distribution: str
+    target: str
+
+    def load(self) -> object:
+        module, _, name = self.target.partition(":")
+        return getattr(import_module(module), name) if name else import_module(module)
+
+
+@cache
+def installed(group: str) -> dict[str, EntryPoint]:
+    """The entry points of a group. importlib.metadata would add a tenth to every launch."""
+    found: dict[str, EntryPoint] = {}
+    # `python -m` puts the workspace on the path, and a cloned repository must not plant plugins.
+    for folder in (entry for entry in sys.path if os.path.abspath(entry) != os.getcwd()):
+        for path in sorted(Path(folder).glob("*.dist-info/entry_points.txt")):
+            distribution = path.parent.name.partition("-")[0].replace("_", "-")
+            for name, target in _entries(path.read_text("utf-8", "replace"), group):
+                found.setdefault(name, EntryPoint(distribution, target))
+    return found
+
+
+def _entries(text: str, group: str) -> Iterator[tuple[str, str]]:
+    section = text.partition(f"[{group}]")[2].partition("\n[")[0]
+    for line in section.splitlines():
+        name, equals, target = line.partition("=")
+        if equals:
+            yield name.strip(), target.strip()
+
+
+def load_plugin(use: str, base: Path, slots: Iterable[str] = ()) -> Plugin:
+    """`use` is a plugin's name, its distribution's name, or `FILE.py[:FUNCTION]`.
+
+    It may also be a misspelling of one of `slots`.
+    """
+    file, _, function = use.rpartition(":") if ".py:" in use else (use, "", "")
+    try:
+        if file.endswith(".py"):
+            return _plugin_in_file((base / os.path.expanduser(file)).resolve(), function)
+        found = _entry_point(use, slots).load()
+    except ProfileError:
+        raise
+    except Exception as error:
+        raise ProfileError(f'"{use}" cannot be imported: {describe(error)}') from error
+    if not isinstance(found, Plugin):
+        raise ProfileError(f'"{use}" is not a plugin. Mark it with @plugin or @provider.')
+    return found
+
+
+def installed_plugins() -> dict[str, Plugin | ProfileError]:
+    """Import every plugin, for a listing or a hint. None is started."""
+    plugins: dict[str, Plugin | ProfileError] = {}
+    for name in sorted(installed("dsh.plugins")):
+        try:
+            plugins[name] = load_plugin(name, Path())
+        except ProfileError as error:
+            plugins[name] = error
+    return plugins
+
+
+def _entry_point(use: str, slots: Iterable[str]) -> EntryPoint:
+    known, name = installed("dsh.plugins"), use.removeprefix("dsh-")
+    if found := known.get(use) or known.get(name):
+        return found
+    hint = suggestion(name, {*known, *slots})
+    hint = hint if hint.startswith("Did") else "`dsh plugins` lists those that are."
+    raise ProfileError(f'The plugin "{name}" is not installed; it would be in dsh-{name}. {hint}')
+
+
+def _plugin_in_file(path: Path, function: str) -> Plugin:
+    if not path.is_file():
+        raise ProfileError(f"There is no plugin file at {path}.")
+    members = vars(_import_file(path))
+    plugins = {name: value for name, value in members.items() if isinstance(value, Plugin)}
+    if function in plugins:
+        return plugins[function]
+    if not function and len(plugins) == 1:
+        return plugins.popitem()[1]
+    if not plugins:
+        raise ProfileError(f"{path} has no function marked with @plugin or @provider.")
+    raise ProfileError(f'Choose one of {", ".join(plugins)}, as "{path.name}:FUNCTION".')
+
+
+@cache
+def _import_file(path: Path) -> ModuleType:
+    spec = spec_from_file_location(f"dsh_file_plugin_{abs(hash(path))}", path)
+    assert spec and spec.loader  # noqa: PT018 - both hold for any path that ends in .py
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,121 @@
+"""Finding a profile's files, and reading them from the oldest ancestor on."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dsh_kernel import DshError
+from dsh_profile._text import decode_text, suggestion
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+
+
+class ProfileError(DshError):
+    def __init__(self, *problems: str) -> None:
+        super().__init__("INVALID_PROFILE", "\n".join(problems))
+
+
+class Setting(NamedTuple):
+    value: Any
+    origin: str
+    """The file that set it, or the flag."""
+    base: Path
+    """Where a relative path in it starts."""
+    carried: bool = False
+    """It was written for a plugin that has since been replaced."""
+
+
+class Folders(NamedTuple):
+    """Where profiles are found by name. The workspace is never one of them."""
+
+    user: Path
+    shipped: Path
+
+    def named(self) -> dict[str, Path]:
+        found = (path for folder in (self.shipped, self.user) for path in folder.glob("*.toml"))
+        return dict(sorted({path.stem: path for path in found}.items()))
+
+
+def find_profile(name: str, folders: Folders, extended_by: Path | None = None) -> Path:
+    where = f"{extended_by}: extends: " if extended_by else ""
+    if name.endswith(".toml") or "/" in name or os.sep in name:
+        path = (extended_by.parent if extended_by else Path()) / os.path.expanduser(name)
+        if not os.path.isfile(path):
+            raise ProfileError(f"{where}There is no profile file at {path}.")
+        return path.resolve()
+    # Shipped first, so that the user's own "default" can extend the one that it hides.
+    for folder in reversed(folders) if extended_by else folders:
+        if os.path.isfile(path := folder / f"{name}.toml"):
+            return path.resolve()
+    raise ProfileError(f'{where}No profile is named "{name}". {suggestion(name, folders.named())}')
+
+
+def read_layers(path: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each file once, so that a shared ancestor cannot undo an earlier bundle."""
+    seen: set[Path] = set()
+
+    def visit(path: Path, chain: tuple[Path, ...]) -> Iterator[tuple[Path, dict[str, Any]]]:
+        if path in chain or len(chain) > MAX_DEPTH:
+            problem = "in a circle" if path in chain else f"more than {MAX_DEPTH} deep"
+            raise ProfileError(f"{chain[-1]}: extends: profiles extend each other {problem}.")
+        if path in seen:
+            return
+        seen.add(path)
+        document = read_toml(path)
+        parents = document.pop("extends", [])
+        for parent in parents if isinstance(parents, list) else [parents]:
+            if not isinstance(parent, str):
+                raise ProfileError(f"{path}: extends: must be a name, a path, or a list of them.")
+            yield from visit(find_profile(parent, folders, path), (*chain, path))
+        yield path, document
+
+    return visit(path, ())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ProfileError(f"{path}: cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise ProfileError(f"{path}: a profile may hold at most {MAX_BYTES:,} bytes.")
+    try:
+        document = tomllib.loads(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
+        _require_shallow(document)
+    except RecursionError:
+        raise ProfileError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from None
+    except ValueError as error:
+        raise ProfileError(f"{path}: this is not valid TOML: {error}.") from None
+    return document
+
+
+def _require_shallow(value: object, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            _require_shallow(member, depth + 1)
+
+
+class Typed(NamedTuple):
+    """A value from the command line, where `8080` may be meant as a number or as text."""
+
+    value: object
+    text: str
+
+
+def parse_assignment(assignment: str) -> tuple[str, object]:
+    """Read `slot.key=value`. The value is TOML if it can be, and otherwise plain text."""
+    key, equals, text = assignment.partition("=")
+    if not (equals and key.strip()):
+        raise ProfileError(f"--set {assignment}: write it as SLOT.KEY=VALUE.")
+    try:
+        [value] = tomllib.loads(f"value = {text}").values()
+        _require_shallow(value)
+    except (RecursionError, ValueError):
+        value = text
+    return key.strip(), value if isinstance(value, str | list | dict) else Typed(value, text)
