@@ -1,0 +1,125 @@
+"""Picks the subcommand, and turns whatever goes wrong into one message and an exit code."""
+
+import gc
+import io
+import logging
+import os
+import sys
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import override
+
+from dsh_command import FAILED, INTERRUPTED, USAGE, exit_code_for, note
+
+SHIPPED_PROFILES = (Path(__file__).parent / "profiles").resolve()
+
+_BUILT_IN = {
+    "run": "do one task and print the answer",
+    "demo": "watch a scripted model fix a test; needs no key",
+    "doctor": "check what works here, and how to fix what does not",
+    "profile": "list, show or check profiles",
+    "plugins": "list the installed plugins by seam",
+}
+# Name: summary, and the distribution that registers it under `dsh.commands`.
+_ADD_ONS: dict[str, tuple[str, str]] = {}
+
+
+class _Lines(logging.Handler):
+    @override
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record) if self.level == logging.DEBUG else record.getMessage(), "yellow")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    # Launch makes many lasting objects and little garbage, so early collections are wasted.
+    gc.set_threshold(50_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    debug = False
+    try:
+        name = _take_command(arguments)
+        options = _parser(name).parse_args(arguments)
+        debug = options.debug
+        logging.getLogger("dsh").addHandler(_Lines(logging.DEBUG if debug else logging.WARNING))
+        logging.getLogger("dsh").setLevel(logging.DEBUG)
+        code: int = options.main(options)
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except Exception as error:
+        if debug:
+            raise
+        return _report(error)
+
+
+def _take_command(arguments: list[str]) -> str | None:
+    if arguments and not arguments[0].startswith("-"):
+        return arguments.pop(0)
+    return None
+
+
+def _parser(name: str | None) -> ArgumentParser:
+    if name is None:
+        return _overview()
+    command = _load(name)
+    parser = ArgumentParser(prog=f"dsh {name}", description=command.__doc__, allow_abbrev=False)
+    parser.add_argument("--debug", action="store_true", help="show tracebacks")
+    parser.set_defaults(main=command.main, shipped_profiles=SHIPPED_PROFILES)
+    command.add_arguments(parser)
+    return parser
+
+
+def _overview() -> ArgumentParser:
+    parser = ArgumentParser(prog="dsh", description="A coding agent built from replaceable parts.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--debug", action="store_true", help=SUPPRESS)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in (_BUILT_IN | {name: row[0] for name, row in _ADD_ONS.items()}).items():
+        commands.add_parser(name, help=summary)
+
+    def show(options: Any) -> int:
+        if options.version:
+            print("dsh", import_module("importlib.metadata").version("dsh-cli"))
+            return 0
+        parser.print_help(sys.stderr)
+        return USAGE
+
+    parser.set_defaults(main=show)
+    return parser
+
+
+def _load(name: str) -> Any:
+    if name in _BUILT_IN:
+        return import_module(f"dsh_cli.commands.{name}")
+    from dsh_kernel import DshError
+    from dsh_profile import installed, suggestion
+
+    if entry := installed("dsh.commands").get(name):
+        return entry.load()
+    if name in _ADD_ONS:
+        raise DshError("INVALID_COMMAND", f"`dsh {name}` needs {_ADD_ONS[name][1]}: install it.")
+    hint = suggestion(name, {*_BUILT_IN, *_ADD_ONS, *installed("dsh.commands")})
+    raise DshError("INVALID_COMMAND", f'There is no command "{name}". {hint}')
+
+
+def _report(error: Exception) -> int:
+    from dsh_kernel import DshError, describe
+
+    cause: Exception = error
+    while isinstance(cause, ExceptionGroup):
+        cause = cause.exceptions[0]
+    if isinstance(cause, DshError):
+        note(f"dsh: {describe(error)}", "red")
+        return exit_code_for(cause.code)
+    note(f"dsh: {describe(error)}\nRun it again with --debug to see where this happened.", "red")
+    return FAILED

@@ -1,0 +1,153 @@
+"""What `dsh run` shows on stderr while the agent works."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+from pydantic_core import from_json
+
+from dsh_agent import MODEL_DELTA, Agent, ModelDelta
+from dsh_command import note, one_line, paint
+from dsh_kernel import task_group
+from dsh_llm import ReasoningDelta, TextDelta
+from dsh_sandbox import SandboxPolicy
+from dsh_session import (
+    SESSION_EVENT,
+    USAGE,
+    Appended,
+    AssistantMessage,
+    StepStarted,
+    ToolCalled,
+    ToolReturned,
+    TurnEnded,
+    TurnReason,
+)
+from dsh_shell import Shell
+
+QUIET_SECONDS = 15
+_TELLING_ARGUMENTS = ("command", "pattern", "file_path", "url", "description", "name")
+_ENDINGS = {"completed": "done", "error": "failed", "aborted": "interrupted"}
+
+
+class Progress:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._began = self._last_activity = time.monotonic()
+        self._usage = USAGE.initial()
+        self._steps = 0
+        self._ending = TurnReason(kind="aborted")
+        self._activity: str | None = None
+        """What the model is doing, while it is the model that we wait for."""
+        self._latest = ""
+
+    def on_delta(self, streamed: ModelDelta) -> None:
+        if streamed.agent is self._agent:
+            kind = type(streamed.delta)
+            self._activity = "thinking" if kind is ReasoningDelta else "writing"
+            self._latest = self._latest[-200:] + streamed.delta.text if kind is TextDelta else ""
+            self._last_activity = time.monotonic()
+
+    def on_event(self, appended: Appended) -> None:
+        own = appended.session is self._agent.session
+        indent = "    " * appended.session.header.delegation_depth
+        match appended.event.record:
+            case ToolCalled(name=name, arguments=arguments):
+                note(f"{indent}> {one_line(f'{name} {_gist(arguments)}', _width())}", "cyan")
+            case ToolReturned() as result:
+                outcome = one_line(_outcome(result), _width())
+                note(f"{indent}  {outcome}", "red" if result.error else "dim")
+            case StepStarted() if own:
+                self._steps += 1
+                self._activity, self._latest = "waiting for the model", ""
+                self._last_activity = time.monotonic()
+            case AssistantMessage(message=message) if own:
+                self._activity = None
+                if message.tool_calls and message.text.strip():
+                    note(message.text.strip())
+            case TurnEnded(reason=reason) if own:
+                self._activity, self._ending = None, reason
+        if own:
+            self._usage = USAGE.apply(self._usage, appended.event)
+
+    async def tick(self) -> None:
+        """On a terminal, one line that rewrites itself. In a log, a line for each long silence."""
+        live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        while True:
+            await anyio.sleep(0.1 if live else QUIET_SECONDS / 3)
+            quiet = time.monotonic() - self._last_activity
+            if self._activity and live:
+                seconds = f" ({quiet:.0f} s)" if quiet >= 2 else ""
+                line = one_line(
+                    f"{self._activity}{seconds} {self._latest[-_width() // 3 :]}", _width()
+                )
+                print(
+                    f"\r\x1b[K{paint(line, 'dim', sys.stderr)}\r",
+                    end="",
+                    file=sys.stderr,
+                    flush=True,
+                )
+            elif self._activity and quiet >= QUIET_SECONDS:
+                note(f"still waiting for the model ({quiet:.0f} s)")
+
+    def opening_line(self) -> str:
+        agent = self._agent
+        shell, policy = agent.scope.find(Shell), agent.scope.find(SandboxPolicy)
+        mode = policy.mode(agent.session) if policy and shell and shell.sandbox_mode else None
+        confinement = f"sandbox {mode}" if mode and mode != "danger-full-access" else "unconfined"
+        return f"{agent.options.model.route} in {agent.session.cwd} ({confinement})"
+
+    def closing_line(self) -> str:
+        ending = _ENDINGS.get(
+            self._ending.kind, f"stopped ({self._ending.reason or self._ending.kind})"
+        )
+        cached = self._usage.cache_read_tokens
+        return (
+            f"{ending}: {self._steps} step{'s' * (self._steps != 1)}, "
+            f"{self._usage.total_tokens:,} tokens{f' ({cached:,} cached)' if cached else ''}, "
+            f"{time.monotonic() - self._began:.1f} s, session {self._agent.id}"
+        )
+
+
+def _width() -> int:
+    return max(shutil.get_terminal_size((160, 24)).columns - 4, 20)
+
+
+def _gist(arguments: str) -> str:
+    try:
+        parsed = from_json(arguments)
+    except ValueError:
+        return arguments
+    telling = (
+        parsed[key] for key in _TELLING_ARGUMENTS if isinstance(parsed, dict) and key in parsed
+    )
+    return str(next(telling, arguments))
+
+
+def _outcome(result: ToolReturned) -> str:
+    lines = [line for line in result.message.text.splitlines() if line.strip()]
+    meta = result.meta or {}
+    if result.error or len(lines) <= 1:
+        return " ".join(lines) or "(no output)"
+    if "exitCode" in meta:
+        return " ".join(lines[-2:] if meta["exitCode"] else lines[-1:])
+    return f"{len(lines)} lines"
+
+
+@asynccontextmanager
+async def showing_progress(agent: Agent) -> AsyncIterator[None]:
+    progress = Progress(agent)
+    note(progress.opening_line(), "dim")
+    try:
+        with (
+            agent.events.on(SESSION_EVENT, progress.on_event),
+            agent.events.on(MODEL_DELTA, progress.on_delta),
+        ):
+            async with task_group() as tasks:
+                tasks.start_soon(progress.tick)
+                yield
+    finally:
+        note(progress.closing_line(), "dim")

@@ -1,0 +1,129 @@
+"""Do one task. The answer goes to stdout, and progress to stderr."""
+
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from pydantic import JsonValue
+from pydantic_core import from_json
+
+from dsh_cli._approver import asking_at_the_terminal
+from dsh_cli._progress import showing_progress
+from dsh_command import (
+    DONE,
+    FAILED,
+    LIMIT,
+    add_agent_options,
+    agent_from,
+    blueprint_from,
+    note,
+    print_json,
+    printable,
+    run_until_signal,
+)
+from dsh_kernel import DshError, well_formed
+from dsh_profile import decode_text
+from dsh_runtime import Blueprint, Conversation, RunResult, open_harness
+from dsh_session import SESSION_EVENT, Appended, SessionEvent
+from dsh_structured_output import StructuredOutput, output_of_schema
+
+MAX_INPUT_BYTES = 16 << 20
+_EXIT_CODES = {"completed": DONE, "limit": LIMIT, "max-tokens": LIMIT}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("task", nargs="?", metavar="TASK", help="what to do; - reads stdin")
+    add_agent_options(parser)
+    parser.add_argument("--json", action="store_true", help="print the session's events instead")
+    parser.add_argument(
+        "--output-schema", type=Path, metavar="FILE", help="answer in JSON that fits this schema"
+    )
+
+
+def main(options: Namespace) -> int:
+    blueprint = blueprint_from(options)
+    output = _read_schema(options.output_schema) if options.output_schema else None
+    task = _read_task(options.task)
+    return run_until_signal(lambda: run_task(blueprint, task, options, output))
+
+
+async def run_task(
+    blueprint: Blueprint,
+    task: str,
+    options: Namespace,
+    output: StructuredOutput[JsonValue] | None = None,
+) -> int:
+    async with AsyncExitStack() as stack:
+        harness = await stack.enter_async_context(
+            open_harness(blueprint, on_notice=lambda text: note(text, "yellow"))
+        )
+        if options.json:
+            stack.enter_context(harness.scope.events.on(SESSION_EVENT, _print_event))
+        conversation = await stack.enter_async_context(agent_from(options, harness))
+        stack.enter_context(asking_at_the_terminal(conversation.agent))
+        async with showing_progress(conversation.agent):
+            result = await _answer(conversation, task, output)
+            if result.error:
+                note(f"dsh: {result.error.message}", "red")
+            if not options.json:
+                _print_answer(result, structured=output is not None)
+    return _EXIT_CODES.get(result.reason, FAILED)
+
+
+async def _answer(
+    conversation: Conversation, task: str, output: StructuredOutput[JsonValue] | None
+) -> RunResult[JsonValue] | RunResult[None]:
+    if output:
+        return await conversation.run(task, output_type=output)
+    return await conversation.run(task)
+
+
+def _print_event(appended: Appended) -> None:
+    if not appended.session.header.delegation_depth:
+        _write_line(appended.event)
+
+
+def _write_line(event: SessionEvent) -> None:
+    try:
+        sys.stdout.buffer.write(event.to_json() + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # Nobody reads any more, so stop as a command in a pipeline does, but in order.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _print_answer(result: RunResult[JsonValue] | RunResult[None], *, structured: bool) -> None:
+    if sys.stdout.isatty():
+        note("")
+    if structured:
+        if result.reason == "completed":
+            print_json(result.output)
+    elif result.text and result.reason in ("completed", "max-tokens"):
+        print(printable(result.text) if sys.stdout.isatty() else result.text, flush=True)
+
+
+def _read_task(task: str | None) -> str:
+    if task == "-" or (task is None and sys.stdin and not sys.stdin.isatty()):
+        data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+        if len(data) > MAX_INPUT_BYTES:
+            message = "The task is over 16 MiB. Put the material in a file, and name the file."
+            raise DshError("INVALID_TASK", message)
+        task = decode_text(data)
+    if not task or task.isspace():
+        raise DshError("EMPTY_TASK", 'Say what to do: dsh run "Fix the failing test"')
+    return well_formed(task)
+
+
+def _read_schema(path: Path) -> StructuredOutput[JsonValue]:
+    try:
+        with path.open("rb") as file:
+            schema = from_json(decode_text(file.read(MAX_INPUT_BYTES)))
+        if not isinstance(schema, dict):
+            raise ValueError("it must hold one JSON object")
+        return output_of_schema(schema)
+    except (DshError, OSError, ValueError) as error:
+        raise DshError("INVALID_SCHEMA", f"--output-schema {path}: {error}") from None

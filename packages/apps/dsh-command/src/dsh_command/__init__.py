@@ -1,0 +1,49 @@
+"""What the subcommands of `dsh` share. Importing it is cheap, so that `--help` is quick.
+
+A subcommand is a module with `add_arguments(parser)` and `main(options) -> int`. Another
+distribution adds one through the entry-point group `dsh.commands`.
+"""
+
+from dsh_command._exits import (
+    DONE,
+    FAILED,
+    INTERRUPTED,
+    LIMIT,
+    USAGE,
+    exit_code_for,
+    run_until_signal,
+)
+from dsh_command._options import (
+    add_agent_options,
+    add_json_option,
+    add_profile_options,
+    agent_from,
+    blueprint_from,
+    limits_from,
+    positive,
+)
+from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
+
+__all__ = [
+    "DONE",
+    "FAILED",
+    "INTERRUPTED",
+    "LIMIT",
+    "USAGE",
+    "Style",
+    "add_agent_options",
+    "add_json_option",
+    "add_profile_options",
+    "agent_from",
+    "blueprint_from",
+    "exit_code_for",
+    "limits_from",
+    "note",
+    "one_line",
+    "paint",
+    "positive",
+    "print_json",
+    "print_table",
+    "printable",
+    "run_until_signal",
+]

@@ -1,0 +1,69 @@
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dsh_agent import Limits
+    from dsh_runtime import Blueprint, Conversation, Harness
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_json_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_profile_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--profile", default="default", metavar="P", help="a profile's name or path")
+    add("--cwd", default=".", metavar="DIR", help="the workspace")
+    add("--set", action="append", default=[], metavar="K=V", help="override SLOT.KEY")
+    add("--model", metavar="PROVIDER/MODEL", help="override the profile's model")
+
+
+def add_agent_options(parser: ArgumentParser) -> None:
+    add_profile_options(parser)
+    add = parser.add_argument
+    modes = ["read-only", "workspace-write", "danger-full-access"]
+    add("--permission", choices=modes, help="what the agent may do without asking")
+    stored = parser.add_mutually_exclusive_group()
+    stored.add_argument("--resume", metavar="ID", help="go on with a stored session")
+    stored.add_argument(
+        "--continue", dest="latest", action="store_true", help="resume this workspace's newest"
+    )
+    add("--max-steps", type=positive, metavar="N", help="stop a turn after N model calls")
+    add("--max-tokens-total", type=positive, metavar="N", help="stop a turn after N tokens")
+    add("--max-seconds", type=positive, metavar="N", help="stop a turn after N seconds")
+
+
+def blueprint_from(options: Namespace) -> "Blueprint":
+    from dsh_profile import parse_assignment
+    from dsh_runtime import Blueprint
+
+    return Blueprint.load(
+        options.profile,
+        shipped=options.shipped_profiles,
+        cwd=options.cwd,
+        model=options.model,
+        overrides=dict(map(parse_assignment, options.set)),
+    )
+
+
+def limits_from(options: Namespace) -> "Limits":
+    from dsh_agent import Limits
+
+    return Limits(options.max_steps, options.max_tokens_total, options.max_seconds)
+
+
+@asynccontextmanager
+async def agent_from(options: Namespace, harness: "Harness") -> AsyncIterator["Conversation"]:
+    resume = await harness.latest_session() if options.latest else options.resume
+    async with harness.agent(
+        resume=resume, permission=options.permission, limits=limits_from(options)
+    ) as conversation:
+        yield conversation

@@ -1,0 +1,68 @@
+"""Everything that is decided before a plugin starts."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dsh_kernel import DshError, Mount, provider
+from dsh_launch import Launch
+from dsh_llm import CallConfig
+from dsh_profile import Folders, Profile, ProfileError, installed, load_profile
+
+
+def dsh_home() -> Path:
+    return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    profile: Profile
+    launch: Launch
+    folders: Folders
+
+    @classmethod
+    def load(
+        cls,
+        profile: str | os.PathLike[str],
+        *,
+        shipped: Path,
+        cwd: str | os.PathLike[str] = ".",
+        model: str | None = None,
+        overrides: Mapping[str, object] | None = None,
+    ) -> Self:
+        workspace, home = Path(cwd).expanduser().resolve(), dsh_home()
+        if not workspace.is_dir():
+            raise DshError("INVALID_CWD", f"The workspace {workspace} is not a directory.")
+        folders = Folders(home / "profiles", shipped)
+        name = profile if isinstance(profile, str) else os.path.abspath(profile)
+        loaded = load_profile(name, folders).overridden(overrides or {})
+        if model is not None:
+            loaded = loaded.overridden({"model": model}, "--model")
+        loaded = _with_adapter(loaded)
+        return cls(loaded, Launch(home, workspace, loaded.model, loaded.secret_names), folders)
+
+    def mounts(self) -> list[Mount]:
+        """The checked plan. Raises `ProfileError`."""
+
+        @provider(Launch)
+        async def launch() -> AsyncIterator[Launch]:
+            yield self.launch
+
+        return self.profile.mounts([Mount("launch", launch)])
+
+
+def _with_adapter(profile: Profile) -> Profile:
+    """Naming a model asks for its adapter, so `replay/LOG` works on any profile."""
+    if profile.model is None:
+        return profile
+    origin = profile.top["model"].origin
+    try:
+        name = f"llm-{CallConfig.parse(profile.model).provider}"
+    except DshError as error:
+        raise ProfileError(f"{origin}: {error}") from None
+    used = {slot["use"].value.removeprefix("dsh-") for slot in profile.slots.values()}
+    if name in used or name in profile.slots or name not in installed("dsh.plugins"):
+        return profile
+    return profile.overridden({f"{name}.use": name}, origin)

@@ -1,0 +1,195 @@
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any, TypeVar, overload
+
+from pydantic import BaseModel
+
+from dsh_agent import AgentHandle, AgentOptions, AgentRegistry, Limits
+from dsh_kernel import DshError, Events, Mount, Scope, Service, Swap, open_scope, plugin
+from dsh_launch import NOTICE
+from dsh_llm import CallConfig, Llm, Message
+from dsh_permissions import Permissions
+from dsh_profile import ProfileError
+from dsh_runtime._blueprint import Blueprint
+from dsh_runtime._conversation import Conversation, RunResult
+from dsh_runtime._functions import function_tool
+from dsh_session import DirectoryChanged, ProfileChanged, Session, SessionHeader, SessionPersistence
+from dsh_subprocess import Subprocess
+from dsh_tools import Tool, Tools
+
+S = TypeVar("S", bound=Service)
+M = TypeVar("M", bound=BaseModel)
+Offered = Sequence[Tool | Callable[..., object]]
+
+
+class Harness:
+    """A profile's plugins, running."""
+
+    def __init__(self, scope: Scope, blueprint: Blueprint) -> None:
+        self.scope = scope
+        self.blueprint = blueprint
+
+    def get(self, key: Callable[..., S]) -> S:
+        """Any service of the profile, by its definition."""
+        return self.scope.get(key)
+
+    @property
+    def cwd(self) -> str:
+        """The workspace, as a path in the agent's world."""
+        processes = self.scope.find(Subprocess)
+        return processes.cwd if processes else str(self.blueprint.launch.cwd)
+
+    @overload
+    async def run(
+        self,
+        task: str | Message,
+        *,
+        output_type: None = None,
+        tools: Offered = (),
+        limits: Limits | None = None,
+    ) -> RunResult[None]: ...
+    @overload
+    async def run(
+        self,
+        task: str | Message,
+        *,
+        output_type: type[M],
+        tools: Offered = (),
+        limits: Limits | None = None,
+    ) -> RunResult[M]: ...
+    async def run(
+        self,
+        task: str | Message,
+        *,
+        output_type: Any = None,
+        tools: Offered = (),
+        limits: Limits | None = None,
+    ) -> RunResult[Any]:
+        """One task in a new session."""
+        async with self.agent(tools=tools, limits=limits) as conversation:
+            result: RunResult[Any] = await conversation.run(task, output_type=output_type)
+            return result
+
+    @asynccontextmanager
+    async def agent(
+        self,
+        *,
+        resume: str | None = None,
+        model: str | None = None,
+        permission: str | None = None,
+        tools: Offered = (),
+        limits: Limits | None = None,
+    ) -> AsyncIterator[Conversation]:
+        """An agent on a new session, or on the stored one that `resume` names."""
+        handle = await self.start_agent(
+            resume=resume, model=model, permission=permission, tools=tools, limits=limits
+        )
+        try:
+            yield Conversation(handle.agent)
+        finally:
+            await handle.dispose()
+
+    async def start_agent(
+        self,
+        *,
+        resume: str | None = None,
+        model: str | None = None,
+        permission: str | None = None,
+        tools: Offered = (),
+        limits: Limits | None = None,
+    ) -> AgentHandle:
+        """Like `agent`, for a host whose agents do not nest. It ends with the harness at latest."""
+        options = AgentOptions(self.model(model), limits or Limits())
+        permissions = self._permissions_for(permission)
+
+        async def setup(scope: Scope) -> None:
+            if permissions and permission:
+                permissions.set(scope.get(Session), permission)
+            if tools:
+                await scope.mount(_offering(tools))
+
+        agents = self.scope.get(AgentRegistry)
+        if resume is not None:
+            return await agents.resume(options, resume, setup=setup)
+        return await agents.create(options, SessionHeader(cwd=self.cwd), setup=setup)
+
+    def model(self, route: str | None = None) -> CallConfig:
+        """`route`, or else the profile's model, if this harness can reach its provider."""
+        if not (route := route or self.blueprint.profile.model):
+            raise ProfileError('No model is chosen. Pass --model, or set model = "PROVIDER/MODEL".')
+        config = CallConfig.parse(route)
+        if llm := self.scope.find(Llm):
+            llm.adapter(config.provider)
+        return config
+
+    async def latest_session(self) -> str:
+        """The id of the newest session of this workspace that a person started."""
+        for summary in await self.scope.get(SessionPersistence).list():
+            if summary.header.cwd == self.cwd and not summary.header.delegation_depth:
+                return summary.header.id
+        raise DshError("SESSION_NOT_FOUND", f"No session has run in {self.cwd}. Start a new one.")
+
+    async def swap(self, set: Mapping[str, object]) -> None:  # noqa: A002 - as in `open` and --set
+        """Change settings or providers in place. Only the plugins that depend on them restart."""
+        profile = self.blueprint.profile.overridden(set, "swap")
+        if unknown := profile.secret_names - self.blueprint.launch.secret_names:
+            names = ", ".join(sorted(unknown))
+            raise ProfileError(f"Running commands may have inherited {names}. Restart to use it.")
+        blueprint, cwd = replace(self.blueprint, profile=profile), self.cwd
+        wanted = {mount.slot: mount for mount in blueprint.mounts()}
+        swap = Swap(
+            [m for m in wanted.values() if m.slot != "launch" and m not in self.scope.mounts],
+            [slot for slot in profile.slots if slot not in wanted],
+        )
+        before = self.scope.mounts
+        await self.scope.swap(swap)
+        self.blueprint = blueprint
+        dropped = (mount.slot for mount in before if mount.slot in swap.remove)
+        slots = (*(mount.slot for mount in swap.mounts), *dropped)
+        for agent in agents.list() if (agents := self.scope.find(AgentRegistry)) else ():
+            agent.session.append(ProfileChanged(slots=slots))
+            if self.cwd != cwd:
+                agent.session.append(DirectoryChanged(cwd=self.cwd))
+
+    def _permissions_for(self, permission: str | None) -> Permissions | None:
+        permissions = self.scope.find(Permissions)
+        if permissions is None and permission not in (None, "danger-full-access"):
+            raise ProfileError(
+                f"{self.blueprint.profile.path} cannot confine the agent, so it cannot give "
+                f"{permission}. Use a sandboxed profile, such as default."
+            )
+        return permissions
+
+
+def _offering(offered: Offered) -> Mount:
+    @plugin
+    async def functions(tools: Tools) -> AsyncIterator[None]:
+        with ExitStack() as registered:
+            for each in offered:
+                tool = each if isinstance(each, Tool) else function_tool(each)
+                registered.enter_context(tools.register(tool))
+            yield
+
+    return Mount("functions", functions)
+
+
+@asynccontextmanager
+async def open_harness(
+    blueprint: Blueprint, on_notice: Callable[[str], object] | None = None
+) -> AsyncIterator[Harness]:
+    """Start a blueprint's plugins. Notices go to the `dsh` logger unless `on_notice` takes them."""
+    # First in and last out, as plugins also have things to say while they start and stop.
+    notices = _reporting(on_notice or logging.getLogger("dsh").warning)
+    async with open_scope(notices, *blueprint.mounts()) as scope:
+        yield Harness(scope, blueprint)
+
+
+def _reporting(on_notice: Callable[[str], object]) -> Mount:
+    @plugin
+    async def notices(events: Events) -> AsyncIterator[None]:
+        with events.on(NOTICE, on_notice):
+            yield
+
+    return Mount("notices", notices)

@@ -1,0 +1,73 @@
+"""End to end, through the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+
+class Dsh:
+    """Runs `dsh` in an empty workspace, with a home of its own."""
+
+    program = str(Path(sys.executable).with_name("dsh"))
+
+    def __init__(self, workspace):
+        self.workspace = workspace
+        self.home = Path(os.environ["DSH_HOME"])
+        self.started = []
+
+    def start(self, *arguments, server=None, env=None, **options):
+        """`server` is a `ModelServer`. Other options go to `Popen`."""
+        defaults = {
+            "cwd": self.workspace,
+            "env": {**os.environ, **(server.env if server else {}), **(env or {})},
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "encoding": "utf-8",
+        }
+        process = subprocess.Popen([self.program, *map(str, arguments)], **defaults | options)
+        self.started.append(process)
+        return process
+
+    def __call__(self, *arguments, expect=0, feed=None, **options):
+        """Run to the end, with `feed` as stdin, and check the exit code."""
+        if feed is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate(feed, timeout=150)
+        assert process.returncode == expect, f"{stdout}\n{stderr}"
+        assert "--debug" in arguments or "Traceback" not in (stderr or ""), stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def log(self):
+        """The path of the newest session log."""
+        return max((self.home / "sessions").glob("*.jsonl"), key=lambda p: p.stat().st_mtime_ns)
+
+    def events(self, kind=None):
+        """The newest session's events, or the data of those of one type."""
+        events = [json.loads(line) for line in self.log().read_bytes().splitlines()[1:]]
+        return [event["data"] for event in events if event["type"] == kind] if kind else events
+
+    @staticmethod
+    def wait_until(condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.01)
+        return value
+
+
+@pytest.fixture
+def dsh(tmp_path):
+    workspace = tmp_path.resolve() / "workspace"
+    workspace.mkdir()
+    command = Dsh(workspace)
+    yield command
+    for process in command.started:
+        with process:
+            process.kill()
