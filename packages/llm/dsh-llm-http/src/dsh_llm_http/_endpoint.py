@@ -1,0 +1,90 @@
+"""Where a request goes and which secrets it carries, as of this moment."""
+
+import os
+import re
+from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+from dsh_kernel import FromEnv, Secret
+from dsh_llm import LlmError
+from dsh_llm_http._settings import EndpointConfig, Vendor
+
+
+class Endpoint(NamedTuple):
+    url: SplitResult
+    url_source: str
+    key: str | None
+    key_source: str
+    headers: dict[str, str]
+
+    def __repr__(self) -> str:  # type: ignore[explicit-override]
+        return f"Endpoint({self.address})"
+
+    @property
+    def address(self) -> str:
+        """Without the query, which may hold a token."""
+        return f"{self.url.scheme}://{self.url.netloc}{self.url.path}"
+
+    def quote(self, text: str) -> str:
+        """Words from outside, made fit for a terminal and a log: short, printable, no secrets."""
+        tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
+        for secret in filter(None, (self.key, self.url.query, *tokens)):
+            # A short secret, such as "x", would otherwise match inside every other word.
+            edge = r"\b" if len(secret) < 8 and secret.isalnum() else ""
+            text = re.sub(edge + re.escape(secret) + edge, "[hidden]", text)
+        line = "".join(filter(str.isprintable, " ".join(text.split())[:600]))
+        return line.removesuffix(".")
+
+
+def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint:
+    # A second slot for another service must not send it this vendor's key.
+    is_vendor = config.providers is None or vendor.name in config.providers
+    base_url, url_source = config.base_url, f"[{slot}] base_url"
+    if is_vendor and not base_url:
+        base_url, url_source = os.environ.get(vendor.url_variable), vendor.url_variable
+    url = _parse(base_url or vendor.base_url, url_source, vendor)
+
+    secret = config.api_key
+    is_optional = base_url and (vendor.key_is_optional or not is_vendor)
+    key_source = f"[{slot}] api_key"
+    if secret is None and is_vendor:
+        key_source = vendor.key_variable
+        secret = os.environ.get(key_source)
+    elif isinstance(secret, FromEnv):
+        key_source = secret.env
+    key = _header_value(secret or "", key_source)
+    if not (key or is_optional):
+        raise _missing(key_source)
+    headers = {
+        name.lower(): _header_value(value, f"[{slot}] headers.{name}")
+        for name, value in config.headers.items()
+    }
+    return Endpoint(url, url_source, key or None, key_source, headers)
+
+
+def _parse(text: str, source: str, vendor: Vendor) -> SplitResult:
+    try:
+        url = urlsplit(text.strip().rstrip("/"))
+        is_plain = re.fullmatch(r"[!-~]+", text.strip()) and "@" not in url.netloc
+        if is_plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    except ValueError:
+        pass
+    message = f"{source} must be an address like {vendor.base_url}, with no user name or password."
+    raise LlmError.of("INVALID_BASE_URL", message)
+
+
+def _header_value(secret: Secret, source: str) -> str:
+    value = (os.environ.get(secret.env, "") if isinstance(secret, FromEnv) else secret).strip()
+    if isinstance(secret, FromEnv) and not value:
+        raise _missing(secret.env)
+    if not (value.isascii() and value.isprintable()):
+        message = f"{source} holds a line break or a character outside ASCII. Copy it again."
+        raise LlmError.of("INVALID_CREDENTIAL", message)
+    return value
+
+
+def _missing(source: str) -> LlmError:
+    remedy = f"export {source}=..." if source.isidentifier() else 'api_key = { env = "NAME" }'
+    message = f"{source} is not set. Set it ({remedy}), or choose another model with --model."
+    return LlmError.of("MISSING_CREDENTIAL", message)

@@ -1,0 +1,59 @@
+"""A wire is one vendor's JSON: how a request is written, and how its events are read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from dsh_llm import Message, Request
+from dsh_llm_http._draft import Draft, Part
+from dsh_llm_http._history import Encoded, dump, input_text, reasoning_to_send, safe_call, safe_id
+
+__all__ = [
+    "Draft",
+    "Encoded",
+    "Json",
+    "Part",
+    "Wire",
+    "dump",
+    "input_text",
+    "reasoning_to_send",
+    "safe_call",
+    "safe_id",
+    "string",
+]
+
+Json = dict[str, Any]
+
+
+class Wire(ABC):
+    @abstractmethod
+    def path(self, base_path: str) -> str: ...
+
+    @abstractmethod
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    @abstractmethod
+    def fields(self, request: Request) -> Json:
+        """The body, apart from its messages."""
+
+    @abstractmethod
+    def encode(self, message: Message, is_own: bool) -> bytes:
+        """Called once for each message. `is_own` says that the model being asked wrote it."""
+
+    @abstractmethod
+    def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
+        """Pieces that join into the inside of the `messages` list."""
+
+    @abstractmethod
+    def reader(self, draft: Draft) -> Callable[[Json], None]:
+        """A function that adds each event to `draft`.
+
+        It need not check an event's shape: a lookup or type error is the server's fault.
+        """
+
+
+def string(value: object) -> str:
+    """A field that may be missing or null."""
+    if value is None or isinstance(value, str):
+        return (value or "").encode(errors="replace").decode()
+    raise TypeError(f"expected a string, not {type(value).__name__}")

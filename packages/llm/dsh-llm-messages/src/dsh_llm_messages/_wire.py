@@ -1,0 +1,156 @@
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
+
+from pydantic_core import from_json
+from typing_extensions import override
+
+from dsh_llm import Message, Reasoning, Request, Text, ToolCall
+from dsh_llm_http import SendReasoning
+from dsh_llm_http.wire import (
+    Draft,
+    Encoded,
+    Json,
+    Wire,
+    dump,
+    input_text,
+    reasoning_to_send,
+    safe_call,
+    safe_id,
+)
+from dsh_llm_messages._reader import Reader
+
+_BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+_OPEN = {False: b'{"role":"user","content":[', True: b'{"role":"assistant","content":['}
+_CLOSE_AND_OPEN = {is_assistant: b"]}," + start for is_assistant, start in _OPEN.items()}
+
+
+class MessagesWire(Wire):
+    """`thinking` is the vendor's word for reasoning at a chosen effort."""
+
+    def __init__(
+        self,
+        *,
+        thinking: Literal["enabled", "adaptive"],
+        send_reasoning: SendReasoning,
+        cache_breakpoints: bool = False,
+    ) -> None:
+        self._thinking = thinking
+        self._send_reasoning = send_reasoning
+        self._cache_breakpoints = cache_breakpoints
+
+    @override
+    def path(self, base_path: str) -> str:
+        return base_path.removesuffix("/v1") + "/v1/messages"
+
+    @override
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    @override
+    def fields(self, request: Request) -> Json:
+        config, effort = request.config, request.config.reasoning_effort
+        tools: list[Json] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+        system: list[Json] = [_text(request.system)] if request.system.strip() else []
+        if self._cache_breakpoints:
+            for blocks in filter(None, (tools, system)):
+                blocks[-1] |= _BREAKPOINT
+        return {
+            "model": config.model,
+            "stream": True,
+            "max_tokens": config.max_tokens,
+            "temperature": config.temperature,
+            "stop_sequences": config.stop or None,
+            "thinking": effort and {"type": "disabled" if effort == "off" else self._thinking},
+            "output_config": None if effort in (None, "off") else {"effort": effort},
+            "tools": tools or None,
+            "system": system or None,
+        }
+
+    @override
+    def encode(self, message: Message, is_own: bool) -> bytes:
+        """Blocks without their brackets, because neighbours in one role must be merged."""
+        if message.role == "assistant":
+            return dump(self._assistant_blocks(message, is_own))[1:-1]
+        if message.role != "tool":
+            return dump(_text(input_text(message)))
+        result = {
+            "type": "tool_result",
+            "tool_use_id": safe_id(message.tool_call_id or ""),
+            "content": input_text(message),
+        }
+        return dump({**result, "is_error": True} if message.is_error else result)
+
+    @override
+    def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
+        pieces: list[bytes] = []
+        role = None
+        for data, is_assistant, _ in history:
+            if data:
+                pieces += (b"," if is_assistant is role else _CLOSE_AND_OPEN[is_assistant], data)
+                role = is_assistant
+        if not pieces:
+            return ()
+        pieces[0] = pieces[0].removeprefix(b"]},")
+        if self._cache_breakpoints:
+            for index in _ends_of_last_inputs(pieces):
+                pieces[index] = pieces[index][:-1] + b"," + dump(_BREAKPOINT)[1:]
+        pieces.append(b"]}")
+        return pieces
+
+    @override
+    def reader(self, draft: Draft) -> Callable[[Json], None]:
+        return Reader(draft).read
+
+    def _assistant_blocks(self, message: Message, is_own: bool) -> list[Json]:
+        if not (message.text.strip() or message.tool_calls):
+            return []
+        reasoning = reasoning_to_send(message, is_own, self._send_reasoning)
+        blocks: list[Json] = []
+        if self._send_reasoning == "always" and not reasoning:
+            blocks.append(_thinking(Reasoning(text="")))
+        for block in message.content:
+            if isinstance(block, Reasoning) and block in reasoning:
+                blocks.append(_thinking(block))
+            elif isinstance(block, Text) and block.text.strip():
+                blocks.append(_text(block.text))
+            elif isinstance(block, ToolCall):
+                blocks.append(_tool_use(safe_call(block)))
+        return blocks
+
+
+def _ends_of_last_inputs(pieces: Sequence[bytes]) -> Iterator[int]:
+    """Where this request ends, to fill the cache, and where the last one did, to read it.
+
+    The vendor looks back only 20 blocks from a breakpoint, and a batch of calls can be longer.
+    """
+    last = len(pieces) - 1
+    yield last
+    for index in range(last - 1, 0, -2):
+        if pieces[index] is _CLOSE_AND_OPEN[True]:
+            yield index - 1
+            return
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _thinking(block: Reasoning) -> Json:
+    if block.redacted:
+        return {"type": "redacted_thinking", "data": block.redacted}
+    return {"type": "thinking", "thinking": block.text, "signature": block.signature or ""}
+
+
+def _tool_use(call: ToolCall) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": _finite(call.arguments)}
+
+
+def _finite(arguments: str) -> object:
+    """A number such as 1e999 is valid JSON, but would be written back as `Infinity`."""
+    try:
+        return from_json(dump(from_json(arguments)), allow_inf_nan=False)
+    except ValueError:
+        return {}

@@ -1,0 +1,9 @@
+import pytest
+
+from dsh_testing.suites.llm import LlmSuite
+
+
+class TestOpenAi(LlmSuite):
+    @pytest.fixture
+    def connect(self, connect_over):
+        return connect_over("openai")
