@@ -16,11 +16,13 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 POSIX_ONLY = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}
 
 IMPORT_ALL = """
-import importlib, pkgutil, dsh_host
+import importlib.util, pkgutil, dsh_host
 for module in pkgutil.walk_packages(dsh_host.__path__, "dsh_host."):
-    if not module.name.endswith("__main__"):
+    spec = importlib.util.find_spec(module.name)
+    compile(source := spec.loader.get_source(module.name), module.name, "exec")
+    if 'assert sys.platform == "win32"' not in source and not module.name.endswith("__main__"):
         importlib.import_module(module.name)
-        print(module.name)
+    print(module.name)
 """
 
 RUN_ONE = """
@@ -77,8 +79,7 @@ def test_every_import_is_in_the_standard_library_of_python_38(python38):
 
 
 def test_every_module_imports_under_python_38(python38):
-    modules = [path for path in SOURCES if path.name != "__main__.py"]
-    assert len(run_bare(python38, IMPORT_ALL).split()) == len(modules) - 1
+    assert len(run_bare(python38, IMPORT_ALL).split()) == len(SOURCES) - 1
 
 
 def test_processes_run_under_python_38(python38):

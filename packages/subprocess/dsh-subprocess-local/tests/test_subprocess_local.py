@@ -134,11 +134,41 @@ async def test_a_stopped_process_hears_term(processes):
         assert await process.wait() == Exit(7)
 
 
+@pytest.mark.only_on("linux")
+async def test_an_interactive_shell_shows_its_waiting_and_ends_with_its_jobs(processes, tmp_path):
+    async def front(wanted):
+        with anyio.fail_after(30):
+            while not ((found := await terminal.foreground()) and wanted(found)):  # noqa: ASYNC110
+                await anyio.sleep(0.01)
+        return found
+
+    argv = ("bash", "--norc", "--noprofile", "-i")
+    spawn = Spawn(argv, processes.cwd, 0.5, env={"HISTFILE": ""})
+    async with processes.spawn_terminal(spawn, 24, 80) as terminal:
+        shell = await front(lambda found: found.input_waiting)
+        await terminal.stdin.send(f"nohup {NOTE_PID} & cat\n".encode())
+        await front(lambda found: found.input_waiting and found.group != shell.group)
+        await terminal.signal_foreground("SIGINT")
+        await front(lambda found: found == shell)
+        await until((tmp_path / "pid").exists)
+        await terminal.terminate()
+        assert await terminal.wait() == Exit(None, "SIGHUP")
+        assert not alive(int((tmp_path / "pid").read_text()))
+
+
+async def test_a_terminal_needs_a_size(processes):
+    with pytest.raises(SpawnError, match="0 by 80"):
+        async with processes.spawn_terminal(bash(processes, "true"), 0, 80):
+            pass
+
+
 async def test_no_descriptor_or_zombie_is_left(processes):
     async def use():
         spawn = replace(bash(processes, "echo $$"), stdin="pipe", stderr="pipe", report=True)
         async with processes.spawn(spawn) as process:
             await process.wait()
+        async with processes.spawn_terminal(spawn, 24, 80) as terminal:
+            await terminal.stdin.send(b"x")
         with pytest.raises(SpawnError):
             await output_of(processes, "\0")
         return int((await process.collected("stdout")).text)

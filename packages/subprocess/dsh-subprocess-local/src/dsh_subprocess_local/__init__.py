@@ -17,8 +17,9 @@ from dsh_subprocess import (
     Spawn,
     SpawnError,
     Subprocess,
+    Terminal,
 )
-from dsh_subprocess_local._process import LocalProcess, seam_errors
+from dsh_subprocess_local._process import LocalProcess, LocalTerminal, seam_errors
 
 __all__ = ["LocalSubprocess", "subprocess_local"]
 
@@ -38,22 +39,38 @@ class LocalSubprocess(Subprocess):
     @override
     @asynccontextmanager
     async def spawn(self, spawn: Spawn) -> AsyncIterator[Process]:
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        try:
-            with anyio.CancelScope(shield=True):
-                process = await self._supervisor.spawn(_for_host(spawn))
-        except HostError as error:
-            raise _spawn_error(error, "".join(spawn.argv[:1])) from None
-        try:
+        async with self._owned(_for_host(spawn)) as process:
             yield LocalProcess(process, has_stdin=spawn.stdin == "pipe")
-        finally:
-            with anyio.CancelScope(shield=True):
-                await process.close()
+
+    @override
+    @asynccontextmanager
+    async def spawn_terminal(
+        self, spawn: Spawn, rows: int, columns: int
+    ) -> AsyncIterator[Terminal]:
+        on_terminal = _for_host(spawn)._replace(
+            stdin="pipe", stdout="pipe", stderr="ignore", terminal=host.Size(rows, columns)
+        )
+        async with self._owned(on_terminal) as process:
+            yield LocalTerminal(process, has_stdin=True)
 
     @override
     async def temp_directory(self, session_id: str) -> str:
         with seam_errors():
             return self._supervisor.temp_directory(session_id)
+
+    @asynccontextmanager
+    async def _owned(self, spawn: host.Spawn) -> AsyncIterator[host.Process]:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        try:
+            with anyio.CancelScope(shield=True):
+                process = await self._supervisor.spawn(spawn)
+        except HostError as error:
+            raise _spawn_error(error, "".join(spawn.argv[:1])) from None
+        try:
+            yield process
+        finally:
+            with anyio.CancelScope(shield=True):
+                await process.close()
 
 
 def _for_host(spawn: Spawn) -> host.Spawn:

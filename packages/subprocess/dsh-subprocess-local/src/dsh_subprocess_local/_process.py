@@ -11,7 +11,7 @@ from typing_extensions import override
 from dsh_host import processes as host
 from dsh_host.errors import HostError
 from dsh_kernel import DshError
-from dsh_subprocess import Collected, Exit, Process, Stream
+from dsh_subprocess import Collected, Exit, Foreground, Process, Stream, Terminal, TerminalSignal
 
 
 @contextmanager
@@ -56,6 +56,22 @@ class LocalProcess(Process):
     async def collected(self, stream: Stream, offset: int = 0) -> Collected:
         with seam_errors():
             return Collected(*self._process.collected(stream, offset))
+
+
+class LocalTerminal(LocalProcess, Terminal):
+    @override
+    async def resize(self, rows: int, columns: int) -> None:
+        with seam_errors():
+            self._process.resize(host.Size(rows, columns))
+
+    @override
+    async def foreground(self) -> Foreground | None:
+        found = self._process.foreground()
+        return Foreground(*found) if found else None
+
+    @override
+    async def signal_foreground(self, signal: TerminalSignal) -> bool:
+        return self._process.signal_foreground(signal)
 
 
 def _not_piped(stream: str) -> NoReturn:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
@@ -15,14 +15,18 @@ __all__ = [
     "Collected",
     "ExecutableNotFoundError",
     "Exit",
+    "Foreground",
     "Process",
     "Spawn",
     "SpawnError",
     "Stream",
     "Subprocess",
+    "Terminal",
+    "TerminalSignal",
 ]
 
 Stream = Literal["stdout", "stderr"]
+TerminalSignal = Literal["SIGINT", "SIGTERM", "SIGKILL", "SIGTSTP", "SIGHUP"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +116,33 @@ class Process(ABC):
         """Read without consuming, also after the exit. Offsets count bytes of the whole stream."""
 
 
+class Foreground(NamedTuple):
+    """The process group that a terminal's input goes to."""
+
+    group: int
+    """The world's number for it. Compare it with an earlier one to see who is in front."""
+    input_waiting: bool
+    """Whether it is seen to wait for input. Only Linux shows that, so `False` proves nothing."""
+
+
+class Terminal(Process):
+    """A process on a pseudo-terminal. `stdin` is its keyboard, and `stdout` all that it shows.
+
+    Closing `stdin` is not an end of input: type Ctrl-D. `terminate` sends HUP as well as TERM.
+    """
+
+    @abstractmethod
+    async def resize(self, rows: int, columns: int) -> None: ...
+
+    @abstractmethod
+    async def foreground(self) -> Foreground | None:
+        """`None` if no living group is in front."""
+
+    @abstractmethod
+    async def signal_foreground(self, signal: TerminalSignal) -> bool:
+        """Send a real signal, which raw mode cannot swallow. `False` if nothing was in front."""
+
+
 class SpawnError(DshError):
     """The command never started: `EXECUTABLE_NOT_FOUND`, `INVALID_CWD` or `SPAWN_FAILED`."""
 
@@ -136,6 +167,12 @@ class Subprocess(Service):
 
         Leaving the block ends the whole tree, also under cancellation. So does the harness's death.
         """
+
+    @abstractmethod
+    def spawn_terminal(
+        self, spawn: Spawn, rows: int, columns: int
+    ) -> AbstractAsyncContextManager[Terminal]:
+        """Like `spawn`, but a new controlling terminal takes the place of the three streams."""
 
     @abstractmethod
     async def temp_directory(self, session_id: str) -> str:

@@ -16,6 +16,7 @@ from dsh_subprocess import (
     Spawn,
     SpawnError,
     Subprocess,
+    Terminal,
 )
 from dsh_testing.suites._programs import (
     LOCK_STATE,
@@ -242,6 +243,63 @@ time.sleep(60)"""
         program = "print(oct(os.stat(sys.argv[1]).st_mode & 0o777), os.path.realpath(sys.argv[1]))"
         _, output = await _finish(processes, self.spawn(processes, program, second))
         assert output.text == f"0o700 {second}\n"
+
+    @pytest.mark.parametrize("report", [False, True])
+    async def test_a_terminal_controls_its_process(
+        self, processes: Subprocess, report: bool
+    ) -> None:
+        program = f"""
+if {report}: os.write(3, b"ready")
+print(*map(os.isatty, range(3)), *os.get_terminal_size(), file=open("/dev/tty", "w"), flush=True)
+print(input().upper(), *os.get_terminal_size(), file=sys.stderr)
+sys.exit(4)"""
+        spawn = replace(self.spawn(processes, program), report=report)
+        async with processes.spawn_terminal(spawn, 40, 160) as terminal:
+            await _shown(terminal, b"True True True 160 40\r\n")
+            await terminal.resize(10, 20)
+            await terminal.stdin.send(b"typed\n")
+            assert await _read_all(terminal.stdout) == b"typed\r\nTYPED 20 10\r\n"
+            assert await terminal.wait() == Exit(4, None, b"ready" if report else b"")
+            assert await terminal.foreground() is None
+            assert not await terminal.signal_foreground("SIGINT")
+
+    async def test_a_signal_reaches_only_the_foreground(self, processes: Subprocess) -> None:
+        program = """
+print("shell", flush=True)
+input()
+if os.fork() == 0:
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    os.tcsetpgrp(0, os.getpid())
+    print("job", flush=True)
+    time.sleep(60)
+sys.exit(os.WTERMSIG(os.wait()[1]))"""
+        async with processes.spawn_terminal(self.spawn(processes, program), 24, 80) as terminal:
+            await _shown(terminal, b"shell")
+            shell = await terminal.foreground()
+            await terminal.stdin.send(b"\n")
+            await _shown(terminal, b"job")
+            job = await terminal.foreground()
+            assert shell
+            assert job
+            assert (job.group == shell.group, job.input_waiting) == (False, False)
+            assert await terminal.signal_foreground("SIGTERM")
+            assert await terminal.wait() == Exit(15)
+
+    async def test_a_terminal_ends_with_its_block(self, processes: Subprocess) -> None:
+        program = stubborn_child(child="signal.signal(signal.SIGHUP, signal.SIG_IGN)")
+        async with processes.spawn_terminal(self.spawn(processes, program), 24, 80) as terminal:
+            await _shown(terminal, b"started")
+        assert await self.lock_state(processes) == "free"
+
+
+async def _shown(terminal: Terminal, text: bytes) -> None:
+    seen = b""
+    with anyio.move_on_after(PATIENCE):
+        async for chunk in terminal.stdout:
+            if text in (seen := seen + chunk):
+                break
+    assert text in seen
 
 
 async def _finish(processes: Subprocess, spawn: Spawn) -> tuple[Exit, Collected]:

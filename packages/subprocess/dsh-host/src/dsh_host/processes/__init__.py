@@ -4,5 +4,17 @@ from dsh_host.processes._collector import Collect, Excerpt
 from dsh_host.processes._pipes import Reader, Writer
 from dsh_host.processes._process import Exit, Process, Spawn
 from dsh_host.processes._supervisor import Supervisor
+from dsh_host.processes._terminal import Foreground, Size
 
-__all__ = ["Collect", "Excerpt", "Exit", "Process", "Reader", "Spawn", "Supervisor", "Writer"]
+__all__ = [
+    "Collect",
+    "Excerpt",
+    "Exit",
+    "Foreground",
+    "Process",
+    "Reader",
+    "Size",
+    "Spawn",
+    "Supervisor",
+    "Writer",
+]

@@ -3,46 +3,47 @@
 from __future__ import annotations
 
 import os
+import shlex
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import IO
 
 from dsh_host.processes import _procfs
-
-# Popen cannot renumber a descriptor without running Python in a forked child, which is slow and
-# unsafe beside threads. So the report's pipe arrives as stdin, and sh moves it.
-_OPEN_REPORT = 'exec "$@" 3>&0 <{stdin}'
+from dsh_host.processes._launch import Launch
+from dsh_host.processes._terminal import Foreground, Pty, Size
 
 
 class Tree:
     """A command that leads its own session, and its descendants."""
 
-    def __init__(
-        self,
-        program: str,
-        argv: Sequence[str],
-        cwd: str,
-        env: Mapping[str, str],
-        piped: Sequence[bool],
-    ) -> None:
-        """`piped` says which of descriptors 0 to 3 get a pipe."""
+    def __init__(self, launch: Launch) -> None:
         self.pipes: dict[int, IO[bytes]] = {}
-        with ExitStack() as ours, ExitStack() as theirs:
-            ends = [subprocess.DEVNULL] * 4
-            for number in (number for number, wanted in enumerate(piped) if wanted):
-                read, write = os.pipe()
-                near, ends[number] = (read, write) if number else (write, read)
-                theirs.callback(os.close, ends[number])
+        """Our ends, by the child's descriptor."""
+        self._pty: Pty | None = None
+        ends = [subprocess.DEVNULL] * 4
+        with ExitStack() as undo, ExitStack() as theirs:
+            if launch.terminal:
+                pty = self._pty = Pty()
+                undo.callback(pty.close)
+                theirs.callback(os.close, pty.slave)
+                pty.resize(launch.terminal)
+                ends[:3] = [pty.slave] * 3
+            for number in launch.piped:
+                if self._pty and number < 3:
+                    near = os.dup(self._pty.master)
+                else:
+                    read, write = os.pipe()
+                    near, ends[number] = (read, write) if number else (write, read)
+                    theirs.callback(os.close, ends[number])
                 mode = "rb" if number else "wb"
-                self.pipes[number] = ours.enter_context(open(near, mode, buffering=0))
-            self._leader = _start(program, argv, cwd, {**env, "PWD": cwd}, ends)
-            ours.pop_all()
+                self.pipes[number] = undo.enter_context(open(near, mode, buffering=0))
+            self._leader = _start(launch, ends, self._pty)
+            undo.pop_all()
         self.pid = self._leader.pid
-        self._descendants = (
-            _procfs.Descendants(self.pid, env[_procfs.MARK]) if _procfs.available() else None
-        )
+        mark = launch.env[_procfs.MARK]
+        self._descendants = _procfs.Descendants(self.pid, mark) if _procfs.available() else None
 
     def wait_for_leader(self) -> tuple[int | None, str | None]:
         """Block until the command ends, and give its exit code or signal."""
@@ -59,8 +60,9 @@ class Tree:
         return bool(self._descendants.alive()) if self._descendants else self._signal_group(0)
 
     def ask_to_end(self) -> None:
-        # A stopped process sees TERM only once it continues.
-        self._signal(signal.SIGTERM, signal.SIGCONT)
+        # An interactive shell ignores TERM. A stopped process sees a signal only once it continues.
+        hang_up = [signal.SIGHUP] if self._pty else []
+        self._signal(*hang_up, signal.SIGTERM, signal.SIGCONT)
 
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
@@ -69,6 +71,32 @@ class Tree:
         """Give up the leader's number. Nothing may be signalled after this."""
         self._signal_group(signal.SIGKILL)
         self._leader.poll()
+        if self._pty:
+            self._pty.close()
+            self._pty = None
+
+    def resize(self, size: Size) -> None:
+        if self._pty:
+            self._pty.resize(size)
+
+    def foreground(self) -> Foreground | None:
+        if self._pty is None or (group := self._pty.foreground_group()) <= 1:
+            return None
+        # A terminal remembers a group that has ended, and its number may be a stranger's by now.
+        if self._descendants is None:
+            with suppress(OSError):
+                return Foreground(group, False) if os.getsid(group) == self.pid else None
+            return None
+        members = [each.pid for each in self._descendants.alive() if each.group == group]
+        return Foreground(group, self._pty.awaited_by(members)) if members else None
+
+    def signal_foreground(self, name: str) -> bool:
+        number = signal.Signals[name]
+        with suppress(OSError):
+            if foreground := self.foreground():
+                os.killpg(foreground.group, number)
+                return True
+        return False
 
     def _signal(self, *numbers: int) -> None:
         # Look first: a parent that dies takes the evidence of its children's descent with it.
@@ -91,22 +119,30 @@ class Tree:
         return True
 
 
-def _start(
-    program: str, argv: Sequence[str], cwd: str, env: Mapping[str, str], ends: Sequence[int]
-) -> subprocess.Popen[bytes]:
+def _start(launch: Launch, ends: Sequence[int], pty: Pty | None) -> subprocess.Popen[bytes]:
+    # Popen cannot renumber a descriptor, or take a controlling terminal, without running Python in
+    # a forked child, which is slow and unsafe beside threads. So sh does both, then becomes the
+    # command. The report's pipe reaches it as stdin, because sh cannot name descriptors above 9.
     stdin, stdout, stderr, report = ends
-    inherited = []
+    moves, inherited = [], []
     if report != subprocess.DEVNULL:
-        inherited = [] if stdin == subprocess.DEVNULL else [stdin]
-        script = _OPEN_REPORT.format(stdin=f"/dev/fd/{stdin}" if inherited else "/dev/null")
-        if stdin == 3:
-            script = 'exec 4<&3; exec "$@" 3>&0 <&4 4<&-'
-        program, argv, stdin = "/bin/sh", ["sh", "-c", script, "sh", program, *argv[1:]], report
+        if stdin == subprocess.DEVNULL or pty:
+            moves = ["3>&0 </dev/null"]
+        else:
+            inherited = [stdin]
+            moves = ["4<&3 3>&0 <&4 4<&-" if stdin == 3 else f"3>&0 </dev/fd/{stdin}"]
+        stdin = report
+    if pty:
+        moves.append(f"<>{shlex.quote(pty.path)}")
+    program, argv = launch.program, launch.argv
+    if moves:
+        script = " ".join(['exec "$@"', *moves])
+        program, argv = "/bin/sh", ["sh", "-c", script, "sh", program, *argv[1:]]
     return subprocess.Popen(
         argv,
         executable=program,
-        cwd=cwd,
-        env=env,
+        cwd=launch.cwd,
+        env={**launch.env, "PWD": launch.cwd},
         stdin=stdin,
         stdout=stdout,
         stderr=stderr,

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from dsh_host.errors import HostError
 from dsh_host.processes._collector import Collect, Collector, Excerpt
 from dsh_host.processes._pipes import Drain, Reader, Writer
+from dsh_host.processes._terminal import Foreground, Size
 
 if sys.platform == "win32":
     from dsh_host.processes._windows import Tree as Tree
@@ -32,6 +33,8 @@ class Spawn(NamedTuple):
     stderr: Literal["ignore", "pipe"] | Collect = "ignore"
     env: Mapping[str, str] | None = None
     report: bool = False
+    terminal: Size | None = None
+    """Run on a pseudo-terminal. Input and output then have to be pipes, and stderr ignored."""
 
 
 class Exit(NamedTuple):
@@ -84,6 +87,15 @@ class Process:
         if stream not in self._collectors:
             raise HostError("NOT_COLLECTED", f"The spawn did not ask to collect {stream}.")
         return self._collectors[stream].read(offset)
+
+    def resize(self, size: Size) -> None:
+        self._tree.resize(size)
+
+    def foreground(self) -> Foreground | None:
+        return self._tree.foreground()
+
+    def signal_foreground(self, name: str) -> bool:
+        return self._tree.signal_foreground(name)
 
     async def terminate(self) -> None:
         """TERM, then KILL after the grace. Cancelling the caller does not stop that."""

@@ -80,6 +80,19 @@ class Descendants:
         )
 
 
+def blocked_in(pid: int) -> tuple[int, int] | None:
+    """The number and first argument of the system call in which a process sleeps."""
+    fields = (_read(f"/proc/{pid}/syscall") or b"").split()
+    return (int(fields[0]), int(fields[1], 16)) if len(fields) > 3 else None
+
+
+def device_of(pid: int, descriptor: int) -> int | None:
+    try:
+        return os.stat(f"/proc/{pid}/fd/{descriptor}").st_rdev
+    except OSError:
+        return None
+
+
 def _pids(first: int, last: int) -> Iterator[int]:
     """Every process that may have been numbered from `first` to `last`."""
     if first and 0 <= last - first < 16:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from dsh_host.errors import HostError
 from dsh_host.processes import _procfs
 from dsh_host.processes._environment import child_environment, find_executable
+from dsh_host.processes._launch import Launch
 from dsh_host.processes._process import Process, Spawn, Tree
 from dsh_host.processes._temp import TempDirectories
 from dsh_host.processes._watchdog import Watchdog
@@ -74,10 +75,11 @@ class Supervisor:
         env = child_environment(self._secret_names, spawn.env or {})
         env[_procfs.MARK] = next(self._marks)
         program = find_executable(os.path.join(cwd, name) if os.path.dirname(name) else name, env)
-        piped = [wanted != "ignore" for wanted in (spawn.stdin, spawn.stdout, spawn.stderr)]
+        streams = (spawn.stdin, spawn.stdout, spawn.stderr, "pipe" if spawn.report else "ignore")
+        piped = [number for number, wanted in enumerate(streams) if wanted != "ignore"]
         self._ensure_watched()
         try:
-            return Tree(program, spawn.argv, cwd, env, [*piped, spawn.report])
+            return Tree(Launch(program, spawn.argv, cwd, env, piped, spawn.terminal))
         except (OSError, ValueError) as error:
             raise HostError("SPAWN_FAILED", f"{name} did not start: {_reason(error)}.") from None
 

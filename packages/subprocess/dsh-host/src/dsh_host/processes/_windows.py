@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
-REPORT_HANDLE = "DSH_REPORT_HANDLE"
-"""Windows has no descriptor 3. This variable holds the number of an inherited handle."""
+from dsh_host.processes._launch import Launch
+from dsh_host.processes._terminal import Foreground, Size
 
 _CREATE_SUSPENDED = 0x4
 _KILL_ON_JOB_CLOSE = 0x2000
@@ -55,16 +53,25 @@ if sys.platform == "win32":
             raise ctypes.WinError(ctypes.get_last_error())
         return result
 
+    def _start_suspended(launch: Launch) -> subprocess.Popen[bytes]:
+        if launch.terminal or 3 in launch.piped:
+            raise OSError("Windows has neither pseudo-terminals nor a descriptor 3")
+        is_batch = launch.program.lower().endswith((".bat", ".cmd"))
+        if is_batch and set("".join(launch.argv[1:])) & set('"%&<>^|\r\n'):
+            raise ValueError("cmd.exe would run part of a batch file's arguments")
+        ends = [subprocess.PIPE if n in launch.piped else subprocess.DEVNULL for n in range(3)]
+        return windows_utils.Popen(
+            [launch.program, *launch.argv[1:]],
+            stdin=ends[0],
+            stdout=ends[1],
+            stderr=ends[2],
+            cwd=launch.cwd,
+            env=launch.env,
+            creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
+        )
+
     class Tree:
-        def __init__(
-            self,
-            program: str,
-            argv: Sequence[str],
-            cwd: str,
-            env: Mapping[str, str],
-            piped: Sequence[bool],
-        ) -> None:
-            self.pipes: dict[int, object] = {}
+        def __init__(self, launch: Launch) -> None:
             with ExitStack() as undo:
                 self._job = ctypes.c_void_p(_checked(_kernel.CreateJobObjectW(None, None)))
                 undo.callback(self.release)
@@ -72,7 +79,7 @@ if sys.platform == "win32":
                 details = (_EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
                 _checked(_kernel.SetInformationJobObject(self._job, *details))
                 # It starts suspended, so that it has no child before it is in the job.
-                self._leader = self._start([program, *argv[1:]], cwd, dict(env), piped)
+                self._leader = _start_suspended(launch)
                 undo.callback(self._leader.kill)
                 handle = ctypes.c_void_p(int(self._leader._handle))  # type: ignore[attr-defined]
                 _checked(_kernel.AssignProcessToJobObject(self._job, handle))
@@ -80,33 +87,8 @@ if sys.platform == "win32":
                     raise OSError(f"it could not be resumed (status {status & 0xFFFFFFFF:#x})")
                 undo.pop_all()
             self.pid = self._leader.pid
-
-        def _start(
-            self, argv: Sequence[str], cwd: str, env: dict[str, str], piped: Sequence[bool]
-        ) -> subprocess.Popen[bytes]:
-            if argv[0].lower().endswith((".bat", ".cmd")) and set("".join(argv)) & set('"%&<>^|\n'):
-                raise ValueError("cmd.exe would run part of a batch file's arguments")
-            startup = subprocess.STARTUPINFO()
-            ends = [subprocess.PIPE if wanted else subprocess.DEVNULL for wanted in piped]
-            with ExitStack() as theirs:
-                if piped[3]:
-                    read, write = windows_utils.pipe(overlapped=(True, False))
-                    self.pipes[3] = windows_utils.PipeHandle(read)
-                    theirs.enter_context(windows_utils.PipeHandle(write))
-                    os.set_handle_inheritable(write, True)
-                    startup.lpAttributeList = {"handle_list": [write]}
-                    env[REPORT_HANDLE] = str(write)
-                leader: subprocess.Popen[bytes] = windows_utils.Popen(
-                    argv,
-                    *ends[:3],
-                    cwd=cwd,
-                    env=env,
-                    startupinfo=startup,
-                    creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
-                )
-            standard = (leader.stdin, leader.stdout, leader.stderr)
-            self.pipes.update((number, pipe) for number, pipe in enumerate(standard) if pipe)
-            return leader
+            standard = (self._leader.stdin, self._leader.stdout, self._leader.stderr)
+            self.pipes = {number: pipe for number, pipe in enumerate(standard) if pipe}
 
         def wait_for_leader(self) -> tuple[int | None, str | None]:
             return self._leader.wait(), None
@@ -126,3 +108,12 @@ if sys.platform == "win32":
 
         def release(self) -> None:
             _kernel.CloseHandle(self._job)
+
+        def resize(self, size: Size) -> None:
+            """There is never a terminal."""
+
+        def foreground(self) -> Foreground | None:
+            return None
+
+        def signal_foreground(self, name: str) -> bool:
+            return False

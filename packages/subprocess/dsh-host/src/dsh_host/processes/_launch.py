@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from dsh_host.processes._terminal import Size
+
+
+class Launch(NamedTuple):
+    """A checked spawn, as each operating system's `Tree` gets it."""
+
+    program: str
+    argv: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+    piped: Sequence[int]
+    """Those of descriptors 0 to 3 whose other end we keep."""
+    terminal: Size | None
