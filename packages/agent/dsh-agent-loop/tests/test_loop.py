@@ -1,0 +1,250 @@
+import anyio
+import anyio.lowlevel
+import pytest
+
+from dsh_agent import (
+    AGENT_STATUS,
+    PRE_STEP,
+    REQUEST,
+    REQUEST_ERROR,
+    TURN_STOPPING,
+    Limits,
+    Rejected,
+)
+from dsh_kernel import DshError
+from dsh_llm import (
+    LlmError,
+    Message,
+    ReasoningDelta,
+    Reply,
+    Text,
+    TextDelta,
+    ToolCall,
+    ToolCallDelta,
+)
+from dsh_session import (
+    AssistantAttempt,
+    AssistantMessage,
+    Projection,
+    RequestHeaderChanged,
+    StepStarted,
+    ToolReturned,
+    TurnEnded,
+)
+from dsh_tools import ToolArgs, Tools
+
+user = Message.from_user
+
+
+def texts(request):
+    return [message.text for message in request.messages]
+
+
+def endings(b):
+    return [record.reason.kind for record in b.records(TurnEnded)]
+
+
+def doing(action, reply):
+    """A reply that comes after something has happened while the model was busy."""
+
+    async def answer(request, on_delta):
+        action()
+        await anyio.lowlevel.checkpoint()
+        return reply
+
+    return answer
+
+
+async def noop(args: ToolArgs):
+    return "ok"
+
+
+async def test_a_turn_is_logged_in_order(bench):
+    async with bench() as b:
+        await b.say("hi", [("noop", {})], "bye")
+        assert [event.type for event in b.agent.session.events] == [
+            *("agent/inbox/spliced", "turn/start", "agent/inbox/spliced", "step/start"),
+            *("system/message", "user/message", "request/header", "assistant/message"),
+            *("tool/call", "tool/result", "step/end"),
+            *("step/start", "assistant/message", "step/end", "turn/end"),
+        ]
+
+
+async def test_each_followup_gets_a_turn_and_the_agent_runs_once(bench):
+    statuses = []
+    async with bench() as b:
+        with b.scope.events.on(AGENT_STATUS, lambda change: statuses.append(change.status)):
+            b.agent.followup(user("one"))
+            await b.say("two", "1", "2")
+        assert texts(b.model.requests[1]) == ["one", "1", "two"]
+        assert (endings(b), statuses) == (["completed"] * 2, ["running", "idle"])
+
+
+async def test_steering_extends_the_turn(bench):
+    async with bench() as b:
+        await b.say("go", doing(lambda: b.agent.steer(user("and this")), "first"), "second")
+        assert texts(b.model.requests[1]) == ["go", "first", "and this"]
+        assert endings(b) == ["completed"]
+
+
+async def test_injected_input_waits_but_steering_wakes(bench):
+    async with bench() as b:
+        b.agent.inject(user("fyi"))
+        assert b.agent.status == "idle"
+        b.model.replies.append("noted")
+        b.agent.steer(user("now"))
+        await b.agent.when_idle()
+        assert texts(b.model.requests[0]) == ["fyi", "now"]
+
+
+async def test_cancel_keeps_delivered_text_and_empties_the_queues(bench):
+    async def interrupted(request, on_delta):
+        for delta in ReasoningDelta("hm"), TextDelta("So "), TextDelta("far"), ToolCallDelta("{"):
+            on_delta(delta)
+        b.agent.followup(user("dropped"))
+        b.agent.cancel()
+        b.agent.followup(user("after"))
+        await anyio.sleep_forever()
+
+    async with bench() as b:
+        await b.say("go", interrupted, "fine")
+        partial = b.records(AssistantMessage)[0]
+        assert (partial.interrupted, partial.message.tool_calls) == (True, [])
+        assert texts(b.model.requests[1]) == ["go", "So far", "after"]
+        assert endings(b) == ["aborted", "completed"]
+
+
+async def test_cancel_can_keep_the_inbox_and_never_reaches_a_later_turn(bench):
+    def interrupt():
+        b.agent.followup(user("kept"))
+        b.agent.cancel("parent", keep_inbox=True)
+
+    async with bench() as b:
+        b.agent.cancel()
+        assert (await b.say("go", doing(interrupt, "lost"))).reason == "parent"
+        await b.say("again", "1", "2")
+        assert texts(b.model.requests[-1]) == ["go", "kept", "1", "again"]
+
+
+async def test_rejected_input_is_dropped_without_a_step(bench):
+    async def reject(proposal, rest):
+        return Rejected("no secrets")
+
+    async with bench() as b:
+        with b.agent.events.around(PRE_STEP, reject):
+            reason = await b.say("my password")
+        assert (reason.kind, reason.reason, b.records(StepStarted)) == ("blocked", "no secrets", [])
+        await b.say("hello", "hi")
+        assert texts(b.model.requests[0]) == ["hello"]
+
+
+async def test_a_plugins_exception_ends_the_turn_and_not_the_agent(bench):
+    async def broken(planned, rest):
+        raise KeyError("oops")
+
+    async with bench() as b:
+        with b.agent.events.around(REQUEST, broken):
+            assert (await b.say("one")).error.code == "PLUGIN_FAILED"
+        assert (await b.say("two", "ok")).kind == "completed"
+
+
+async def test_a_failed_attempt_is_retried_in_its_step_and_leaves_no_history(bench):
+    async def cut(request, on_delta):
+        on_delta(TextDelta("half"))
+        return LlmError.of("STREAM_CLOSED", "cut")
+
+    async def once(failed, rest):
+        return len(failed.failures) == 1
+
+    async with bench() as b:
+        with b.agent.events.around(REQUEST_ERROR, once):
+            await b.say("go", cut, "whole")
+            assert (await b.say("more", cut, cut)).error.code == "STREAM_CLOSED"
+        assert texts(b.model.requests[-1]) == ["go", "whole", "more"]
+        assert b.records(AssistantAttempt)[0].content == (Text(text="half"),)
+        assert len(b.records(StepStarted)) == 2
+
+
+async def test_steering_at_the_stop_continues_the_turn(bench):
+    async def nag(agent, rest):
+        if len(b.model.requests) == 1:
+            agent.steer(user("tests too"))
+
+    async with bench() as b:
+        with b.agent.events.around(TURN_STOPPING, nag):
+            await b.say("go", "done", "really done")
+        assert (len(b.model.requests), endings(b)) == (2, ["completed"])
+
+
+@pytest.mark.parametrize(
+    ("limits", "which", "steps"),
+    [(Limits(max_steps=2), "max-steps", 2), (Limits(max_tokens_total=40), "max-tokens-total", 3)],
+)
+async def test_limits_stop_each_turn(bench, limits, which, steps):
+    async with bench(limits=limits) as b:
+        with b.scope.get(Tools).offer(noop):
+            for turn in (1, 2):
+                reason = await b.say("go", *[[("noop", {})]] * steps)
+                assert (reason.kind, reason.reason) == ("limit", which)
+                assert len(b.model.requests) == steps * turn
+
+
+async def test_the_token_limit_holds_when_the_server_reports_no_usage(bench):
+    unmetered = Reply((ToolCall(id="a", name="noop", arguments="{}"),), "tool-calls")
+    async with bench(limits=Limits(max_tokens_total=50)) as b:
+        assert (await b.say("go", unmetered)).reason == "max-tokens-total"
+
+
+async def test_the_time_limit_stops_a_silent_model(bench):
+    async with bench(limits=Limits(max_seconds=0.05)) as b:
+        assert (await b.say("go", lambda *_: anyio.sleep_forever())).reason == "max-seconds"
+
+
+async def test_m5_a_cut_off_call_never_runs_and_repeats_are_capped(bench):
+    cut = Reply((ToolCall(id="a", name="noop", arguments="{}"),), "max-tokens")
+    async with bench() as b:
+        with b.scope.get(Tools).offer(noop):
+            assert (await b.say("go", cut, "smaller then")).kind == "completed"
+            assert (await b.say("go", *[cut] * 5)).error.code == "UNUSABLE_CALLS"
+        assert {result.error.code for result in b.records(ToolReturned)} == {"CUT_OFF"}
+
+
+async def test_a_cut_off_answer_ends_as_max_tokens(bench):
+    async with bench() as b:
+        assert (await b.say("go", Reply((Text(text="Once"),), "max-tokens"))).kind == "max-tokens"
+
+
+async def test_half_a_surrogate_pair_does_not_break_the_log(bench):
+    async with bench() as b:
+        await b.say("caf\udce9", "\ud83d" + "\ude00 and \ud83d")
+    async with bench(resume=b.agent.id) as again:
+        said = [message.text for message in again.agent.session.derive_messages()]
+    assert said == ["caf\ufffd", "😀 and \ufffd"]
+
+
+async def test_resume_continues_numbering_inbox_and_projections(bench):
+    applied = []
+
+    def count_steps(total, event):
+        applied.append(event.seq)
+        return total + isinstance(event.record, StepStarted)
+
+    steps = Projection(int, count_steps)
+    async with bench() as b:
+        for expected in (1, 2):
+            await b.say("one", "1")
+            assert b.agent.session.project(steps) == expected
+        assert applied == list(range(len(b.agent.session.events)))
+        b.agent.inject(user("left over"))
+        b.agent.cancel("disposed", keep_inbox=True)
+    with pytest.raises(DshError, match="has ended"):
+        b.agent.followup(user("too late"))
+
+    async with bench(resume=b.agent.id) as b:
+        await b.say("two", "2")
+        assert texts(b.model.requests[0])[-2:] == ["left over", "two"]
+        assert (b.agent.session.project(steps), b.records(TurnEnded)[-1].turn) == (3, 3)
+        assert [header.reason for header in b.records(RequestHeaderChanged)] == [
+            "initial",
+            "resume",
+        ]
