@@ -1,0 +1,64 @@
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import JsonValue
+
+from dsh_agent import Agent
+from dsh_kernel import Value
+from dsh_llm import Usage
+
+StopReason = Literal["completed", "aborted", "error", "max-tokens", "refusal"]
+
+Capability = Literal["model", "output_schema", "persona", "tool_filter"]
+"""The fields of a `Task` that not every provider can honour."""
+
+CAPABILITIES: frozenset[Capability] = frozenset(get_args(Capability))
+
+
+class ToolFilter(NamedTuple):
+    """Narrows the parent's tools. It can never add one."""
+
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+
+
+class Task(NamedTuple):
+    parent: Agent
+    prompt: str
+    label: str = ""
+    """A few words, for people."""
+    cwd: str | None = None
+    """An absolute path, by default the parent's. Permissions follow the parent's workspace."""
+    model: str | None = None
+    """`PROVIDER/MODEL`, or an external program's own name for one of its models."""
+    output_schema: Mapping[str, JsonValue] | None = None
+    persona: str | None = None
+    tool_filter: ToolFilter | None = None
+
+
+class Child(Value):
+    id: str
+    """For a child in this process, also the id of its agent and its session."""
+    provider: str
+    label: str
+    in_process: bool
+    continuable: bool
+    """Whether `Subagents.send_message` can reach it, also after it has ended."""
+
+
+class Result(NamedTuple):
+    stop_reason: StopReason
+    output: str = ""
+    """The last thing that the child said, even if it did not complete."""
+    diagnostic: str | None = None
+    """Why it did not complete: at most 4,096 bytes, with no secrets."""
+    structured: JsonValue = None
+    """The answer to the task's `output_schema`."""
+    usage: Usage | None = None
+    """What it spent, if that is known. The parent has been charged for it."""
+
+
+class Listed(NamedTuple):
+    child: Child
+    parent_id: str
+    running: bool
