@@ -1,0 +1,75 @@
+"""The `glob` and `grep` tools."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+
+from pydantic import Field
+
+from dsh_escalation import Escalation
+from dsh_fs import FileSystem
+from dsh_kernel import Config, DshError, plugin
+from dsh_sandbox import SandboxPolicy
+from dsh_subprocess import Subprocess
+from dsh_tool_search._searcher import Searcher
+from dsh_tools import Invocation, ToolArgs, Tools, tool
+
+__all__ = ["SearchConfig", "tool_search"]
+
+
+class SearchConfig(Config):
+    timeout: float = Field(default=30, gt=0)
+    """Seconds."""
+
+
+class GlobArgs(ToolArgs):
+    pattern: str = Field(min_length=1, description="Like *.py (any depth) or src/**/*.{ts,tsx}")
+    path: str = "."
+
+
+class GrepArgs(ToolArgs):
+    pattern: str = Field(min_length=1)
+    path: str = "."
+    include: str | None = Field(default=None, description="One glob, like *.{ts,tsx}")
+
+
+@plugin
+async def tool_search(
+    config: SearchConfig,
+    tools: Tools,
+    fs: FileSystem,
+    processes: Subprocess,
+    policies: SandboxPolicy | None,
+) -> AsyncIterator[None]:
+    escalation = Escalation(fs.sandbox_mode is not None, policies, approval=None)
+    searcher = Searcher(fs, processes, config.timeout)
+
+    async def search(name: str, args: GlobArgs | GrepArgs, call: Invocation) -> str:
+        cwd = call.agent.session.cwd or fs.cwd
+        policy = await escalation.standing_policy(call)
+        spill = policy.temp_directory if policy else await processes.temp_directory(call.agent.id)
+        request = args.model_dump() | {
+            "tool": name,
+            "path": fs.absolute(args.path or ".", cwd),
+            "cwd": cwd,
+            "policy": policy and asdict(policy),
+            "spill_directory": spill,
+        }
+        return await searcher.run(request, policy)
+
+    async def glob(args: GlobArgs, call: Invocation) -> str:
+        """Find files by name, newest first."""
+        return await search("glob", args, call)
+
+    async def grep(args: GrepArgs, call: Invocation) -> str:
+        """Find lines by Python regex. Skips git-ignored files, unless path names them."""
+        include = args.include or ""
+        if include.startswith("!") or "," in re.sub(r"\{.*\}", "", include):
+            raise DshError("INVALID_ARGS", "include is one positive glob, like *.{ts,tsx}")
+        return await search("grep", args, call)
+
+    with (
+        tools.register(tool(glob, concurrent=True)),
+        tools.register(tool(grep, concurrent=True)),
+    ):
+        yield

@@ -1,0 +1,88 @@
+"""Runs `dsh_host.files.search` in a world where nothing of ours is installed."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import anyio
+
+import dsh_host
+from dsh_fs import FileSystem
+from dsh_kernel import DshError, well_formed
+from dsh_sandbox import Policy
+from dsh_subprocess import Collect, Spawn, Subprocess
+
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_LOADER = """
+import json, sys, types
+sources, request = json.load(sys.stdin.buffer)
+for name, source in sources.items():
+    sys.modules[name] = types.ModuleType(name)
+    exec(compile(source, name, "exec"), vars(sys.modules[name]))
+json.dump(sys.modules[name].answer(request), sys.stdout)
+"""
+
+
+class Searcher:
+    def __init__(self, fs: FileSystem, processes: Subprocess, timeout: float) -> None:
+        self._fs = fs
+        self._processes = processes
+        self._timeout = timeout
+        # Resolved now: a virtual environment's link may lie in the workspace, open to change.
+        self._python = fs.process_path_from_host_path(os.path.realpath(sys.executable))
+
+    async def run(self, request: Mapping[str, object], policy: Policy | None) -> str:
+        self._python = self._python or await self._find_python(policy)
+        spawn = Spawn(
+            (self._python, "-I", "-S", "-c", _LOADER),
+            cwd=self._fs.pure_path(self._fs.cwd).anchor,
+            grace=0.2,
+            stdin=json.dumps([_sources("dsh_host.files.search"), request]).encode(),
+            stdout=Collect(1 << 20),
+            stderr=Collect(2000),
+        )
+        with anyio.move_on_after(self._timeout):
+            return await self._answer(spawn)
+        message = f"the search took over {self._timeout:g} s. Narrow path, or simplify the pattern."
+        raise DshError("SEARCH_ABORTED", message)
+
+    async def _answer(self, spawn: Spawn) -> str:
+        async with self._processes.spawn(spawn) as process:
+            ended = await process.wait()
+            output = await process.collected("stdout" if ended.code == 0 else "stderr")
+        if ended.code != 0:
+            cause = (output.head + output.tail).strip().rpartition("\n")[2] or ended.signal
+            raise DshError("SEARCH_FAILED", f"the search failed: {cause}")
+        answer = json.loads(output.head + output.tail)
+        text = well_formed(answer["text"])
+        if "code" in answer:
+            raise DshError(answer["code"], text)
+        return text
+
+    async def _find_python(self, policy: Policy | None) -> str:
+        """Search is not confined, so it must not run what a confined command could have written."""
+        roots = (
+            (policy.workspace_root, policy.temp_directory, *policy.writable_roots) if policy else ()
+        )
+        for env in (None, {"PATH": _SYSTEM_PATH}):
+            named = await self._processes.resolve_executable("python3", env)
+            real = (await self._fs.stat(named, policy=policy)).path
+            paths = [self._fs.pure_path(named), self._fs.pure_path(real)]
+            if not any(path.is_relative_to(root) for path in paths for root in roots):
+                return real
+        raise DshError("SEARCH_FAILED", "search needs a python3 outside the writable directories")
+
+
+@cache
+def _sources(module: str) -> dict[str, str]:
+    """A module's text, after that of each module of `dsh_host` that it imports."""
+    path = Path(dsh_host.__file__).parent.joinpath(*module.split(".")[1:]).with_suffix(".py")
+    source = path.read_text("utf-8")
+    sources = {"dsh_host": "", "dsh_host.files": ""}
+    for imported in re.findall(r"^from (dsh_host\S+) import", source, re.MULTILINE):
+        sources |= _sources(imported)
+    return sources | {module: source}

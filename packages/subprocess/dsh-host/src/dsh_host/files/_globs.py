@@ -1,0 +1,66 @@
+"""Glob patterns, and the rules of `.gitignore` files. Paths here use `/` on every system."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import NamedTuple, Pattern, Sequence
+
+_TOKEN = re.compile(r"\\.|\[[!^]?\]?[^\]]*\]|(?<![^/{,])\*\*/|\*+|.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:.*/)?", "?": "[^/]"}
+_BRACES = {"{": "(?:", ",": "|", "}": ")"}
+
+
+def compile_glob(glob: str, *, braces: bool = True) -> Pattern[str]:
+    """For `fullmatch` on a relative path. Without `/`, a glob matches names at any depth."""
+    parts, depth = ["" if "/" in glob else "(?:.*/)?"], 0
+    for match in _TOKEN.finditer(glob.lstrip("/")):
+        token = match[0]
+        if braces and (token == "{" or (depth and token in _BRACES)):
+            depth += {"{": 1, "}": -1}.get(token, 0)
+            parts.append(_BRACES[token])
+        elif token == "**" and match.end() == len(match.string) and glob.endswith("/**"):
+            parts.append(".+")
+        else:
+            parts.append(_translated(token))
+    return re.compile("".join(parts), re.DOTALL)
+
+
+def _translated(token: str) -> str:
+    if token in _WILDCARDS:
+        return _WILDCARDS[token]
+    if token.startswith("*"):
+        return "[^/]*"
+    if token.startswith("[") and len(token) > 2:
+        negated = token[1] in "!^"
+        members = re.escape(token[1 + negated : -1]).replace(r"\-", "-")
+        return f"(?!/)[{'^' * negated}{members}]"
+    return re.escape(token[1:] if token.startswith("\\") and len(token) == 2 else token)
+
+
+class Rule(NamedTuple):
+    directory: str
+    """Where its file is, with a final separator."""
+    pattern: Pattern[str]
+    ignores: bool
+    directories_only: bool
+
+
+def parse_rules(text: str, directory: str) -> list[Rule]:
+    rules = []
+    for raw in re.split(r"\r\n?|\n", text):
+        line = re.sub(r"(?<!\\) +$", "", raw)
+        negated = line.startswith("!")
+        glob = line[negated:].rstrip("/")
+        if glob and not line.startswith("#"):
+            with suppress(re.error):
+                pattern = compile_glob(glob, braces=False)
+                rules.append(Rule(directory, pattern, not negated, line.endswith("/")))
+    return rules
+
+
+def is_ignored(rules: Sequence[Rule], path: str, is_directory: bool) -> bool:
+    for directory, pattern, ignores, directories_only in reversed(rules):
+        if (is_directory or not directories_only) and pattern.fullmatch(path, len(directory)):
+            return ignores
+    return False
