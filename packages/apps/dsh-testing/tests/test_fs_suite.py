@@ -1,0 +1,74 @@
+"""The file suite fails providers that have the usual faults."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from dsh_fs import FileSystem
+from dsh_fs_host import LocalFileSystem
+from dsh_kernel import Mount, open_scope, provider
+from dsh_launch import Launch
+from dsh_sandbox import Policy
+from dsh_subprocess_local import subprocess_local
+from dsh_testing.suites import fs as suites
+
+
+class Lossy(LocalFileSystem):
+    async def edit_text(self, path, edit, **_):
+        file = Path(self.absolute(path))
+        file.write_text(file.read_text(errors="replace").replace(edit.old, edit.new))
+
+
+class Renaming(LocalFileSystem):
+    async def edit_text(self, path, edit, **_):
+        file, staged = Path(self.absolute(path)), Path(self.absolute("staged"))
+        staged.write_text(file.read_text().replace(edit.old, edit.new))
+        staged.replace(file)
+
+
+class Unguarded(LocalFileSystem):
+    async def write_text(self, path, content, **_):
+        return await super().write_text(path, content)
+
+
+@pytest.mark.parametrize(
+    ("broken", "test", "arguments"),
+    [
+        (Lossy, "f1_line_endings_survive_an_edit", []),
+        (Lossy, "f2_other_encodings_survive_an_edit", [r"caf\351"]),
+        (Renaming, "f4_links_survive_an_edit", []),
+        (Renaming, "f5_the_mode_survives_an_edit", []),
+        (Unguarded, "a_disguised_rewrite_is_stale", []),
+        (Unguarded, "of_racing_changes_one_lands", ["true"]),
+        (Unguarded, "a_dry_run_gives_only_the_diff", []),
+        (Unguarded, "the_other_modes", None),
+    ],
+)
+async def test_it_passes_a_sound_provider_and_fails_a_broken_one(tmp_path, broken, test, arguments):
+    async def run(kind):
+        cwd = tmp_path.resolve() / kind.__name__
+        for name in ("tmp", "ws-other") if arguments is None else ("",):
+            (cwd / name).mkdir(parents=True)
+
+        @provider(Launch)
+        async def launch():
+            yield Launch(Path(os.environ["DSH_HOME"]), cwd)
+
+        @provider(FileSystem)
+        async def fs():
+            yield kind(str(cwd))
+
+        policy = Policy("workspace-write", f"{cwd}/ws", f"{cwd}/tmp")
+        check = getattr(suites.ConfiningFileSystemSuite(), f"test_{test}")
+        mounts = Mount("launch", launch), Mount("fs", fs), Mount("subprocess", subprocess_local)
+        async with open_scope(*mounts) as world:
+            try:
+                await check(
+                    world, world.get(FileSystem), *([policy] if arguments is None else arguments)
+                )
+            except (AssertionError, pytest.fail.Exception):
+                return "failed"
+        return "passed"
+
+    assert (await run(LocalFileSystem), await run(broken)) == ("passed", "failed")
