@@ -1,0 +1,132 @@
+import socket
+import time
+import traceback
+from email.utils import formatdate
+
+import pytest
+
+from dsh_kernel import FromEnv
+from dsh_testing.model_server import ModelServer, Raw, http_error
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "code"),
+    [
+        (403, "No", "AUTH"),
+        (402, "Pay", "QUOTA"),
+        (429, "You exceeded your current quota", "QUOTA"),
+        (400, "Your credit balance is too low", "QUOTA"),
+        (429, "Slow down", "RATE_LIMIT"),
+        (400, "request exceeds the available context size", "CONTEXT_WINDOW_EXCEEDED"),
+        (400, "Odd", "INVALID_REQUEST"),
+        (413, "Big", "INVALID_REQUEST"),
+        (529, "Overloaded", "SERVER"),
+        (404, "No such model", "HTTP_404"),
+    ],
+)
+async def test_a_status_gets_its_code_and_keeps_the_servers_words(talk, status, words, code):
+    async with talk("openai", [http_error(status, words, {"x-request-id": "r1"})]) as chat:
+        failure = (await chat.fail()).failure
+    assert (failure.code, failure.status, failure.request_id) == (code, status, "r1")
+    assert words in failure.message
+
+
+async def test_each_vendors_wording_of_a_full_window(talk, wire):
+    async with talk(wire, [], serving={"window": 5}) as chat:
+        assert (await chat.fail()).code == "CONTEXT_WINDOW_EXCEEDED"
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ({"Retry-After": "1.5"}, 1500),
+        ({"Retry-After": "9", "retry-after-ms": "20"}, 20),
+        ({"Retry-After": "-3"}, 0),
+        ({"Retry-After": "inf"}, 2**53),
+        ({"Retry-After": "nan"}, None),
+        ({"Retry-After": "soon"}, None),
+        ({"Retry-After": formatdate(time.time() + 1e6, usegmt=True)}, pytest.approx(1e9, 0.01)),
+    ],
+)
+async def test_retry_after(talk, headers, expected):
+    async with talk("openai", [http_error(429, headers=headers)]) as chat:
+        assert (await chat.fail()).failure.provider_retry_after_ms == expected
+
+
+async def test_an_endless_error_page_is_cut_short_and_cannot_drive_the_terminal(talk):
+    async with talk("openai", [Raw([b"\x1b[2J\n" + b"x" * 200_000], 502).stalled()]) as chat:
+        message = str(await chat.fail())
+    assert len(message) < 800
+    assert message.isprintable()
+
+
+async def test_keys_are_read_at_each_request_and_never_shown(talk, wire, monkeypatch):
+    variable = f"{wire.upper()}_API_KEY"
+    async with talk(wire, ["In"]) as chat:
+        for key, code in [("sk-wrong-key", "AUTH"), ("sk-wrong\nkey", "INVALID_CREDENTIAL")]:
+            monkeypatch.setenv(variable, key)
+            error = await chat.fail()
+            assert (error.code, variable in str(error)) == (code, True)
+            assert "sk-wrong" not in "".join(traceback.format_exception(error.with_traceback(None)))
+        monkeypatch.delenv(variable)
+        error = await chat.fail()
+        assert error.code == ("AUTH" if wire == "openai" else "MISSING_CREDENTIAL")
+        assert variable in str(error)
+        monkeypatch.setenv(variable, f" {chat.server.key}\r\n")
+        assert (await chat.ask()).finish == "stop"
+
+
+async def test_headers_are_sent_and_hidden(talk, monkeypatch):
+    headers = {"X-Team": FromEnv(env="TEAM_TOKEN")}
+    script = [lambda seen: http_error(400, seen.headers["x-team"])]
+    async with talk("openai", script, headers=headers) as chat:
+        assert "export TEAM_TOKEN=" in str(await chat.fail())
+        monkeypatch.setenv("TEAM_TOKEN", "Token very-secret")
+        assert "Token [hidden]" in str(await chat.fail())
+
+
+async def test_a_renamed_slot_never_sends_the_vendors_key(talk):
+    with ModelServer(["Hi"], key=None) as other:
+        settings = {"providers": ["local"], "base_url": other.env["OPENAI_BASE_URL"] + "/"}
+        async with talk("openai", [], route="local/m", **settings) as chat:
+            await chat.ask()
+    assert "authorization" not in other.requests[0].headers
+
+
+async def test_a_redirect_is_not_followed(talk):
+    with ModelServer(["Hi"]) as other:
+        moved = {"Location": other.env["OPENAI_BASE_URL"] + "/chat/completions"}
+        async with talk("openai", [http_error(307, headers=moved)]) as chat:
+            assert (await chat.fail()).code == "HTTP_307"
+    assert not other.requests
+
+
+@pytest.mark.parametrize(
+    "url", ["localhost:1", "ftp://127.0.0.1", "http://", "http://127.0.0.1:x", "http://me:pw@[::1]"]
+)
+async def test_a_bad_address_is_explained(talk, url):
+    async with talk("openai", [], base_url=url) as chat:
+        error = await chat.fail()
+    assert (error.code, "[llm-openai] base_url" in str(error)) == ("INVALID_BASE_URL", True)
+    assert "pw" not in str(error)
+
+
+async def test_a_refused_connection_names_the_variable(talk, wire, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        async with talk(wire, []) as chat:
+            variable = f"{wire.upper()}_BASE_URL"
+            monkeypatch.setenv(variable, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+            error = await chat.fail()
+    assert error.code == "UNREACHABLE"
+    assert f"the connection was refused. Check {variable}" in str(error)
+
+
+async def test_an_unknown_host_is_explained(talk, monkeypatch):
+    def not_found(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    async with talk("openai", [], base_url="http://model.invalid") as chat:
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr(socket, "getaddrinfo", not_found)
+        assert "the host name was not found" in str(await chat.fail())
