@@ -174,6 +174,11 @@ def test_glob_lists_the_newest_first_and_ignored_files_last(workspace, pattern, 
     assert found.split() == expected.split()
 
 
+def test_line_numbers_hold_deep_in_a_large_file(workspace):
+    make(workspace, {"f": "line\r\n" * 200_000 + "\r\nhit\r\n"})
+    assert search("grep", workspace, "^(hit)?$") == "f\nLine 200001: \nLine 200002: hit"
+
+
 def test_ripgrep_rules_files_out(workspace):
     make(workspace, {"yes": "hit", "no": "miss"})
     paths = [str(workspace / name) for name in ("yes", "no")]

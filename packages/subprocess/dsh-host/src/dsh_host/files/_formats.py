@@ -84,10 +84,6 @@ def as_text(file: BinaryIO, path: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, found.encoding, "replace", newline)
 
 
-def without_ending(line: str) -> str:
-    return line[:-2] if line.endswith("\r\n") else line.rstrip("\n")
-
-
 def _unmarked_encoding(sample: bytes) -> str:
     start = sample[:8192]
     if b"\0" in start:
@@ -104,10 +100,12 @@ def _unmarked_encoding(sample: bytes) -> str:
 
 def _unmarked_utf16(start: bytes) -> str | None:
     """The byte order in which these bytes are mostly printable ASCII, if there is one."""
+    # Most binaries end here, which a search depends on for its speed.
+    if len(start) % 2 or b"\0\0\0" in start:
+        return None
     for encoding in ("utf-16-le", "utf-16-be"):
         text = start.decode(encoding, "replace")
-        plain = len(re.findall(r"[\t\n\r -~]", text))
-        control = re.search(r"[\x00-\x08\x0e-\x1a]", text)
-        if len(start) % 2 == 0 and plain >= 3 and plain * 2 > len(text) and not control:
+        plain = len(text.encode("ascii", "ignore"))
+        if plain >= 3 and plain * 2 > len(text) and not re.search(r"[\0-\x08\x0e-\x1a]", text):
             return encoding
     return None

@@ -9,7 +9,7 @@ from typing import BinaryIO, Mapping, Sequence, TextIO
 
 from dsh_host.errors import HostError
 from dsh_host.files._access import Policy, read_refusal, require_readable
-from dsh_host.files._formats import as_text, format_of, without_ending
+from dsh_host.files._formats import as_text, format_of
 from dsh_host.files._places import explained, reach, reading, real_path, scan, version_of
 
 _CHUNK = 1 << 20
@@ -101,7 +101,7 @@ def _lines(text: TextIO, window: Mapping[str, int]) -> dict[str, object]:
         number += 1
         if number < window["first"]:
             continue
-        line = without_ending(line)
+        line = line[:-2] if line.endswith("\r\n") else line.rstrip("\n")
         room -= len(line[:width].encode()) + 1
         if room < 0 and lines:
             break

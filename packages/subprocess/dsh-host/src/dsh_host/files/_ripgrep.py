@@ -35,7 +35,7 @@ def candidates(paths: Iterable[str], pattern: str, policy: Policy) -> Iterator[s
 def _matching(command: list[str], batch: list[str]) -> list[str]:
     try:
         done = subprocess.run([*command, *batch], capture_output=True, stdin=subprocess.DEVNULL)
-    except OSError:
+    except (OSError, UnicodeError):
         return batch
     if done.returncode not in (0, 1):
         return batch

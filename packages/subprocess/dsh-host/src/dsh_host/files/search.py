@@ -9,7 +9,7 @@ from typing import Any, Iterable, Iterator, Mapping, Pattern
 
 from dsh_host.errors import HostError
 from dsh_host.files._access import require_readable
-from dsh_host.files._formats import as_text, without_ending
+from dsh_host.files._formats import as_text
 from dsh_host.files._globs import compile_glob
 from dsh_host.files._listing import listing
 from dsh_host.files._places import explained, reach, real_path
@@ -20,7 +20,9 @@ MAX_FILES = 100
 MAX_MATCHES = 250
 MAX_LINE_BYTES = 2000
 
-_MAX_LINE_CHARS_AT_ONCE = 16 << 20
+_BLOCK_CHARS = 1 << 18
+_LINE_CHARS = 16 << 20
+"""A longer line is searched in parts."""
 _POSIX_CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
@@ -97,12 +99,12 @@ def _matches(walk: Walk, paths: Iterable[str], regex: Pattern[str], cwd: str) ->
 def _matching_lines(path: str, regex: Pattern[str]) -> Iterator[str]:
     with reach(path) as place, place.open_regular() as file, as_text(file, path) as text:
         number = 1
-        for piece in iter(lambda: text.readline(_MAX_LINE_CHARS_AT_ONCE), ""):
-            line = without_ending(piece)
-            match = regex.search(line)
-            if match:
-                yield f"Line {number}: {_around(line, match.start())}"
-            number += piece[-1] == "\n"
+        for block in iter(lambda: text.read(_BLOCK_CHARS) + text.readline(_LINE_CHARS), ""):
+            lines = block.replace("\r\n", "\n").split("\n")
+            for offset, match in enumerate(map(regex.search, lines if lines[-1] else lines[:-1])):
+                if match:
+                    yield f"Line {number + offset}: {_around(match.string, match.start())}"
+            number += len(lines) - 1
 
 
 def _around(line: str, hit: int) -> str:
