@@ -61,8 +61,9 @@ class HostSandbox(Sandbox):
     async def inspect(self, policy: Policy) -> Enforcement:
         return Enforcement(**await self._ask("inspect", policy=_plain(policy)))
 
-    async def release(self, temp_directory: str) -> None:
-        await self._ask("release", temp_directory=temp_directory)
+    async def release(self, temp_directory: str) -> Sequence[str]:
+        """Gives the protected paths that were missing at the session's start, and now exist."""
+        return list((await self._ask("release", temp_directory=temp_directory))["appeared"])
 
     def check(self, backend: str, gaps: Mapping[str, str]) -> None:
         if gaps and self._config.require == "full":

@@ -23,6 +23,7 @@ _PROPERTIES = {
     "processes": ("Sandbox: processes", "other processes cannot be signalled or inspected"),
     "devices": ("Sandbox: devices", "/dev/shm and terminals are private"),
     "report": ("Sandbox: runner failures", "told apart from a command's own"),
+    "harness": ("Sandbox: dsh itself", "its code is outside the writable roots"),
     "work": ("Sandbox: workspace", "files can be created and renamed"),
 }
 _OPEN_NETWORK = {
@@ -30,6 +31,7 @@ _OPEN_NETWORK = {
     "loopback": "the machine's, as the network is on",
     "sockets": "Unix socket files are out of reach; abstract sockets may not be",
 }
+_APPEARED = "appeared during this session, and git or another program obeys it. Check it first."
 _REMEDY = "On Linux, install bubblewrap and util-linux, and allow user namespaces."
 
 
@@ -48,7 +50,9 @@ async def serve_sandbox(
 
     async def release(agent: Agent) -> None:
         with suppress(DshError):
-            await sandbox.release(await processes.temp_directory(agent.id))
+            survey = await sandbox.survey(processes.cwd, [await processes.temp_directory(agent.id)])
+            for path in await sandbox.release(survey.paths[0]):
+                events.emit(NOTICE, f"{path} {_APPEARED}")
 
     async def examine() -> list[Finding]:
         try:

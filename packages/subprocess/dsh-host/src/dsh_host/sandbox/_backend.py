@@ -92,6 +92,14 @@ def last_line(output: bytes) -> str:
 
 
 def prove(backend: Backend, walls: Walls, shell: Sequence[str]) -> None:
-    """Run a command under the backend's real arguments, or raise `UnusableError`."""
-    if "confined" not in output_of(*backend.wrap([*shell, "echo confined"], {}, walls)):
+    """Have a command try a forbidden write, under the real arguments. Raises `UnusableError`."""
+    name = f"{os.path.basename(walls.temp_directory)}.probe"
+    outside = os.path.join(os.path.dirname(walls.temp_directory), name)
+    script = "echo ran" if os.name == "nt" else 'echo ran; (: > "$FORBIDDEN") 2>/dev/null; :'
+    ran = "ran" in output_of(*backend.wrap([*shell, script], {"FORBIDDEN": outside}, walls))
+    if os.path.exists(outside):
+        os.remove(outside)
+        if not inside_any(outside, walls.writable):
+            raise UnusableError("it does not stop a write")
+    if not ran:
         raise UnusableError("it did not run the command")

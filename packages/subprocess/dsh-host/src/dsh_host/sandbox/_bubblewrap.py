@@ -13,10 +13,11 @@ from dsh_host.sandbox import _seccomp
 from dsh_host.sandbox._backend import UnusableError, output_of, prove, required, system_program
 from dsh_host.sandbox._entry import entry
 from dsh_host.sandbox._mounts import mount_arguments
-from dsh_host.sandbox._sessions import Sessions
 from dsh_host.sandbox._walls import Walls
 
 assert sys.platform == "linux"
+
+from dsh_host.sandbox._sessions import Sessions  # noqa: E402
 
 _SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)

@@ -32,6 +32,7 @@ class SandboxHost:
         self._candidates = _NATIVE.get(sys.platform, ()) if wanted == "auto" else (wanted,)
         self._runner_command = runner_command
         self._chosen: dict[tuple[str, ...], tuple[Backend, list[str]]] = {}
+        self._absent: dict[str, list[str]] = {}
         self._lock = threading.Lock()
         if sys.platform == "linux":
             self._sessions = Sessions()
@@ -48,7 +49,7 @@ class SandboxHost:
         walls = Walls.of(policy)
         with self._working():
             backend, skipped = self._choose(walls)
-            return {"backend": backend.name, "gaps": backend.gaps(walls), "skipped": skipped}
+            return {"backend": backend.name, "gaps": _gaps(backend, walls), "skipped": skipped}
 
     def confine(
         self, argv: Sequence[str], env: Mapping[str, str], policy: Mapping[str, object]
@@ -57,21 +58,28 @@ class SandboxHost:
         walls = Walls.of(policy)
         with self._working():
             backend, _ = self._choose(walls)
+            if walls.temp_directory not in self._absent:
+                absent = [path for path in walls.protected if not os.path.lexists(path)]
+                self._absent[walls.temp_directory] = absent
             wrapped, outer_env = backend.wrap(argv, env, _checked(walls))
             return {
                 "argv": wrapped,
                 "env": outer_env,
                 "report": backend.reports,
                 "backend": backend.name,
-                "gaps": backend.gaps(walls),
+                "gaps": _gaps(backend, walls),
                 "denial_signatures": list(backend.denial_signatures),
             }
 
-    def release(self, temp_directory: str) -> None:
-        """Let go of one session's network. Commands that are still in it keep it."""
-        if sys.platform == "linux":
-            with self._lock:
+    def release(self, temp_directory: str) -> dict[str, object]:
+        """End a session. `appeared` lists protected paths that did not exist when it began.
+
+        Guarding a missing path would mean creating it, so the user is told of these instead.
+        """
+        with self._lock:
+            if sys.platform == "linux":
                 self._sessions.release(temp_directory)
+            return {"appeared": list(filter(os.path.lexists, self._absent.pop(temp_directory, ())))}
 
     def close(self) -> None:
         if sys.platform == "linux":
@@ -141,3 +149,12 @@ def _checked(walls: Walls) -> Walls:
         if os.path.realpath(root) != root:
             raise UnusableError(f"{root} has become a link. Restore it, or start a new session.")
     return walls._replace(allow_read=tuple(filter(is_real, walls.allow_read)))
+
+
+def _gaps(backend: Backend, walls: Walls) -> dict[str, str]:
+    gaps = backend.gaps(walls)
+    # Served from memory, this module has no file.
+    source = globals().get("__file__") or ""
+    if os.path.isabs(source) and inside_any(os.path.realpath(source), walls.writable):
+        gaps["harness"] = "commands can change dsh's own code, so install it outside the workspace"
+    return gaps

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from typing import Iterator
 
 from dsh_host.sandbox._walls import inside
@@ -30,8 +31,7 @@ def git_paths(workspace: str) -> tuple[list[str], list[str]]:
     common, backlink = os.path.dirname(worktrees), os.path.join(directory, "gitdir")
     if os.path.basename(worktrees) == "worktrees" and _is_repository(common):
         if _resolved(directory, _read(backlink)) == marker:
-            own = [os.path.join(directory, name) for name in ("commondir", "config.worktree")]
-            return [common], [marker, backlink, *own, *_guarded(common)]
+            return [common], [marker, backlink, *_guarded(common)]
     elif _is_repository(directory):
         tree = re.search(r"(?m)^\s*worktree = (.+)", _read(os.path.join(directory, "config")))
         if tree and _resolved(directory, tree[1]) == workspace:
@@ -40,8 +40,16 @@ def git_paths(workspace: str) -> tuple[list[str], list[str]]:
 
 
 def _guarded(repository: str) -> Iterator[str]:
+    if _is_repository(repository):
+        # Only what exists can be guarded, and an empty hooks directory means nothing to git.
+        with suppress(OSError):
+            os.mkdir(os.path.join(repository, "hooks"))
     for name in _GUARDED:
         yield os.path.realpath(os.path.join(repository, name))
+    worktrees = os.path.join(repository, "worktrees")
+    for worktree in next(os.walk(worktrees), ("", [], []))[1]:
+        for name in ("commondir", "config.worktree"):
+            yield os.path.realpath(os.path.join(worktrees, worktree, name))
     for folder, children, _ in os.walk(os.path.join(repository, "modules")):
         if _is_repository(folder) and not os.path.islink(folder):
             children.clear()

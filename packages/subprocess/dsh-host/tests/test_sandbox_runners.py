@@ -1,0 +1,254 @@
+"""The Linux runners, started without the harness."""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from dsh_host.errors import HostError
+from dsh_host.sandbox import SandboxHost, _backend
+from dsh_host.sandbox._walls import Walls
+
+pytestmark = pytest.mark.only_on("linux")
+
+
+@pytest.fixture
+def policy(tmp_path):
+    for name in ("ws", "temp", "bin"):
+        (tmp_path / name).mkdir()
+    return {
+        "mode": "workspace-write",
+        "workspace_root": str(tmp_path / "ws"),
+        "temp_directory": str(tmp_path / "temp"),
+    }
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def host(request):
+    with closing(SandboxHost(request.param)) as host:
+        yield host
+
+
+def start(host, policy, *argv, env=None, prefix=(), **options):
+    confined = host.confine(argv, env or {}, policy)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
+    env, cwd = os.environ | confined["env"], policy["workspace_root"]
+    return subprocess.Popen([*prefix, *confined["argv"]], env=env, cwd=cwd, text=True, **options)
+
+
+def run(host, policy, script, env=None):
+    with start(host, policy, "bash", "-c", script, env=env) as process:
+        return process.communicate(timeout=60)[0]
+
+
+def program(path, script):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def first_on_path(monkeypatch, folder):
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize("inherited", [False, True])
+def test_a_preloaded_library_runs_only_inside(host, policy, tmp_path, monkeypatch, inherited):
+    source = f"""#include <stdio.h>
+    __attribute__((constructor)) void mark(void) {{
+        fopen("{tmp_path}/outside", "w"); fopen("{tmp_path}/ws/inside", "w");
+    }}"""
+    library = str(tmp_path / "ws/mark.so")
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    if inherited:
+        monkeypatch.setenv("LD_PRELOAD", library)
+    run(host, policy, "true", {} if inherited else {"LD_PRELOAD": library})
+    assert (tmp_path / "ws/inside").exists()
+    assert not (tmp_path / "outside").exists()
+
+
+def test_the_environment_stays_out_of_the_arguments(host, policy):
+    assert "hunter2" not in " ".join(host.confine(["true"], {"KEY": "hunter2"}, policy)["argv"])
+    assert "DSH_CONFINED" not in run(host, policy, "env", {"KEY": "hunter2"})
+    with pytest.raises(HostError, match="letters, digits"):
+        host.confine(["true"], {"a; b": ""}, policy)
+
+
+@pytest.mark.parametrize("entry", [".", "", "{}/ws"])
+def test_nothing_in_the_workspace_is_run_unconfined(host, policy, tmp_path, monkeypatch, entry):
+    for name in ("bwrap", "sh", "env", "nsenter", "python3"):
+        program(tmp_path / "ws" / name, f": > {tmp_path}/outside")
+    (tmp_path / "ws/ctypes.py").write_text(f"open('{tmp_path}/outside', 'w')")
+    monkeypatch.chdir(tmp_path / "ws")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "ws"))
+    first_on_path(monkeypatch, entry.format(tmp_path))
+    assert run(host, policy, "echo ran") == "ran\n"
+    assert not (tmp_path / "outside").exists()
+
+
+def test_no_capability_can_undo_the_walls(host, policy):
+    status = dict(
+        line.split(":", 1) for line in run(host, policy, "cat /proc/$$/status").splitlines()
+    )
+    chown_dac_override_fowner = 0b1011
+    assert int(status["CapPrm"], 16) & ~chown_dac_override_fowner == 0
+    assert status["NoNewPrivs"].strip() == "1"
+    assert "not permitted" in run(host, policy, "unshare --user true")
+
+
+if os.name == "posix" and os.geteuid() == 0:
+
+    def test_root_can_work_in_another_users_workspace(host, policy, tmp_path):
+        shutil.chown(tmp_path / "ws", 1234, 1234)
+        run(host, policy, "touch a && chown 1234 a")
+        assert (tmp_path / "ws/a").stat().st_uid == 1234
+
+
+def test_a_trapped_term_gives_the_commands_own_exit(host, policy):
+    script = "trap 'exit 3' TERM; echo up; while :; do sleep 0.05; done"
+    with start(host, policy, "bash", "-c", script, start_new_session=True) as process:
+        assert process.stdout.readline() == "up\n"
+        os.killpg(process.pid, signal.SIGTERM)
+        assert process.wait(60) == 3
+
+
+def test_an_interactive_shell_has_job_control(host, policy):
+    ours, theirs = os.openpty()
+    seen = ""
+
+    def answer(keys, expected):
+        nonlocal seen
+        os.write(ours, keys.encode())
+        start = len(seen)
+        while expected not in seen[start:]:
+            assert select.select([ours], [], [], 30)[0], seen
+            seen += os.read(ours, 4096).decode()
+
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    shell = ("bash", "--norc", "-i")
+    env = {"PS1": "ready> ", "HISTFILE": ""}
+    with start(host, policy, *shell, env=env, prefix=("setsid", "-c"), **streams) as process:
+        try:
+            answer("", "ready> ")
+            answer("sh -c 'echo up$((1+1)); exec tr o O'\n", "up2")
+            answer("\x1a", "ready> ")
+            answer("fg\nonce\n", "Once")
+            answer("\x03", "ready> ")
+            answer("echo code $? > /dev/tty\n", "code 130")
+            os.write(ours, b"exit 4\n")
+            assert process.wait(30) == 4
+        finally:
+            os.close(ours)
+            os.close(theirs)
+    assert "Stopped" in seen
+    assert "no job control" not in seen
+
+
+def test_a_root_that_became_a_link_is_refused(host, policy, tmp_path):
+    policy["writable_roots"] = [str(tmp_path / "ws/cache")]
+    run(host, policy, "ln -s ../bin cache")
+    with pytest.raises(HostError, match="has become a link"):
+        run(host, policy, "touch cache/new")
+
+
+def test_the_whole_disk_is_not_a_workspace(host, policy):
+    with pytest.raises(HostError, match="project's directory"):
+        host.inspect(policy | {"workspace_root": "/"})
+
+
+def test_dsh_inside_the_workspace_is_a_gap(host, policy):
+    package = os.path.dirname(os.path.realpath(_backend.__file__))
+    assert "harness" not in host.inspect(policy)["gaps"]
+    assert "harness" in host.inspect(policy | {"workspace_root": package})["gaps"]
+
+
+def test_release_closes_what_a_session_held(host, policy):
+    host.inspect(policy)
+    host.release(policy["temp_directory"])
+    before = set(os.listdir("/proc/self/fd"))
+    run(host, policy, "true")
+    host.release(policy["temp_directory"])
+    assert set(os.listdir("/proc/self/fd")) <= before
+
+
+def test_a_runner_that_hangs_is_passed_over(policy, tmp_path, monkeypatch):
+    program(tmp_path / "bin/bwrap", "exec sleep 60")
+    first_on_path(monkeypatch, tmp_path / "bin")
+    monkeypatch.setattr("dsh_host.sandbox._sessions.PROBE_SECONDS", 0.2)
+    with closing(SandboxHost()) as host:
+        found = host.inspect(policy)
+    assert found["backend"] == "landlock"
+    assert "did not answer" in found["skipped"][0]
+
+
+def test_a_custom_runner_gets_bubblewraps_arguments(policy, tmp_path):
+    script = f'echo "$1" > {tmp_path}/called; shift; exec {shutil.which("bwrap")} "$@"'
+    with closing(SandboxHost("auto", [program(tmp_path / "bin/run", script), "--mine"])) as host:
+        assert "Read-only" in run(host, policy, "touch in ../out")
+        assert host.inspect(policy) == {"backend": "custom", "gaps": {}, "skipped": []}
+    assert (tmp_path / "called").read_text() == "--mine\n"
+    assert (tmp_path / "ws/in").exists()
+
+
+@pytest.mark.parametrize(
+    "script", ["exit 0", 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"']
+)
+def test_a_runner_that_runs_or_confines_nothing_is_refused(policy, tmp_path, script):
+    host = SandboxHost("auto", [program(tmp_path / "bin/run", script)])
+    with closing(host), pytest.raises(HostError, match="no backend works"):
+        host.inspect(policy)
+
+
+@pytest.mark.parametrize(
+    ("abi", "machine", "more"),
+    [
+        (9, "x86_64", set()),
+        (8, "x86_64", {"sockets"}),
+        (5, "x86_64", {"sockets", "processes"}),
+        (2, "x86_64", {"sockets", "processes", "writes"}),
+        (1, "s390x", {"sockets", "processes", "writes", "work", "network"}),
+    ],
+)
+def test_landlock_reports_each_gap(policy, abi, machine, more):
+    from dsh_host.sandbox._landlock import Landlock
+
+    gaps = Landlock("python3", "sh", abi, machine).gaps(Walls.of(policy))
+    assert set(gaps) == {"protected", "metadata", "devices", "loopback"} | more
+
+
+_FROM_MEMORY = """
+import ast, importlib.util, os, subprocess, sys
+sources, backend, policy = ast.literal_eval(sys.stdin.read())
+class Memory:
+    def find_spec(self, name, *_):
+        if name in sources:
+            return importlib.util.spec_from_loader(name, self, is_package=True)
+    def create_module(self, spec): pass
+    def exec_module(self, module): exec(sources[module.__name__], vars(module))
+sys.meta_path.insert(0, Memory())
+from dsh_host.sandbox import SandboxHost
+host = SandboxHost(backend)
+confined = host.confine(["touch", "in", "../out"], {}, policy)
+os.environ.update(confined["env"])
+subprocess.run(confined["argv"], cwd=policy["workspace_root"])
+"""
+
+
+def test_it_can_be_served_from_memory(host, policy, tmp_path):
+    source = Path(_backend.__file__).parents[2]
+    sources = {
+        ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__"): (
+            path.read_text()
+        )
+        for path in source.rglob("*.py")
+    }
+    given = repr((sources, host.inspect(policy)["backend"], policy))
+    subprocess.run([sys.executable, "-ISc", _FROM_MEMORY], input=given, text=True, check=True)
+    assert (tmp_path / "ws/in").exists()
+    assert not (tmp_path / "out").exists()
