@@ -1,3 +1,4 @@
+import json
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
@@ -56,6 +57,13 @@ class Result(NamedTuple):
     """The answer to the task's `output_schema`."""
     usage: Usage | None = None
     """What it spent, if that is known. The parent has been charged for it."""
+
+    @property
+    def answer(self) -> str:
+        """What to show a model: the structured value as JSON, or else the output."""
+        if self.structured is None:
+            return self.output
+        return json.dumps(self.structured, ensure_ascii=False)
 
 
 class Listed(NamedTuple):

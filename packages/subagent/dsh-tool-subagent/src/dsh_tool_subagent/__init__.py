@@ -1,0 +1,75 @@
+"""The `subagent` tool, for one provider."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack
+
+from dsh_agent import AGENT_CREATED, Agent
+from dsh_kernel import DshError, Events, Next, Slot, plugin
+from dsh_launch import NOTICE, Finding, answer_checkup
+from dsh_subagent import CAPABILITIES, PROVIDERS_CHANGED, Provider, Subagents
+from dsh_tool_subagent._tool import SubagentToolConfig, subagent_tool
+from dsh_tools import Tools
+
+__all__ = ["SubagentToolConfig", "tool_subagent"]
+
+
+class Offer:
+    """Keeps the tool on offer for exactly as long as its provider is there."""
+
+    def __init__(self, config: SubagentToolConfig, tools: Tools, subagents: Subagents) -> None:
+        self._config = config
+        self._tools = tools
+        self._subagents = subagents
+        self._provider: Provider | None = None
+        self._clash: str | None = None
+        self.registration = ExitStack()
+
+    def refresh(self, _: None = None) -> None:
+        provider = self._subagents.providers.get(self._config.provider)
+        if provider is self._provider:
+            return
+        self.registration.close()
+        self._provider, self._clash = provider, None
+        if provider and not any(self.problems()):
+            tool = subagent_tool(self._config, provider, self._subagents)
+            try:
+                self.registration.enter_context(self._tools.register(tool))
+            except DshError as error:
+                self._clash = f"{str(error).rstrip('.')}. Set another name."
+
+    def problems(self) -> Iterator[str]:
+        name = self._config.provider
+        if self._clash:
+            yield self._clash
+        if self._provider is None:
+            known = ", ".join(self._subagents.providers) or "none"
+            yield f'there is no provider "{name}". The profile has: {known}.'
+            return
+        for lacking in sorted(CAPABILITIES - self._provider.capabilities):
+            if getattr(self._config, lacking) is not None:
+                yield f'the provider "{name}" takes no {lacking}. Remove that setting.'
+
+
+@plugin
+async def tool_subagent(
+    config: SubagentToolConfig, tools: Tools, subagents: Subagents, events: Events, slot: Slot
+) -> AsyncIterator[None]:
+    offer = Offer(config, tools, subagents)
+    offer.refresh()
+
+    # Not at once: the provider's slot may start after this one.
+    async def warn(agent: Agent, rest: Next[Agent, None]) -> None:
+        for problem in () if agent.session.header.delegation_depth else offer.problems():
+            events.emit(NOTICE, f"[{slot}] offers no tool: {problem}")
+        await rest(agent)
+
+    async def examine() -> list[Finding]:
+        return [Finding("failed", slot, "It offers no tool", each) for each in offer.problems()]
+
+    with (
+        offer.registration,
+        events.on(PROVIDERS_CHANGED, offer.refresh),
+        events.around(AGENT_CREATED, warn),
+        answer_checkup(events, examine),
+    ):
+        yield

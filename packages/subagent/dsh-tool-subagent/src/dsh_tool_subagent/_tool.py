@@ -1,0 +1,82 @@
+import math
+
+from pydantic import Field, JsonValue
+
+from dsh_agent import Agent
+from dsh_kernel import Config
+from dsh_subagent import Child, InProcess, Provider, Result, Subagents, Task, ToolFilter
+from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, tool
+
+_FRESH = "It sees nothing of this conversation, so give it all it needs."
+_FORKED = "It sees the finished turns of this conversation, but not the current one."
+
+
+class FilterConfig(Config):
+    allow: list[str] | None = None
+    deny: list[str] = Field(default_factory=list)
+
+
+class SubagentToolConfig(Config):
+    provider: str = "spawn"
+    name: str | None = None
+    """`subagent` for spawn, and otherwise `subagent_PROVIDER`."""
+    purpose: str = ""
+    """Tells the model when to choose this tool."""
+    model: str | None = None
+    persona: str | None = None
+    tool_filter: FilterConfig | None = None
+    output_schema: dict[str, JsonValue] | None = None
+
+
+class SubagentArgs(ToolArgs):
+    description: str = Field(description="3-5 words")
+    prompt: str
+    run_in_background: bool | None = Field(default=None, description="You are told when it ends")
+
+
+def subagent_tool(config: SubagentToolConfig, provider: Provider, subagents: Subagents) -> Tool:
+    async def subagent(args: SubagentArgs, call: Invocation) -> ToolResult:
+        task = _task(config, args, call.agent)
+        if not args.run_in_background:
+            return _answer(*await subagents.run(config.provider, task))
+        child = subagents.start(config.provider, task)
+        text = f"Started subagent {child.id}. Carry on, or stop here to wait for its answer."
+        return ToolResult(text, meta={"childId": child.id})
+
+    suffix = "" if config.provider == "spawn" else f"_{config.provider.replace('-', '_')}"
+    who = "a subagent" if isinstance(provider, InProcess) else f"{config.provider}, another agent,"
+    knows = _FORKED if provider.inherits_context else _FRESH
+    return tool(
+        subagent,
+        name=config.name or f"subagent{suffix}",
+        description=f"Give {who} a task and get its answer. {knows} {config.purpose}",
+        timeout=math.inf,
+        concurrent=True,
+    )
+
+
+def _task(config: SubagentToolConfig, args: SubagentArgs, parent: Agent) -> Task:
+    tool_filter = None
+    if chosen := config.tool_filter:
+        allow = None if chosen.allow is None else tuple(chosen.allow)
+        tool_filter = ToolFilter(allow, tuple(chosen.deny))
+    return Task(
+        parent,
+        args.prompt,
+        args.description,
+        model=config.model,
+        output_schema=config.output_schema,
+        persona=config.persona,
+        tool_filter=tool_filter,
+    )
+
+
+def _answer(child: Child, result: Result) -> ToolResult:
+    meta: dict[str, JsonValue] = {"childId": child.id, "stopReason": result.stop_reason}
+    footer = f"\n[subagent {child.id}]" if child.continuable else ""
+    if result.stop_reason == "completed":
+        return ToolResult(f"{result.answer or '(no answer)'}{footer}", meta=meta)
+    why = f" {result.diagnostic}" if result.diagnostic else ""
+    partial = f"\nIts last words:\n{result.output}" if result.output else ""
+    text = f"Error: the subagent did not complete ({result.stop_reason}).{why}{partial}{footer}"
+    return ToolResult(text, meta=meta, error_code="SUBAGENT_FAILED")
