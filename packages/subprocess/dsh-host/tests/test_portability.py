@@ -16,11 +16,12 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 POSIX_ONLY = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}
 
 IMPORT_ALL = """
-import importlib.util, pkgutil, dsh_host
+import importlib.util, pkgutil, re, dsh_host
 for module in pkgutil.walk_packages(dsh_host.__path__, "dsh_host."):
     spec = importlib.util.find_spec(module.name)
     compile(source := spec.loader.get_source(module.name), module.name, "exec")
-    if 'assert sys.platform == "win32"' not in source and not module.name.endswith("__main__"):
+    platforms = re.findall('assert sys.platform == "(.*)"', source) or [sys.platform]
+    if sys.platform in platforms and not module.name.endswith("__main__"):
         importlib.import_module(module.name)
     print(module.name)
 """
