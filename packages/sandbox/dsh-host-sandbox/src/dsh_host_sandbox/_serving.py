@@ -19,7 +19,10 @@ _PROPERTIES = {
     "secrets": ("Sandbox: secrets", "the paths in deny_read are unreadable"),
     "network": ("Sandbox: network", "off"),
     "loopback": ("Sandbox: loopback", "private to each session"),
-    "sockets": ("Sandbox: host services", "the machine's Unix sockets are out of reach"),
+    "sockets": (
+        "Sandbox: host services",
+        "the machine's Unix sockets are hidden; see docs/security.md",
+    ),
     "processes": ("Sandbox: processes", "other processes cannot be signalled or inspected"),
     "devices": ("Sandbox: devices", "/dev/shm and terminals are private"),
     "report": ("Sandbox: runner failures", "told apart from a command's own"),
