@@ -1,0 +1,147 @@
+"""What models and their servers really do, through `dsh run`."""
+
+import signal
+import socket
+
+import pytest
+
+from dsh_testing.model_server import (
+    ROUTES,
+    ModelServer,
+    call,
+    chat_chunk,
+    http_error,
+    raw_call,
+    raw_sse,
+    say,
+    think,
+)
+
+OVER_CHAT = "openai/deepseek-v4-pro"
+MARKUP = raw_sse(chat_chunk(content="ok <｜DS"), chat_chunk("stop", content="ML｜tool_calls>"))
+NAMELESS = raw_sse(chat_chunk("tool_calls", tool_calls=[{"id": "c1", "function": {"name": ""}}]))
+
+
+def command(model, *more):
+    quick = ("--set", "llm-retry.first_delay=0.0")
+    return ("run", "--profile", "local", *quick, "--model", ROUTES.get(model, model), *more)
+
+
+@pytest.mark.parametrize("model", ["deepseek", "anthropic", OVER_CHAT])
+def test_m1_reasoning_survives_a_resume(dsh, model):
+    script = [call("bash", command="echo hi").thinking("plan A"), say("Hi", reasoning="B"), "Next"]
+    with ModelServer(script) as server:
+        dsh(*command(model, "go"), server=server)
+        assert dsh(*command(model, "--continue", "next"), server=server).stdout == "Next\n"
+    for seen in server.requests[1:]:
+        assert [each.reasoning for each in seen.messages if each.calls] == ["plan A"]
+
+
+def test_m2_m14_a_session_moves_between_vendors(dsh):
+    turn = [call("bash", command="echo a").thinking("Mine"), call("bash", command="echo b"), "Done"]
+    always = ("--set", "llm-openai.send_reasoning=always")
+    with ModelServer(turn * 4) as server:
+        dsh(*command("anthropic", "go"), server=server)
+        for model in ("deepseek", OVER_CHAT, "anthropic"):
+            dsh(*command(model, *always, "--continue", "next"), server=server)
+    assert len(server.requests[-1].results) == 8
+
+
+@pytest.mark.parametrize("wire", ROUTES)
+def test_m5_cut_arguments_never_run_and_repeats_are_capped(dsh, wire):
+    arguments = '{"file_path":"a.txt","content":"hel'
+    cut = raw_call("write", arguments)
+    with ModelServer(lambda seen: cut if seen.results else cut.truncated()) as server:
+        process = dsh.start(*command(wire, "go"), server=server)
+        process.communicate(timeout=150)
+    assert process.returncode in (1, 3)
+    assert not (dsh.workspace / "a.txt").exists()
+    assert not server.refusals
+    assert 2 < len(server.requests) < 10
+    assert all(result.startswith("Error") for result in server.requests[-1].results)
+    assert dsh.events("assistant/message")[0]["message"]["content"][0]["arguments"] == arguments
+
+
+def test_m6_a_cut_answer_is_asked_for_again_and_forgotten(dsh):
+    with ModelServer([say("Partial text").cut(), "Whole", "Next"]) as server:
+        assert dsh(*command("deepseek", "go"), server=server).stdout == "Whole\n"
+        dsh(*command("deepseek", "--continue", "next"), server=server)
+    assert server.requests[0].raw == server.requests[1].raw
+    assert b"Partial" not in server.requests[2].raw
+
+
+def test_m7_a_long_retry_after_fails_at_once(dsh):
+    with ModelServer([http_error(429, "Weekly quota used", {"Retry-After": "900000"})]) as server:
+        assert "Weekly quota used" in dsh(*command("openai", "go"), server=server, expect=1).stderr
+    assert len(server.requests) == 1
+
+
+def test_m7_a_short_retry_after_is_shown_and_honoured(dsh):
+    with ModelServer([http_error(429, headers={"Retry-After": "1"}), "Hi"]) as server:
+        assert "Retry 1 in 1.0 s" in dsh(*command("openai", "go"), server=server).stderr
+    scheduled, started = (each for each in dsh.events() if each["type"].startswith("llm/retry"))
+    assert started["time"] - scheduled["time"] >= 990
+
+
+@pytest.mark.parametrize(
+    ("step", "attempts", "words"),
+    [
+        pytest.param(say("Half").cut(), 6, "cut off", id="m6"),
+        pytest.param(MARKUP, 3, "tool markup", id="m9"),
+        pytest.param(think("Hm"), 2, "empty answer", id="m10"),
+        pytest.param(NAMELESS, 3, "without naming it", id="m11"),
+    ],
+)
+def test_bad_answers_are_retried_and_then_fail_loudly(dsh, step, attempts, words):
+    with ModelServer(lambda _: step) as server:
+        done = dsh(*command("openai", "go"), server=server, expect=1)
+    assert (len(server.requests), done.stdout, words in done.stderr) == (attempts, "", True)
+    assert not dsh.events("assistant/message")
+
+
+def test_m12_a_stalled_stream_is_retried_and_then_fails(dsh):
+    impatient = ("--set", "llm-openai.progress_timeout=0.3")
+    with ModelServer(lambda _: think("Hm").stalled(keep_alive=0.05)) as server:
+        done = dsh(*command("openai", *impatient, "go"), server=server, expect=1)
+    assert "progress_timeout" in done.stderr
+    assert len(dsh.events("llm/retry")) == 2
+
+
+@pytest.mark.only_on("linux", "darwin")
+def test_m12_m14_ctrl_c_before_the_signature_leaves_a_session_that_goes_on(dsh):
+    with ModelServer([say("Never", reasoning="Unsigned").stalled(3), "On we go"]) as server:
+        process = dsh.start(*command("anthropic", "go"), server=server)
+        server.wait_for(lambda: server.stalled)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+        assert process.returncode == 130
+        done = dsh(*command("anthropic", "--continue", "go on"), server=server)
+    assert done.stdout == "On we go\n"
+
+
+def test_a_bad_key_is_named_and_never_stored(dsh):
+    with ModelServer([]) as server:
+        env = {"DEEPSEEK_API_KEY": "sk-mistyped"}
+        done = dsh(*command("deepseek", "go"), server=server, env=env, expect=1)
+    assert done.stderr.count("DEEPSEEK_API_KEY") == 1
+    assert "sk-mistyped" not in done.stderr + dsh.log().read_text()
+
+
+def test_an_unreachable_server_is_given_up_early(dsh):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"}
+        assert "OPENAI_BASE_URL" in dsh(*command("openai", "go"), env=env, expect=1).stderr
+    assert len(dsh.events("llm/retry")) == 2
+
+
+def test_doctor_names_the_missing_key(dsh):
+    report, _ = dsh.start("doctor", "--profile", "local").communicate(timeout=150)
+    assert "export DEEPSEEK_API_KEY=" in report
+
+
+def test_a_log_replays_without_a_server(dsh):
+    with ModelServer([call("bash", command="echo x >> count"), "Counted"]) as server:
+        dsh(*command("deepseek", "go"), server=server)
+    assert dsh(*command(f"replay/{dsh.log()}", "go")).stdout == "Counted\n"
+    assert (dsh.workspace / "count").read_text() == "x\nx\n"
