@@ -215,7 +215,7 @@ async def test_a_crash_stops_dependents_and_says_why(log, caplog):
     async with open_scope(*mounts) as root:
         crash.set()
         while root.find(Disk):
-            await anyio.sleep(0)
+            await anyio.lowlevel.checkpoint()
         assert (log[2:], root.find(Shell)) == (["-shell"], None)
         assert [mount.slot for mount in root.mounts] == ["clock"]
     assert "[disk] crashed: OSError: head crash" in caplog.text

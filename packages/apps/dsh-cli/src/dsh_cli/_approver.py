@@ -13,6 +13,7 @@ from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_command import Style, note
 from dsh_kernel import Next
 
+_QUESTION = "Allow? [y] once, [a] always in this session, [n] no, or type why not:"
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 
 
@@ -25,7 +26,7 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
     async def ask(request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
         async with one_at_a_time:
             _show(request)
-            return _interpret(await _read_line())
+            return _interpret(await _ask())
 
     return agent.events.around(APPROVAL_REQUEST, ask)
 
@@ -38,16 +39,17 @@ def _show(request: ApprovalRequest) -> None:
         note(f"  | {line}", _DIFF_STYLES.get(line[:1]) if is_diff else None)
     if request.preview and (directory := request.arguments.get("workdir")):
         note(f"  in {directory}")
-    note("Allow? [y] once, [a] always in this session, [n] no, or type why not:", "bold")
 
 
-async def _read_line() -> str:
+async def _ask() -> str:
     if sys.platform == "win32":
+        note(_QUESTION, "bold")
         return await to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
     import termios
 
     # Keys pressed before the question was shown are not an answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    note(_QUESTION, "bold")
     await anyio.wait_readable(sys.stdin)
     return os.read(sys.stdin.fileno(), 4096).decode(errors="replace")
 

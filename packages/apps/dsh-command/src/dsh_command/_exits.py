@@ -7,7 +7,14 @@ from collections.abc import Awaitable, Callable
 
 DONE, FAILED, USAGE, LIMIT, INTERRUPTED = 0, 1, 2, 3, 130
 
-_USAGE_CODES = ("NO_ADAPTER", "NO_FACTORY", "NO_PROVIDER", "EMPTY_TASK", "SESSION_NOT_FOUND")
+_USAGE_CODES = (
+    "CANNOT_CONFINE",
+    "NO_ADAPTER",
+    "NO_FACTORY",
+    "NO_PROVIDER",
+    "EMPTY_TASK",
+    "SESSION_NOT_FOUND",
+)
 
 
 def exit_code_for(error_code: str) -> int:
