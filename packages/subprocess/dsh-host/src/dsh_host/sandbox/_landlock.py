@@ -36,12 +36,18 @@ print(abi) if abi > 0 else sys.exit("the kernel lacks it: " + os.strerror(ctypes
 """
 
 # It travels as an argument, because a remote world has no copy of this package on disk. Python's
-# start-up changes signals and the locale variables, so both are put back.
+# start-up changes signals and the locale variables, so both are put back. Importing `ctypes` and
+# `os`, and not just the C modules beneath them, would nearly double the cost of each command.
 _LAUNCHER = """
-import _signal, ctypes, os, sys
-libc = ctypes.CDLL(None, use_errno=True)
-def call(function, *words):
-    result = function(*[ctypes.c_long(w) if isinstance(w, int) else w for w in words])
+import _ctypes as ctypes, _signal, posix as os, sys
+class Long(ctypes._SimpleCData): _type_ = "l"
+class Int(ctypes._SimpleCData): _type_ = "i"
+class Pointer(ctypes._SimpleCData): _type_ = "z"
+class Function(ctypes.CFuncPtr):
+    _flags_, _restype_ = ctypes.FUNCFLAG_CDECL | ctypes.FUNCFLAG_USE_ERRNO, Int
+def call(name, *words):
+    function = Function(ctypes.dlsym(ctypes.dlopen(None), name))
+    result = function(*[Long(word) if isinstance(word, int) else word for word in words])
     if result < 0:
         print("landlock-run:", os.strerror(ctypes.get_errno()), file=sys.stderr)
         sys.exit(125)
@@ -52,24 +58,24 @@ end = sys.argv.index("--")
 handled, scopes, bpf, *rules = sys.argv[1:end]
 with open("/proc/self/environ", "rb") as file:
     env = dict(pair.split(b"=", 1) for pair in file.read().split(b"\\0") if b"=" in pair[1:])
-ruleset = call(libc.syscall, 444, pack(8, int(handled), 0, int(scopes)), 24, 0)
+ruleset = call("syscall", 444, pack(8, int(handled), 0, int(scopes)), 24, 0)
 for rights, path in zip(rules[::2], rules[1::2]):
     try:
         target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     except OSError:
         continue
     if os.readlink("/proc/self/fd/%d" % target) == path:
-        call(libc.syscall, 445, ruleset, 1, pack(8, int(rights)) + pack(4, target), 0)
+        call("syscall", 445, ruleset, 1, pack(8, int(rights)) + pack(4, target), 0)
     os.close(target)
-call(libc.prctl, 38, 1, 0, 0, 0)  # no new privileges
-header, held = pack(4, 0x20080522, 0), (ctypes.c_uint32 * 6)()
-call(libc.capget, header, held)
+call("prctl", 38, 1, 0, 0, 0)  # no new privileges
+header, held = pack(4, 0x20080522, 0), (Int * 6)()
+call("capget", header, held)
 kept = held[1] & 0b1011  # CHOWN, DAC_OVERRIDE and FOWNER
-call(libc.capset, header, pack(4, kept, kept, 0, 0, 0, 0))
-call(libc.syscall, 446, ruleset, 0)
+call("capset", header, pack(4, kept, kept, 0, 0, 0, 0))
+call("syscall", 446, ruleset, 0)
 if bpf:
-    code = ctypes.create_string_buffer(bytes.fromhex(bpf))
-    call(libc.prctl, 22, 2, pack(8, len(bpf) // 16, ctypes.addressof(code)), 0, 0)
+    code = Pointer(bytes.fromhex(bpf))
+    call("prctl", 22, 2, pack(8, len(bpf) // 16) + bytes(code), 0, 0)
 for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
     _signal.signal(number, _signal.SIG_DFL)
 os.execve(sys.argv[end + 1], sys.argv[end + 1 :], env)
