@@ -1,0 +1,132 @@
+"""From a bare shell to a running helper. Nothing is written to the far side's disk."""
+
+import json
+import secrets
+import shlex
+import zlib
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+
+import dsh_host
+from dsh_remote import RemoteConfig, RemoteError
+from dsh_remote_channel._pipe import Pipe, Route, printable
+
+_MAX_NOISE_BYTES = 1 << 20
+
+# It is one compound command, so that the shell has read all of it before any of it runs. The
+# interpreter is never taken from the workspace, where a sandboxed command could have left one.
+_SCRIPT = """{
+say() { printf '%s:%s\\n' "$mark" "$1"; exit 1; }
+[ -t 0 ] && say terminal
+case $cwd in "~") cwd=$HOME ;; "~/"*) cwd=$HOME/${cwd#??} ;; /*) ;; *) cwd=./$cwd ;; esac
+[ -z "$make" ] || mkdir -p "$cwd"
+cd "$cwd" || say directory
+named=$PWD real=$(pwd -P)
+cd /
+start() { [ -f "$1" ] && [ -x "$1" ] && exec "$1" -IS -c "$loader" "$mark" "$real" "$searched"; }
+searched=$python
+case $python in /*) start "$python"; say python ;; esac
+searched= IFS=:
+set -f
+for each in $PATH; do
+    case $each/ in [!/]* | / | "$named"/* | "$real"/*) continue ;; esac
+    case $(cd "$each" 2>/dev/null && pwd -P)/ in "$real"/*) continue ;; esac
+    searched=$searched:$each/$python
+    start "$each/$python"
+done
+say python
+}
+"""
+
+# Any Python can parse it, so that an old one gets as far as saying so.
+_LOADER = """
+import os, sys
+mark, workspace, searched = sys.argv[1:]
+word = "ready" if sys.version_info >= (3, 8) else "version %d.%d" % sys.version_info[:2]
+os.write(1, ("%s:%s\\n" % (mark, word)).encode())
+import importlib.machinery, json, zlib
+inflater, text = zlib.decompressobj(), b""
+while not inflater.eof:
+    text += inflater.decompress(os.read(0, 65536) or sys.exit(1))
+settings, sources = json.loads(text)
+class FromMemory:
+    def find_spec(self, name, path=None, target=None):
+        if name in sources:
+            return importlib.machinery.ModuleSpec(name, self, is_package=True)
+    def create_module(self, spec):
+        return None
+    def exec_module(self, module):
+        exec(compile(sources[module.__name__], "<%s>" % module.__name__, "exec"), vars(module))
+sys.meta_path.insert(0, FromMemory())
+from dsh_host.remote.helper import main
+main(settings, workspace, [each for each in searched.split(":") if each])
+"""
+
+
+async def start_helper(
+    pipe: Pipe, route: Route, config: RemoteConfig, secret_names: Collection[str]
+) -> None:
+    """Once this returns, all that comes out of `pipe` is the helper's."""
+    mark = secrets.token_hex(16)
+    variables = {
+        "mark": mark,
+        "cwd": config.cwd,
+        "python": config.python,
+        "make": "yes" if route.makes_cwd else "",
+        "loader": _LOADER,
+    }
+    # An exported variable of the same name would carry the new value to every command.
+    lines = [f"unset {' '.join(variables)} named real searched each"]
+    lines += [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    settings = {
+        "lease": config.lease,
+        "as_text": not pipe.carries_bytes,
+        "secret_names": sorted(secret_names),
+    }
+    try:
+        await pipe.send("\n".join([*lines, _SCRIPT]).encode(errors="surrogateescape"))
+        if (word := await _word_after(f"{mark}:".encode(), pipe, route)) != "ready":
+            raise _refusal(word, route, config)
+        await pipe.send(zlib.compress(json.dumps([settings, _sources()]).encode(), 1))
+    except OSError:
+        raise await pipe.failure() from None
+
+
+async def _word_after(mark: bytes, pipe: Pipe, route: Route) -> str:
+    heard = bytearray()
+    while len(heard) <= _MAX_NOISE_BYTES:
+        word, ended, _ = heard.partition(mark)[2].partition(b"\n")
+        if ended:
+            return printable(word.decode(errors="replace"))
+        if not (data := await pipe.receive()):
+            raise await pipe.failure()
+        heard += data
+    message = f"{route.name} prints without end at login. Keep its shell's start-up files quiet."
+    raise RemoteError("REMOTE_PROTOCOL", message)
+
+
+def _refusal(word: str, route: Route, config: RemoteConfig) -> RemoteError:
+    if word == "directory":
+        message = f"{config.cwd} is not a directory that you can enter on {route.name}. "
+        return RemoteError("REMOTE_NO_DIRECTORY", message + "Create it, or set cwd to another.")
+    if word == "terminal":
+        message = f"{route.name} gave a terminal, which garbles data. Take -t out of the command."
+        return RemoteError("REMOTE_PROTOCOL", message)
+    found = f"is {word}" if word.startswith("version") else "was not found outside the workspace"
+    return RemoteError(
+        "REMOTE_NO_PYTHON",
+        f"{config.python} {found} on {route.name}. "
+        "Install Python 3.8 or later there, or set python to the absolute path of one.",
+    )
+
+
+@cache
+def _sources() -> dict[str, str]:
+    root = Path(dsh_host.__file__).parent
+    return {
+        ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path.read_text(encoding="utf-8")
+        for path in root.rglob("*.py")
+    }

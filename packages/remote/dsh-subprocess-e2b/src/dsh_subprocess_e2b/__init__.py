@@ -1,0 +1,15 @@
+"""Process trees of an E2B sandbox."""
+
+from collections.abc import AsyncIterator
+
+from dsh_kernel import provider
+from dsh_remote import Remote
+from dsh_remote_world import RemoteSubprocess
+from dsh_subprocess import Subprocess
+
+__all__ = ["subprocess_e2b"]
+
+
+@provider(Subprocess, world="e2b")
+async def subprocess_e2b(remote: Remote) -> AsyncIterator[Subprocess]:
+    yield RemoteSubprocess(remote)
