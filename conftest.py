@@ -28,6 +28,9 @@ from dsh_tools_pipeline import tools_pipeline
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# The tests start dsh hundreds of times, and each would compile all of its source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 MODEL_VARIABLES = ("DEEPSEEK_", "ANTHROPIC_", "OPENAI_")
 
 

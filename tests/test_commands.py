@@ -109,7 +109,7 @@ def test_doctor_reports_what_is_enforced_and_what_is_missing(dsh):
     healthy = dsh("doctor", env={"DEEPSEEK_API_KEY": "sk-secret"}).stdout
     assert "network" in healthy
     assert "sk-secret" not in healthy
-    findings = json.loads(dsh("doctor", "--profile", "local", "--json", expect=1).stdout)
+    findings = json.loads(dsh("doctor", "--profile", "local", "--json").stdout)
     troubles = " ".join(f"{f['detail']} {f['remedy']}" for f in findings if f["status"] != "ok")
     assert "DEEPSEEK_API_KEY" in troubles
     assert "bash-sandbox" in troubles

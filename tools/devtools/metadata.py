@@ -63,12 +63,16 @@ def _distribution(requirement: str) -> str:
 
 def _table(name: str, entries: Mapping[str, Any]) -> str:
     lines = [
-        toml_list(key, value) if isinstance(value, list) else f"{key} = {json.dumps(value)}\n"
+        toml_list(key, value) if isinstance(value, list) else f"{_key(key)} = {json.dumps(value)}\n"
         for key, value in entries.items()
         if not isinstance(value, dict)
     ]
     nested = (_table(f"{name}.{k}", v) for k, v in entries.items() if isinstance(v, dict))
     return (f"\n[{name}]\n{''.join(lines)}" if lines else "") + "".join(nested)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name) else json.dumps(name)
 
 
 def workspace_tables(packages: Sequence[Package]) -> str:

@@ -54,7 +54,7 @@ async def _findings(options: Namespace) -> list[Finding]:
     findings += review_plan(blueprint.mounts())
     try:
         async with open_harness(blueprint, on_notice=lambda _: None) as harness:
-            findings += [_model(harness), *await _shell(harness)]
+            findings += [*_model(harness), *await _shell(harness)]
             findings += await harness.scope.events.run(CHECKUP, None, _nothing_more)
     except (DshError, ExceptionGroup) as error:
         findings.append(Finding("failed", "start", describe(error)))
@@ -71,11 +71,13 @@ def _home(home: Path) -> Finding:
     return Finding("ok", "home", str(home))
 
 
-def _model(harness: Harness) -> Finding:
+def _model(harness: Harness) -> list[Finding]:
+    """Only whether it has an adapter. The adapter reports on itself."""
     try:
-        return Finding("ok", "model", f"{harness.model().route} (no request was sent)")
+        harness.model()
     except DshError as error:
-        return Finding("failed", "model", str(error))
+        return [Finding("failed", "model", str(error))]
+    return []
 
 
 async def _shell(harness: Harness) -> list[Finding]:
