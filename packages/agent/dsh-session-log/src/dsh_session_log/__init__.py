@@ -1,12 +1,15 @@
 """Sessions held in memory and written behind to a persistence provider, with crash repair."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from typing_extensions import override
 
 from dsh_kernel import DshError, Events, provider
 from dsh_session import (
+    HISTORY,
+    DirectoryChanged,
+    InboxSpliced,
     Session,
     SessionEvent,
     SessionHeader,
@@ -42,32 +45,77 @@ class LoggedSessions(Sessions):
             self._persistence.load(session_id) as (stored, writer),
             open_session(stored, writer, events) as session,
         ):
+            self._require_history(session)
             close_open_turn(session)
             yield session
 
     @override
     async def fork(
-        self, source: str, boundary: int | None = None, child_id: str | None = None
+        self,
+        source: str,
+        boundary: int | None = None,
+        child_id: str | None = None,
+        *,
+        cwd: str | None = None,
+        close_turn: bool = False,
     ) -> SessionHeader:
         stored = await self._persistence.inspect(source)
         if boundary is not None and not 0 <= boundary < len(stored.events):
             message = f"Session {source} has the events 0 to {len(stored.events) - 1}."
             raise DshError("INVALID_BOUNDARY", message)
         seed = stored.events if boundary is None else stored.events[: boundary + 1]
-        edges = [event for event in seed if isinstance(event.record, TurnStarted | TurnEnded)]
-        if edges and isinstance(edges[-1].record, TurnStarted):
-            message = f"That point is inside a turn. Fork before event {edges[-1].seq}, its start."
-            raise DshError("OPEN_TURN", message)
+        if not close_turn:
+            _require_closed_turn(seed)
         header = SessionHeader(
             id=child_id or SessionHeader().id,
-            cwd=stored.header.cwd,
+            cwd=cwd or stored.header.cwd,
             parent_session=source,
             seed_length=len(seed),
             origin="fork",
             delegation_depth=stored.header.delegation_depth,
         )
-        async with self.create(header, Events(), seed):
-            return header
+        try:
+            async with self.create(header, Events(), seed) as copy:
+                close_open_turn(copy)
+                _drop_queued_prompts(copy)
+                if cwd and copy.cwd != cwd:
+                    copy.append(DirectoryChanged(cwd=cwd))
+        except DshError as error:
+            if error.code == "SESSION_WRITE_FAILED":
+                with suppress(DshError):
+                    await self._persistence.delete(header.id)
+            raise
+        return header
+
+    def _require_history(self, session: Session) -> None:
+        try:
+            session.project(HISTORY)
+        except ValueError:
+            raise DshError(
+                "SESSION_DAMAGED",
+                f"{self._persistence.location(session.id) or session.id}: a surfaceOp names "
+                "events that are not in the history. The log was left as it is. "
+                "`dsh sessions fork --turn N` keeps the turns before the damage.",
+            ) from None
+
+
+def _require_closed_turn(seed: Sequence[SessionEvent]) -> None:
+    edges = [event for event in seed if isinstance(event.record, TurnStarted | TurnEnded)]
+    if edges and isinstance(edges[-1].record, TurnStarted):
+        message = f"That point is inside a turn. Fork before event {edges[-1].seq}, its start."
+        raise DshError("OPEN_TURN", message)
+
+
+def _drop_queued_prompts(session: Session) -> None:
+    queued = sum(
+        len(splice.inserted) - (splice.removed_count or 0)
+        for event in session.events
+        if isinstance(splice := event.record, InboxSpliced) and splice.target == "next-turn"
+    )
+    if queued:
+        session.append(
+            InboxSpliced(target="next-turn", start=0, removed_count=queued, outcome="canceled")
+        )
 
 
 @provider(Sessions)

@@ -12,11 +12,14 @@ from dsh_session import (
     HISTORY,
     SESSION_EVENT,
     Appended,
+    HistoryRewound,
     LogWriter,
     Projection,
     Record,
     Session,
     SessionEvent,
+    StepEnded,
+    StepStarted,
     StoredLog,
 )
 
@@ -49,11 +52,9 @@ class LoggedSession(Session):
         event = SessionEvent(len(self._events), time.time_ns() // 1_000_000, record, replaces)
         if replaces:
             _require_span(self, replaces)
-        try:
-            line = event.to_json()
-        except ValueError:
-            event = _with_valid_text(event)
-            line = event.to_json()
+        if isinstance(record, HistoryRewound):
+            _require_between_steps(self._events, record.to)
+        event, line = _storable(event)
         self._events.append(event)
         self._unwritten.append(line)
         self._appended.set()
@@ -103,17 +104,40 @@ def _require_span(session: Session, span: tuple[int, int]) -> None:
         raise DshError("INVALID_EVENT", f"The events {span} are not a span of the history.")
 
 
+def _require_between_steps(events: Sequence[SessionEvent], seq: int) -> None:
+    """Either end of a rewind, inside a step, could part a call from its result."""
+    if seq >= len(events):
+        raise DshError("INVALID_EVENT", f"Cannot rewind to event {seq}: it has not happened.")
+    for end in (seq, len(events) - 1):
+        before = (events[index].record for index in range(end, -1, -1))
+        edge = next((each for each in before if isinstance(each, StepStarted | StepEnded)), None)
+        if isinstance(edge, StepStarted):
+            raise DshError("INVALID_EVENT", f"Cannot rewind: event {end} is inside a step.")
+
+
+def _storable(event: SessionEvent) -> tuple[SessionEvent, bytes]:
+    try:
+        try:
+            line = event.to_json()
+        except ValueError:
+            event = _with_valid_text(event)
+            line = event.to_json()
+        # One line that cannot be read back would make the whole log unreadable.
+        SessionEvent.from_json(line)
+    except (AttributeError, TypeError, ValueError) as error:
+        message = f"Cannot log {event.type}: it does not survive as JSON."
+        raise DshError("INVALID_EVENT", message) from error
+    return event, line
+
+
 def _with_valid_text(event: SessionEvent) -> SessionEvent:
     """Half a surrogate pair, from a model or a file name, must not make a session unwritable."""
-    try:
-        text = json.dumps(
-            event.envelope(),
-            ensure_ascii=False,
-            default=lambda value: value.model_dump(exclude_none=True),
-        )
-        return SessionEvent.from_json(well_formed(text).encode())
-    except (AttributeError, TypeError, ValueError) as error:
-        raise DshError("INVALID_EVENT", f"Cannot log {event.type}: it is not JSON.") from error
+    text = json.dumps(
+        event.envelope(),
+        ensure_ascii=False,
+        default=lambda value: value.model_dump(exclude_none=True),
+    )
+    return SessionEvent.from_json(well_formed(text).encode())
 
 
 @asynccontextmanager

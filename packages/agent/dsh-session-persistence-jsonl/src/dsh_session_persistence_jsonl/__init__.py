@@ -1,25 +1,28 @@
 """Keeps each session as a file of JSON lines that only its owner can read."""
 
 import hashlib
-import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from urllib.parse import quote
+from stat import S_ISREG
+from urllib.parse import quote, unquote
 
 from anyio import to_thread
 from typing_extensions import override
 
 from dsh_kernel import Config, DshError, provider
 from dsh_launch import Launch
-from dsh_session import LogSummary, LogWriter, SessionHeader, SessionPersistence, StoredLog
-from dsh_session_persistence_jsonl._file import LogFile, explained
-from dsh_session_persistence_jsonl._format import (
-    MAX_HEADER_BYTES,
-    header_line,
-    parse_header,
-    parse_log,
+from dsh_session import (
+    TITLE_BYTES,
+    LogSummary,
+    LogWriter,
+    SessionHeader,
+    SessionPersistence,
+    StoredLog,
+    read_title,
 )
+from dsh_session_persistence_jsonl._file import LogFile, explained
+from dsh_session_persistence_jsonl._format import as_utf8, parse_header, parse_log
 
 
 class JsonlConfig(Config):
@@ -34,7 +37,7 @@ class JsonlPersistence(SessionPersistence):
     @override
     @asynccontextmanager
     async def create(self, header: SessionHeader) -> AsyncIterator[LogWriter]:
-        with closing(LogFile.create(self._path(header.id), header_line(header))) as file:
+        with closing(LogFile.create(self._path(header.id), header.to_json() + b"\n")) as file:
             yield file
 
     @override
@@ -43,8 +46,14 @@ class JsonlPersistence(SessionPersistence):
         path = self._path(session_id)
         with closing(LogFile.open(path)) as file:
             data = await to_thread.run_sync(file.read)
-            stored, length = parse_log(data, path)
-            file.continue_after(length, ends_line=data[:length].endswith(b"\n"))
+            if as_utf8(data) is not data:
+                raise DshError(
+                    "SESSION_DAMAGED",
+                    f"{path}:1: the log was saved as UTF-16, so it cannot be added to. Save it as "
+                    f"UTF-8, or go on in a copy: dsh sessions fork {session_id}",
+                )
+            stored, length = parse_log(data, path, session_id)
+            file.continue_after(length, ends_line=data.endswith(b"\n", 0, length))
             del data
             yield stored, file
 
@@ -52,7 +61,8 @@ class JsonlPersistence(SessionPersistence):
     async def inspect(self, session_id: str) -> StoredLog:
         path = self._path(session_id)
         with explained(path):
-            return parse_log(await to_thread.run_sync(path.read_bytes), path)[0]
+            data = await to_thread.run_sync(path.read_bytes)
+        return parse_log(as_utf8(data), path, session_id)[0]
 
     @override
     async def list(self) -> Sequence[LogSummary]:
@@ -63,7 +73,7 @@ class JsonlPersistence(SessionPersistence):
         path = self._path(session_id)
         with closing(LogFile.open(path)) as file:
             # The folder is shared with another product, whose files are not ours to delete.
-            parse_header(file.read(MAX_HEADER_BYTES).partition(b"\n")[0], path)
+            parse_header(as_utf8(file.read(TITLE_BYTES)).partition(b"\n")[0], path)
             file.delete()
 
     @override
@@ -71,19 +81,31 @@ class JsonlPersistence(SessionPersistence):
         return str(self._path(session_id))
 
     def _path(self, session_id: str) -> Path:
-        name = quote(session_id, safe="", errors="surrogatepass")
-        if len(name) > 200:
-            name = f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()}"
-        return self._directory / f"{name}.jsonl"
+        return self._directory / _file_name(session_id)
 
     def _summaries(self) -> Sequence[LogSummary]:
         found = []
         for path in self._directory.glob("*.jsonl"):
-            with suppress(OSError, DshError), path.open("rb") as file:
-                header = parse_header(file.readline(MAX_HEADER_BYTES), path)
-                found.append((os.fstat(file.fileno()).st_mtime_ns, header))
-        found.sort(key=lambda each: (each[0], each[1].created_at), reverse=True)
-        return [LogSummary(header, modified // 1_000_000) for modified, header in found]
+            with suppress(OSError, DshError):
+                if S_ISREG((status := path.stat()).st_mode):
+                    found.append((status.st_mtime_ns, self._summary(path, status.st_mtime_ns)))
+        found.sort(key=lambda each: (each[0], each[1].header.created_at), reverse=True)
+        return [summary for _, summary in found]
+
+    def _summary(self, path: Path, modified_ns: int) -> LogSummary:
+        with path.open("rb", buffering=0) as file:
+            first, *lines = as_utf8(file.read(TITLE_BYTES)).split(b"\n", 32)
+        header = parse_header(first, path, allow_newer=True)
+        if _file_name(header.id) != path.name:  # It was copied or renamed by hand.
+            header = header.model_copy(update={"id": unquote(path.stem)})
+        return LogSummary(header, modified_ns // 1_000_000, read_title(lines))
+
+
+def _file_name(session_id: str) -> str:
+    name = quote(session_id, safe="", errors="surrogatepass")
+    if len(name) > 200:
+        name = f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()}"
+    return f"{name}.jsonl"
 
 
 @provider(SessionPersistence)

@@ -65,14 +65,26 @@ class LogFile(LogWriter):
         self._length = 0
         self._separator = b""
         self._name_is_durable = False
+        self._has_debris = False
+        try:
+            self._take_lock()
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _take_lock(self) -> None:
         try:
             _lock(self._file)
-        except OSError:
-            self._file.close()
+        except (BlockingIOError, PermissionError):
             raise DshError(
                 "SESSION_LOCKED",
-                f"{path} is open in another dsh. Close that one, or `dsh sessions fork` it.",
+                f"{self._path} is open in another dsh. Close that one, or go on in a copy: "
+                f"dsh sessions fork {self._path.stem}",
             ) from None
+        except OSError as error:
+            raise _unusable(self._path, error) from error
+        if not os.fstat(self._file.fileno()).st_nlink:  # The lock's last holder deleted it.
+            raise FileNotFoundError
 
     @classmethod
     def create(cls, path: Path, header: bytes) -> Self:
@@ -81,7 +93,7 @@ class LogFile(LogWriter):
             path.parent.mkdir(0o700, exist_ok=True)
             file = cls(path, "x+")
         except OSError as error:
-            if path.is_file():
+            if isinstance(error, FileExistsError) and path.is_file():
                 message = f"{path} already exists. Resume it, or choose another id."
                 raise DshError("SESSION_ALREADY_EXISTS", message) from None
             raise _unusable(path, error) from error
@@ -103,9 +115,8 @@ class LogFile(LogWriter):
             return self._file.read(limit)
 
     def continue_after(self, length: int, *, ends_line: bool) -> None:
-        with explained(self._path):
-            if length < os.fstat(self._file.fileno()).st_size:
-                self._file.truncate(length)
+        """What follows goes only at the next write, so a refused resume changes nothing."""
+        self._has_debris = length < os.fstat(self._file.fileno()).st_size
         self._length = length
         self._separator = b"" if ends_line else b"\n"
 
@@ -126,6 +137,9 @@ class LogFile(LogWriter):
     def _write(self, data: bytes, *, durable: bool = True) -> None:
         rest = memoryview(self._separator + data)
         try:
+            if self._has_debris:
+                self._file.truncate(self._length)
+                self._has_debris = False
             self._file.seek(self._length)
             while rest:
                 rest = rest[self._file.write(rest) :]
@@ -135,6 +149,7 @@ class LogFile(LogWriter):
                 _sync_directory(self._path.parent)
                 self._name_is_durable = True
         except OSError as error:
+            self._has_debris = True
             with suppress(OSError):
                 self._file.truncate(self._length)
             raise _unusable(self._path, error) from error

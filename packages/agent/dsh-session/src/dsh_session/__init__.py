@@ -3,12 +3,15 @@
 from dsh_session._events import FORMAT_VERSION, Record, SessionEvent, SessionHeader, UnknownRecord
 from dsh_session._persistence import LogSummary, LogWriter, SessionPersistence, StoredLog
 from dsh_session._projections import HISTORY, POSITION, USAGE, History, Position, Projection
+from dsh_session._reading import TITLE_BYTES, read_events, read_header, read_title
 from dsh_session._records import (
     AssistantAttempt,
     AssistantMessage,
     DirectoryChanged,
+    HistoryRewound,
     InboxSpliced,
     InboxTarget,
+    MessageShortened,
     ProfileChanged,
     RequestHeader,
     RequestHeaderChanged,
@@ -31,16 +34,19 @@ __all__ = [
     "HISTORY",
     "POSITION",
     "SESSION_EVENT",
+    "TITLE_BYTES",
     "USAGE",
     "Appended",
     "AssistantAttempt",
     "AssistantMessage",
     "DirectoryChanged",
     "History",
+    "HistoryRewound",
     "InboxSpliced",
     "InboxTarget",
     "LogSummary",
     "LogWriter",
+    "MessageShortened",
     "Position",
     "ProfileChanged",
     "Projection",
@@ -65,4 +71,7 @@ __all__ = [
     "UnknownRecord",
     "UsageCharged",
     "UserMessage",
+    "read_events",
+    "read_header",
+    "read_title",
 ]

@@ -12,6 +12,7 @@ from typing_extensions import override
 from dsh_kernel import Value
 
 FORMAT_VERSION = 1
+HEADER_TYPE = "dsh-python/session"
 _RECORD_TYPES: dict[str, type["Record"]] = {}
 
 
@@ -30,6 +31,10 @@ class SessionHeader(Value):
     """How many events were copied from the parent."""
     origin: str | None = None
     delegation_depth: int = 0
+
+    def to_json(self) -> bytes:
+        """The first line of the log, without its newline."""
+        return to_json({"type": HEADER_TYPE} | self.model_dump(exclude_none=True))
 
 
 class Record(Value):

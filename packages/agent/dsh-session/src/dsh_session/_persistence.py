@@ -18,6 +18,8 @@ class LogSummary:
     header: SessionHeader
     updated_at: int
     """Milliseconds since the epoch."""
+    title: str = ""
+    """How the first prompt begins."""
 
 
 class LogWriter(ABC):
@@ -50,7 +52,7 @@ class SessionPersistence(Service):
 
     @abstractmethod
     async def list(self) -> Sequence[LogSummary]:
-        """Newest first. No log is read whole."""
+        """Most recently written first. No log is read whole."""
 
     @abstractmethod
     async def delete(self, session_id: str) -> None:

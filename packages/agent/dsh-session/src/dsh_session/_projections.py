@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from dsh_llm import Message, Usage
 from dsh_session._events import SessionEvent
 from dsh_session._records import (
     AssistantMessage,
+    HistoryRewound,
+    MessageShortened,
     StepEnded,
     StepStarted,
     SystemMessage,
@@ -41,21 +43,53 @@ class History:
     messages: list[Message] = field(default_factory=list)
     seqs: list[int] = field(default_factory=list)
     """The event behind each message. After a replacement these no longer ascend."""
+    rewritten_at: int = -1
+    """The last event that did more than add a message. What was derived before it is stale."""
+    _changes: list[SessionEvent] = field(default_factory=list, repr=False, compare=False)
+
+
+_CHANGES = frozenset(
+    {SystemMessage, UserMessage, AssistantMessage, ToolReturned, MessageShortened, HistoryRewound}
+)
 
 
 def _apply_history(history: History, event: SessionEvent) -> History:
-    record = event.record
-    if isinstance(record, SystemMessage):
-        history.system = record.message.text
-    elif isinstance(record, UserMessage | AssistantMessage | ToolReturned):
-        message = record.message
-        if event.replaces:
-            first, last = map(history.seqs.index, event.replaces)
-            history.messages[first : last + 1] = [message]
-            history.seqs[first : last + 1] = [event.seq]
-        elif message.role != "assistant" or message.text or message.tool_calls:
-            history.messages.append(message)
-            history.seqs.append(event.seq)
+    if type(event.record) in _CHANGES:
+        history._changes.append(event)
+        if isinstance(event.record, HistoryRewound):
+            return _rewound(history._changes)
+        _change(history, event)
+    return history
+
+
+def _change(history: History, event: SessionEvent) -> None:
+    message = cast("UserMessage", event.record).message
+    if type(event.record) is SystemMessage:
+        history.system = message.text
+    elif event.replaces:
+        first, last = map(history.seqs.index, event.replaces)
+        history.messages[first : last + 1] = [message]
+        history.seqs[first : last + 1] = [event.seq]
+        history.rewritten_at = event.seq
+    elif message.role != "assistant" or message.tool_calls or message.text:
+        history.messages.append(message)
+        history.seqs.append(event.seq)
+
+
+def _rewound(changes: list[SessionEvent]) -> History:
+    """Replay the changes that no rewind jumps over."""
+    standing, horizon = [], changes[-1].seq
+    for event in reversed(changes):
+        if event.seq > horizon:
+            continue
+        if isinstance(event.record, HistoryRewound):
+            horizon = event.record.to
+        else:
+            standing.append(event)
+    history = History(_changes=changes)
+    for event in reversed(standing):
+        _change(history, event)
+    history.rewritten_at = changes[-1].seq
     return history
 
 

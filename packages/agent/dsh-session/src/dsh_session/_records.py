@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal, Self
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from typing_extensions import override
 
 from dsh_kernel import Value
@@ -142,6 +142,24 @@ class ToolReturned(_InStep):
         )
         error = ToolFailure(name=call.name, code=error_code) if error_code else None
         return cls(turn=turn, step=step, message=message, error=error, meta=meta)
+
+
+class MessageShortened(_Essential):
+    """Takes the place of the one message that its event `replaces`. Nothing new has happened."""
+
+    type = "history/shorten"
+    message: Message
+
+
+class HistoryRewound(_Essential):
+    """The model's history becomes what it was just after the event `to`.
+
+    Naming a `turn/start` undoes that turn, and naming the event before a rewind redoes it.
+    Turn numbers, usage, permissions and the inbox carry on.
+    """
+
+    type = "history/rewind"
+    to: int = Field(ge=0)
 
 
 class RequestHeader(Value):

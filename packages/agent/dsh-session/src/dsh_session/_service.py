@@ -30,8 +30,8 @@ class Session(Service):
     def append(self, record: Record, *, replaces: tuple[int, int] | None = None) -> SessionEvent:
         """Add an event and emit `SESSION_EVENT`. It never waits, so it works under cancellation.
 
-        Raises `INVALID_EVENT` for data that is not JSON, or when called by a listener of
-        `SESSION_EVENT`. The event reaches the disk within 200 ms.
+        Raises `INVALID_EVENT` for data that could not be read back, for a rewind into a step, or
+        when called by a listener of `SESSION_EVENT`. The event reaches the disk within 200 ms.
         """
 
     @abstractmethod
@@ -81,9 +81,19 @@ class Sessions(Service):
 
     @abstractmethod
     async def fork(
-        self, source: str, boundary: int | None = None, child_id: str | None = None
+        self,
+        source: str,
+        boundary: int | None = None,
+        child_id: str | None = None,
+        *,
+        cwd: str | None = None,
+        close_turn: bool = False,
     ) -> SessionHeader:
         """Store a copy of `source` through the event `boundary`, or all of it.
+
+        The source may be open elsewhere. Prompts that it has queued are not run in the copy.
+        `cwd` gives the copy another workspace. With `close_turn`, a copy that ends inside a turn
+        is repaired as after a crash.
 
         Raises `OPEN_TURN`, `INVALID_BOUNDARY`, `SESSION_NOT_FOUND` or `SESSION_ALREADY_EXISTS`.
         """

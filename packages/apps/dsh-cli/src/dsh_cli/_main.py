@@ -21,6 +21,7 @@ _BUILT_IN = {
     "run": "do one task and print the answer",
     "demo": "watch a scripted model fix a test; needs no key",
     "doctor": "check what works here, and how to fix what does not",
+    "sessions": "list, show, export, fork or delete sessions",
     "profile": "list, show or check profiles",
     "plugins": "list the installed plugins by seam",
 }

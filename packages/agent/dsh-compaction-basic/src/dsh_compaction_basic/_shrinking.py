@@ -1,0 +1,87 @@
+"""One compaction. It is worked out aside, and reaches the history whole or not at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dsh_compaction import Trigger
+from dsh_compaction_basic._cuts import choose_cut, prune, shorten, squeeze
+from dsh_compaction_basic._gauge import Gauge, tokens_of
+from dsh_compaction_basic._settings import Room
+from dsh_compaction_basic._summary import Summariser
+from dsh_kernel import DshError
+from dsh_llm import Message, Source, Text
+from dsh_session import HISTORY, MessageShortened, UserMessage
+
+_LONGEST_OLD_RESULT = 2048
+_SOURCE = Source(kind="plugin", name="compaction")
+
+
+@dataclass
+class Shrinking:
+    summariser: Summariser
+    gauge: Gauge
+    room: Room
+    trigger: Trigger
+    pending: Sequence[Message]
+
+    async def run(self) -> None:
+        session = self.summariser.session
+        history = session.project(HISTORY)
+        messages, seqs, stamp = history.messages[:], history.seqs[:], history.rewritten_at
+        cut, pruned = self._plan(messages)
+        # Pruning alone must free a good share, or the cached prefix would break at every step.
+        enough = self.trigger != "demand" and tokens_of(pruned) <= self._spare() * 3 // 4
+        summary = None
+        if cut and not (enough and pruned != messages):
+            text = await self.summariser.summarise(messages[:cut], pruned[:cut])
+            summary = self._summary_message(text, messages[:cut], [*pruned[cut:], *self.pending])
+            if tokens_of([summary]) >= tokens_of(messages[:cut]):
+                if pruned[cut:] == messages[cut:]:
+                    message = "The summary was no shorter than the history, so it was not used."
+                    raise DshError("COMPACTION_SUMMARY", message)
+                summary = None
+        elif pruned == messages:
+            raise DshError("COMPACTION_EMPTY", "There is nothing to compact yet.")
+        if session.project(HISTORY).rewritten_at != stamp:
+            raise DshError("COMPACTION_CHANGED", "The history changed meanwhile. Compact again.")
+        if summary:
+            session.append(UserMessage(message=summary), replaces=(seqs[0], seqs[cut - 1]))
+        for index in range(cut if summary else 0, len(messages)):
+            if pruned[index] is not messages[index]:
+                record = MessageShortened(message=pruned[index])
+                session.append(record, replaces=(seqs[index], seqs[index]))
+
+    def _spare(self) -> int:
+        """What the history may take below the trigger, in guessed tokens."""
+        return (
+            int(self.room.trigger / self.gauge.scale) - self.gauge.fixed - tokens_of(self.pending)
+        )
+
+    def _plan(self, messages: list[Message]) -> tuple[int, list[Message]]:
+        """How many messages a summary would replace, and all of them with long results cut."""
+        keep = int(self.room.keep / self.gauge.scale)
+        cut = len(messages) if self.trigger == "demand" else choose_cut(messages, keep)
+        most = max(keep, self._spare() // 2)
+        kept = squeeze(messages[cut:], most)
+        if tokens_of(kept) > most and any(message.role == "assistant" for message in kept):
+            cut, kept = len(messages), []  # The bulk is not in results, so only a summary helps.
+        longest = min(_LONGEST_OLD_RESULT, self.room.prompt // 8)
+        return cut, prune(messages[:cut], longest) + kept
+
+    def _summary_message(
+        self, text: str, replaced: Sequence[Message], following: Sequence[Message]
+    ) -> Message:
+        content = [Text(text=f"<compacted-summary>\n{text}\n</compacted-summary>")]
+        if self.trigger != "demand" and not any(each.source.kind == "user" for each in following):
+            content += _running_request(replaced, self.room.prompt // 8)
+        return Message(role="user", content=tuple(content), source=_SOURCE)
+
+
+def _running_request(messages: Sequence[Message], limit: int) -> list[Text]:
+    """The task stays in the user's own words, so that a summary of summaries cannot bend it."""
+    for message in reversed(messages):
+        if message.source.kind == "user":
+            return [Text(text=f"\nThe user's current request:\n{shorten(message.text, limit)}")]
+        if message.source == _SOURCE:
+            return [block for block in message.content[1:] if isinstance(block, Text)]
+    return []

@@ -1,0 +1,199 @@
+"""List, show, export, fork or delete stored sessions. An id's unique start or end is enough."""
+
+import os
+import sys
+import time
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from pydantic_core import from_json
+
+from dsh_command import (
+    DONE,
+    add_json_option,
+    blueprint_from,
+    note,
+    one_line,
+    paint,
+    positive,
+    print_json,
+    print_table,
+    printable,
+    run_until_signal,
+)
+from dsh_kernel import DshError, Mount, Scope, open_scope
+from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
+from dsh_session_export import FORMATS, transcript
+
+Action = Callable[[Scope, Namespace], Awaitable[None]]
+_SUFFIXES = {".jsonl": "jsonl", ".html": "html", ".htm": "html"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, action: Action) -> ArgumentParser:
+        each = actions.add_parser(name, help=action.__doc__, allow_abbrev=False)
+        each.set_defaults(action=action, cwd=".", model=None)
+        each.add_argument("--profile", default="default", metavar="P", help="whose store to use")
+        each.add_argument("--set", action="append", default=[], metavar="K=V", help="as in run")
+        each.add_argument("--debug", action="store_true", default=SUPPRESS, help="show tracebacks")
+        add_json_option(each)
+        return each
+
+    listing = add("list", _list)
+    listing.add_argument("--all", action="store_true", help="include subagents' sessions")
+    listing.add_argument("--limit", type=positive, metavar="N", help="only the newest N")
+    add("show", _show).add_argument("id", metavar="ID")
+    export = add("export", _export)
+    export.add_argument("id", metavar="ID")
+    export.add_argument("--format", choices=FORMATS, help="by default FILE's, or else markdown")
+    export.add_argument("-o", "--output", type=Path, metavar="FILE", help="a new file to write")
+    fork = add("fork", _fork)
+    fork.add_argument("id", metavar="ID")
+    fork.add_argument("--turn", type=positive, metavar="N", help="keep only the first N turns")
+    add("delete", _delete).add_argument("ids", nargs="+", metavar="ID")
+
+
+def main(options: Namespace) -> int:
+    mounts = _needed_for([SessionPersistence, Sessions], blueprint_from(options).mounts())
+
+    async def act() -> int:
+        async with open_scope(*mounts) as scope:
+            await options.action(scope, options)
+        return DONE
+
+    return run_until_signal(act)
+
+
+def _needed_for(services: Sequence[type], plan: Sequence[Mount]) -> list[Mount]:
+    """So that looking at a log never starts a sandbox, a connection or a server."""
+    wanted, mounts = set(services), list[Mount]()
+    for mount in reversed(plan):
+        if mount.plugin.provides in wanted:
+            wanted.update(need.key for need in mount.plugin.needs if not need.optional)
+            mounts.insert(0, mount)
+    return mounts
+
+
+async def _list(scope: Scope, options: Namespace) -> None:
+    """list sessions, newest first"""
+    stored = await scope.get(SessionPersistence).list()
+    shown = [each for each in stored if options.all or not each.header.delegation_depth]
+    shown = shown[: options.limit]
+    if options.json:
+        print_json(
+            [
+                each.header.model_dump() | {"updatedAt": each.updated_at, "title": each.title}
+                for each in shown
+            ]
+        )
+    elif shown:
+        print_table(["ID", "UPDATED", "WORKSPACE", "TITLE"], [_row(each) for each in shown])
+    else:
+        note('There are no sessions yet. Start one: dsh run "Fix the failing test"')
+
+
+def _row(summary: LogSummary) -> list[str]:
+    updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated_at / 1000))
+    return [summary.header.id, updated, summary.header.cwd or "-", one_line(summary.title, 60)]
+
+
+async def _show(scope: Scope, options: Namespace) -> None:
+    """print a session's conversation"""
+    log = await _inspect(scope, options.id)
+    if options.json:
+        events = [from_json(event.to_json()) for event in log.events]
+        print_json({"header": log.header.model_dump(), "events": events})
+        return
+    print(printable(f"Session {log.header.id} in {log.header.cwd or 'no workspace'}"))
+    for kind, label, text in transcript(log):
+        heading = paint(one_line(label, 100), "bold" if kind == "turn" else "cyan", sys.stdout)
+        if kind == "turn":
+            print(f"\n{heading}")
+        elif kind in ("user", "assistant"):
+            # Indented, so that no line of it can pass for a heading.
+            print(f"{heading}:", *printable(text).split("\n"), sep="\n  ")
+        else:
+            print(f"{heading}: {one_line(text, 100)}".removesuffix(": "))
+
+
+async def _export(scope: Scope, options: Namespace) -> None:
+    """write a whole session as Markdown, JSON lines or one HTML page"""
+    usual = "jsonl" if options.json else "markdown"
+    by_name = _SUFFIXES.get(options.output.suffix.lower()) if options.output else None
+    text = FORMATS[options.format or by_name or usual](await _inspect(scope, options.id))
+    if options.output:
+        _write_new(options.output, text.encode())
+    elif sys.stdout.isatty():
+        print(printable(text), end="")
+    else:
+        sys.stdout.buffer.write(text.encode())
+
+
+def _write_new(path: Path, data: bytes) -> None:
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+    except OSError as error:
+        message = f"Cannot write {path}: {error.strerror}. Name another file, or redirect with >."
+        raise DshError("INVALID_OUTPUT", message) from None
+
+
+async def _fork(scope: Scope, options: Namespace) -> None:
+    """copy a session, even a running or crashed one, and print the copy's id"""
+    log = await _inspect(scope, options.id)
+    boundary = _end_of_turn(log, options.turn) if options.turn else None
+    copy = await scope.get(Sessions).fork(log.header.id, boundary, close_turn=True)
+    edges = [e.record for e in log.events if isinstance(e.record, TurnStarted | TurnEnded)]
+    if boundary is None and edges and isinstance(edges[-1], TurnStarted):
+        note(f"Turn {edges[-1].turn} has not ended. In the copy it counts as interrupted.")
+    if options.json:
+        print_json(copy.model_dump())
+    else:
+        print(copy.id)
+        note(f'Go on with it: dsh run --resume {copy.id} "..."', "dim")
+
+
+def _end_of_turn(log: StoredLog, turn: int) -> int:
+    ends = {e.record.turn: e.seq for e in log.events if isinstance(e.record, TurnEnded)}
+    if turn not in ends:
+        message = f"Turn {turn} of {log.header.id} has not ended. Turns that have: {len(ends)}."
+        raise DshError("INVALID_BOUNDARY", f"{message} Leave out --turn to copy everything.")
+    return ends[turn]
+
+
+async def _delete(scope: Scope, options: Namespace) -> None:
+    """delete sessions for good"""
+    store = scope.get(SessionPersistence)
+    known = [each.header.id for each in await store.list()]
+    chosen = list(dict.fromkeys(_expand(part, known) for part in options.ids))
+    for session_id in chosen:
+        await store.delete(session_id)
+        note(f"Deleted {session_id}")
+    if options.json:
+        print_json({"deleted": chosen})
+
+
+async def _inspect(scope: Scope, part: str) -> StoredLog:
+    store = scope.get(SessionPersistence)
+    try:
+        return await store.inspect(part)
+    except DshError as error:
+        if error.code != "SESSION_NOT_FOUND":
+            raise
+    return await store.inspect(_expand(part, [each.header.id for each in await store.list()]))
+
+
+def _expand(part: str, known: Sequence[str]) -> str:
+    if part in known:
+        return part
+    found = [each for each in known if part and (each.startswith(part) or each.endswith(part))]
+    if not found:
+        message = f'There is no session "{part}". `dsh sessions list` shows the ids.'
+        raise DshError("SESSION_NOT_FOUND", message)
+    if len(found) > 1:
+        message = f'"{part}" fits {len(found)} sessions, such as {", ".join(found[:3])}.'
+        raise DshError("INVALID_SESSION_ID", f"{message} Give more of the id.")
+    return found[0]
