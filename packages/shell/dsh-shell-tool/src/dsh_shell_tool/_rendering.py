@@ -53,11 +53,15 @@ def _stream(stream: Collected) -> str:
     return text
 
 
-def _notes(done: Finished, timeout: float) -> Iterator[str]:
+def sandbox_advice(done: Finished) -> Iterator[str]:
     if done.sandbox and done.sandbox.denied:
         yield denial_advice(done.sandbox.mode)
     if _looks_offline(done):
         yield _OFFLINE_ADVICE
+
+
+def _notes(done: Finished, timeout: float) -> Iterator[str]:
+    yield from sandbox_advice(done)
     if done.timed_out:
         yield f"[timed out after {timeout * 1000:.0f}ms]"
     if done.signal:

@@ -1,12 +1,17 @@
 import math
 
+import anyio
 from pydantic import Field
 
+from dsh_agent import Agent
 from dsh_approval import Approval
 from dsh_escalation import EscalatingArgs, Escalation
+from dsh_jobs import Jobs
+from dsh_kernel import DshError, task_group
 from dsh_sandbox import SandboxPolicy
 from dsh_shell import Command, Shell
 from dsh_shell_tool._rendering import render
+from dsh_shell_tool._work import CommandWork
 from dsh_tools import Invocation, Tool, ToolResult, tool
 
 
@@ -15,15 +20,25 @@ class ShellArgs(EscalatingArgs):
     description: str | None = Field(default=None, description="What it does, in a few words.")
     timeout_ms: int | None = Field(default=None, gt=0)
     workdir: str | None = None
+    run_in_background: bool | None = Field(
+        default=None, description="For servers and long work. You are told when it ends."
+    )
 
 
 def shell_tool(
-    name: str, language: str, shell: Shell, policy: SandboxPolicy | None, approval: Approval | None
+    name: str,
+    language: str,
+    shell: Shell,
+    policy: SandboxPolicy | None,
+    approval: Approval | None,
+    jobs: Jobs | None = None,
 ) -> Tool:
     """A tool that runs scripts in `language`. It can escalate if, and only if, `shell` confines."""
     escalation = Escalation(shell.sandbox_mode is not None, policy, approval)
 
     async def run(args: ShellArgs, call: Invocation) -> ToolResult:
+        if args.run_in_background and jobs is None:
+            raise DshError("INVALID_ARGS", "there are no jobs here, so leave out run_in_background")
         longest_ms = shell.config.max_timeout * 1000
         command = Command(
             args.command,
@@ -32,28 +47,70 @@ def shell_tool(
             session=call.agent.session,
             policy=await escalation.policy_for(args, call, _preview(args)),
         )
-        return render(await shell.run(command), shell.timeout_for(command))
+        timeout = shell.timeout_for(command)
+        if jobs is None:
+            return render(await shell.run(command), timeout)
+        work = CommandWork(name, _label(args.command), shell, command)
+        how = _in_background if args.run_in_background else _in_foreground
+        return await how(jobs, call.agent, work, timeout)
 
     return tool(
         run,
         name=name,
-        description=_description(language, shell),
+        description=_description(language, shell, promotes=jobs is not None),
         timeout=math.inf,
-        without=escalation.hidden_arguments,
+        without=[*escalation.hidden_arguments, *(() if jobs else ["run_in_background"])],
     )
+
+
+async def _in_background(jobs: Jobs, owner: Agent, work: CommandWork, timeout: float) -> ToolResult:
+    job = await jobs.start(owner, work)
+    with anyio.move_on_after(timeout):
+        async with task_group() as tasks:
+            # With a waiter, a failure to start is this call's error and not also a notice.
+            tasks.start_soon(job.wait)
+            await work.launched.wait()
+    if job.status == "failed":
+        raise DshError("JOB_FAILED", job.detail)
+    ended = f", which has already ended: {job.summary}" if job.over else ""
+    return ToolResult(f"started background job {job.id}{ended}", meta={"jobId": job.id})
+
+
+async def _in_foreground(jobs: Jobs, owner: Agent, work: CommandWork, timeout: float) -> ToolResult:
+    late = f"after {timeout * 1000:.0f}ms"
+    try:
+        job = await jobs.run(owner, work, timeout)
+    except DshError as error:
+        if error.code != "TOO_MANY_JOBS":
+            raise
+        text = f"{await work.read() or '(no output)'}\n[timed out {late}] {error}"
+        return ToolResult(text, meta={"timedOut": True})
+    if job is None:
+        assert work.finished
+        return render(work.finished, timeout)
+    note = f"[still running {late}; moved to background job {job.id}]"
+    return ToolResult(f"{await work.read() or '(no output)'}\n{note}", meta={"jobId": job.id})
+
+
+def _label(script: str) -> str:
+    line = " ".join(script[:1000].split())
+    return line if len(line) <= 100 else f"{line[:99]}…"
 
 
 def _preview(args: ShellArgs) -> str:
     """What an approver sees. The same command can mean something else in another directory."""
-    return f"# in {args.workdir!r}\n{args.command}" if args.workdir else args.command
+    where = f"# in {args.workdir!r}\n" if args.workdir else ""
+    how = "# in the background\n" if args.run_in_background else ""
+    return f"{where}{how}{args.command}"
 
 
-def _description(language: str, shell: Shell) -> str:
+def _description(language: str, shell: Shell, *, promotes: bool) -> str:
     default, longest = shell.timeout_for(Command("")), shell.config.max_timeout
     text = (
         f"Run a {language} command in a fresh shell with no stdin or terminal. Nothing persists "
         "between calls but files: use workdir, not cd, and processes left running are ended. "
-        f"Timeout: {default * 1000:.0f} ms, at most {longest * 1000:.0f}."
+        f"Timeout: {default * 1000:.0f} ms, at most {longest * 1000:.0f}"
+        f"{'; then it goes on as a job' if promotes else ''}."
     )
     if shell.sandbox_mode is None:
         return text

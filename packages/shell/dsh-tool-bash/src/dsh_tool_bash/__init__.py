@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from dsh_approval import Approval
+from dsh_jobs import Jobs
 from dsh_kernel import plugin
 from dsh_sandbox import SandboxPolicy
 from dsh_shell import Shell
@@ -14,7 +15,11 @@ __all__ = ["tool_bash"]
 
 @plugin
 async def tool_bash(
-    tools: Tools, shell: Shell, policy: SandboxPolicy | None, approval: Approval | None
+    tools: Tools,
+    shell: Shell,
+    policy: SandboxPolicy | None,
+    approval: Approval | None,
+    jobs: Jobs | None,
 ) -> AsyncIterator[None]:
-    with tools.register(shell_tool("bash", "bash", shell, policy, approval)):
+    with tools.register(shell_tool("bash", "bash", shell, policy, approval, jobs)):
         yield

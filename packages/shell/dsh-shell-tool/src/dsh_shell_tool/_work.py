@@ -1,0 +1,69 @@
+"""A command as a job's work."""
+
+import anyio
+from typing_extensions import override
+
+from dsh_jobs import Ending, Work
+from dsh_kernel import DshError
+from dsh_shell import Command, Finished, Output, Running, Shell
+from dsh_shell_tool._rendering import render_output, sandbox_advice
+
+_LAST_WORDS_SECONDS = 5.0
+
+
+class CommandWork(Work):
+    def __init__(self, kind: str, label: str, shell: Shell, command: Command) -> None:
+        self.kind, self.label = kind, label
+        self.launched = anyio.Event()
+        """Set once the command has started, or has failed to."""
+        self.finished: Finished | None = None
+        self._shell = shell
+        self._command = command
+        self._running: Running | None = None
+        self._reading = anyio.Lock(fast_acquire=True)
+        self._was_read = False
+        self._rest: Output | None = None
+
+    @override
+    async def run(self) -> Ending:
+        try:
+            await anyio.lowlevel.checkpoint()  # Let the caller begin to wait for a failure.
+            async with self._shell.start(self._command) as running:
+                self._running = running
+                self.launched.set()
+                try:
+                    done = self.finished = await running.wait()
+                finally:
+                    await self._keep_the_rest(running)
+        finally:
+            self.launched.set()
+        if done.signal:
+            return Ending("killed", f"signal: {done.signal}")
+        return Ending("completed", f"exit code: {done.code}")
+
+    @override
+    async def read(self) -> str:
+        async with self._reading:
+            if self._running:
+                self._was_read = True
+                return render_output(await self._running.read())
+            rest, self._rest = self._rest, None
+        if rest is None:
+            return ""
+        advice = sandbox_advice(self.finished) if self.finished else ()
+        return "\n".join(filter(None, [render_output(rest), *advice]))
+
+    async def _keep_the_rest(self, running: Running) -> None:
+        """A remote world forgets a command's output when the block ends."""
+        try:
+            with anyio.move_on_after(_LAST_WORDS_SECONDS + self._shell.config.grace, shield=True):
+                async with self._reading:
+                    if self.finished and not self._was_read:
+                        self._rest = Output(self.finished.stdout, self.finished.stderr)
+                    else:
+                        await running.terminate()
+                        self._rest = await running.read()
+        except DshError:
+            pass  # The world is out of reach, and how the command ended matters more.
+        finally:
+            self._running = None
