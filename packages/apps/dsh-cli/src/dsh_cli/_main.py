@@ -26,7 +26,9 @@ _BUILT_IN = {
     "plugins": "list the installed plugins by seam",
 }
 # Name: summary, and the distribution that registers it under `dsh.commands`.
-_ADD_ONS: dict[str, tuple[str, str]] = {}
+_ADD_ONS: dict[str, tuple[str, str]] = {
+    "sdk": ("serve the SDK protocol on stdin and stdout", "dsh-sdk-server"),
+}
 
 
 class _Lines(logging.Handler):
@@ -66,7 +68,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _take_command(arguments: list[str]) -> str | None:
     if arguments and not arguments[0].startswith("-"):
         return arguments.pop(0)
-    return None
+    return _server_of_profile(arguments)
+
+
+def _server_of_profile(arguments: list[str]) -> str | None:
+    """With `use = "NAME-server"` in its `server` slot, a profile runs the command NAME."""
+    parser = ArgumentParser(prog="dsh", add_help=False, allow_abbrev=False)
+    parser.add_argument("--profile")
+    if (name := parser.parse_known_args(arguments)[0].profile) is None:
+        return None
+    from dsh_profile import Folders, load_profile
+    from dsh_runtime import dsh_home
+
+    profile = load_profile(name, Folders(dsh_home() / "profiles", SHIPPED_PROFILES))
+    slot = {key: setting.value for key, setting in profile.slots.get("server", {}).items()}
+    use: str = slot.get("use", "").removeprefix("dsh-")
+    serves = use.endswith("-server") and slot.get("enabled", True)
+    return use.removesuffix("-server") if serves else None
 
 
 def _parser(name: str | None) -> ArgumentParser:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
-from dsh_agent import AgentHandle, AgentOptions, AgentRegistry, Limits
+from dsh_agent import AgentHandle, AgentOptions, AgentRegistry, Limits, Setup
 from dsh_kernel import DshError, Events, Mount, Scope, Service, Swap, open_scope, plugin
 from dsh_launch import NOTICE
 from dsh_llm import CallConfig, Llm, Message
@@ -95,16 +95,24 @@ class Harness:
         self,
         *,
         resume: str | None = None,
-        model: str | None = None,
+        model: str | CallConfig | None = None,
         permission: str | None = None,
         tools: Offered = (),
         limits: Limits | None = None,
+        session_id: str | None = None,
+        setup: Setup | None = None,
     ) -> AgentHandle:
-        """Like `agent`, for a host whose agents do not nest. It ends with the harness at latest."""
-        options = AgentOptions(self.model(model), limits or Limits())
+        """Like `agent`, for a host whose agents do not nest. It ends with the harness at latest.
+
+        `session_id` names a new session. An error in `setup` undoes the start.
+        """
+        config = model if isinstance(model, CallConfig) else self.model(model)
+        options = AgentOptions(config, limits or Limits())
         permissions = self._permissions_for(permission)
 
-        async def setup(scope: Scope) -> None:
+        async def prepare(scope: Scope) -> None:
+            if setup:
+                await setup(scope)
             if permissions and permission:
                 permissions.set(scope.get(Session), permission)
             if tools:
@@ -112,8 +120,10 @@ class Harness:
 
         agents = self.scope.get(AgentRegistry)
         if resume is not None:
-            return await agents.resume(options, resume, setup=setup)
-        return await agents.create(options, SessionHeader(cwd=self.cwd), setup=setup)
+            return await agents.resume(options, resume, setup=prepare)
+        cwd = self.cwd
+        header = SessionHeader(id=session_id, cwd=cwd) if session_id else SessionHeader(cwd=cwd)
+        return await agents.create(options, header, setup=prepare)
 
     def model(self, route: str | None = None) -> CallConfig:
         """`route`, or else the profile's model, if this harness can reach its provider."""
