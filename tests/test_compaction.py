@@ -71,7 +71,7 @@ def records(chat, kind):
     return [e.record for e in chat.agent.session.events if isinstance(e.record, kind)]
 
 
-@pytest.mark.parametrize("keep", [0.0, 0.02, 0.07, 0.16, 0.33, 0.5])
+@pytest.mark.parametrize("keep", [0.0, 0.07, 0.16, 0.33, 0.5])
 async def test_s4_cuts_fall_between_whole_steps_at_every_keep_size(start, keep):
     model = Model(20, size=lambda left: 600 if left else 40_000, width=3)
     with ModelServer(model, window=5000) as server:

@@ -140,6 +140,19 @@ async def test_a_crash_after_any_event_resumes_with_every_call_answered(bench):
                 assert again.events == repaired.events
 
 
+async def test_a_prompt_that_a_crash_caught_before_its_step_is_not_lost(bench):
+    async with bench() as b:
+        await b.say("first", "1")
+        events = b.agent.session.events
+        logged = next(e.seq for e in events if isinstance(e.record, UserMessage))
+        for count in (logged - 2, logged, logged + 1):
+            async with b.scope.get(SessionPersistence).create(SessionHeader(id=f"c{count}")) as log:
+                await log.append([event.to_json() for event in events[:count]])
+            async with bench(resume=f"c{count}") as resumed:
+                await resumed.say("second", "2")
+                assert texts(resumed.agent.session) == ["first", "second", "2"]
+
+
 async def test_a_fork_is_cut_between_turns_and_runs_no_queued_prompt(bench):
     async with bench() as b:
         await b.say("one", "1")

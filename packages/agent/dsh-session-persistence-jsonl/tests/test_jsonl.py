@@ -85,9 +85,11 @@ async def test_zeros_after_a_power_cut_are_a_torn_tail(store, log):
         (b"[" * 100_000, "recursion"),
         (b'{"type":"turn/start","seq":1,"time":1,"data":{}}', "turn: Field required"),
         (b'{"type":"new/thing","seq":1,"time":1,"data":{}}', "newer dsh"),
+        (b"[1]", "not an event"),
+        (b'{"type":[],"seq":1,"time":1,"data":{}}', "wrong kind"),
         (line(5, "x"), "event 5 stands where 1 should"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 async def test_s2_damage_in_the_middle_names_the_line_and_a_remedy(store, log, damage, why):
     lines = log.read_bytes().split(b"\n")

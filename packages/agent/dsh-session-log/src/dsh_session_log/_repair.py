@@ -1,9 +1,10 @@
 """Closing the turn that a crash left open, so that the history is valid again."""
 
-from dsh_llm import Text, ToolCall
+from dsh_llm import Message, Text, ToolCall
 from dsh_session import (
     POSITION,
     AssistantMessage,
+    InboxSpliced,
     Session,
     StepEnded,
     StepStarted,
@@ -11,6 +12,7 @@ from dsh_session import (
     ToolReturned,
     TurnEnded,
     TurnReason,
+    UserMessage,
 )
 
 _EXPLANATIONS = {
@@ -30,7 +32,27 @@ def close_open_turn(session: Session) -> None:
             session.append(ToolReturned.answering(call, turn, step, content, code))
         session.append(StepEnded(turn=turn, step=step))
     if in_turn:
+        if lost := _claimed_input(session):
+            session.append(InboxSpliced(target="next-step", start=0, inserted=tuple(lost)))
         session.append(TurnEnded(turn=turn, reason=TurnReason(kind="interrupted")))
+
+
+def _claimed_input(session: Session) -> list[Message]:
+    """What left the inbox but never reached the history, as when a crash hits a slow summary."""
+    queues: dict[str, list[Message]] = {"next-turn": [], "next-step": []}
+    claimed: list[Message] = []
+    for event in session.events:
+        record = event.record
+        if type(record) is InboxSpliced:
+            span = slice(record.start, record.start + (record.removed_count or 0))
+            if record.outcome is None and not record.inserted:
+                claimed += queues[record.target][span]
+            elif record.outcome is None:  # An earlier repair may have put them back.
+                claimed = [message for message in claimed if message not in record.inserted]
+            queues[record.target][span] = record.inserted
+        elif type(record) in (TurnEnded, UserMessage) and not event.replaces:
+            claimed = []
+    return claimed
 
 
 def _unanswered_calls(session: Session) -> list[tuple[ToolCall, str]]:

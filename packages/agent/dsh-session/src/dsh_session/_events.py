@@ -55,7 +55,8 @@ class Record(Value):
 
     @classmethod
     def from_data(cls, data: object) -> Self:
-        return cls.model_validate(data)
+        record: Self = cls.__pydantic_validator__.validate_python(data)
+        return record
 
 
 class UnknownRecord(Record):
@@ -100,11 +101,15 @@ class SessionEvent:
     @classmethod
     def from_json(cls, line: bytes) -> "SessionEvent":
         """Raises `ValueError` for a damaged line, or an unknown type that is not ignorable."""
-        match envelope := from_json(line, allow_inf_nan=False):
-            case {"type": str(name), "seq": int(seq), "time": int(at), "data": data}:
-                pass
-            case _:
-                raise ValueError("it is not an event")
+        # Plain lookups, since a resume comes here for every line and `match` is slow on dicts.
+        envelope = from_json(line, allow_inf_nan=False)
+        try:
+            name, seq, at = envelope["type"], envelope["seq"], envelope["time"]
+            data = envelope["data"]
+        except (KeyError, TypeError):
+            raise ValueError("it is not an event") from None
+        if type(name) is not str or type(seq) is not int or type(at) is not int:
+            raise ValueError("its type, seq or time is of the wrong kind")
         if known := _RECORD_TYPES.get(name):
             record = known.from_data(data)
         elif envelope.get("ignorable"):
@@ -112,9 +117,9 @@ class SessionEvent:
         else:
             raise ValueError(f'its type "{name}" needs a newer dsh, or a plugin that is not loaded')
         match envelope.get("surfaceOp"):
-            case {"op": "replace", "startSeq": int(start), "endSeq": int(end)}:
-                return cls(seq, at, record, (start, end))
             case None | "append":
                 return cls(seq, at, record)
+            case {"op": "replace", "startSeq": int(start), "endSeq": int(end)}:
+                return cls(seq, at, record, (start, end))
             case _:
                 raise ValueError("its surfaceOp is not understood")
