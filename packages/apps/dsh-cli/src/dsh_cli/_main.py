@@ -27,6 +27,7 @@ _BUILT_IN = {
 }
 # Name: summary, and the distribution that registers it under `dsh.commands`.
 _ADD_ONS: dict[str, tuple[str, str]] = {
+    "acp": ("serve an editor over the Agent Client Protocol", "dsh-acp-server"),
     "sdk": ("serve the SDK protocol on stdin and stdout", "dsh-sdk-server"),
 }
 

@@ -13,6 +13,10 @@ def invalid(message: str) -> RpcError:
     return RpcError(INVALID_PARAMS, message)
 
 
+def as_json(model: BaseModel) -> JsonValue:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
 class Method:
     """A handler, and the model that its params must fit. The result is always an object."""
 
@@ -21,9 +25,7 @@ class Method:
 
     async def __call__(self, params: JsonValue) -> JsonValue:
         result = await self._run(params)
-        if isinstance(result, BaseModel):
-            return result.model_dump(mode="json", by_alias=True, exclude_none=True)
-        return result or {}
+        return as_json(result) if isinstance(result, BaseModel) else result or {}
 
 
 def _parse(model: type[P], params: JsonValue) -> P:

@@ -1,0 +1,121 @@
+"""One open session, as the editor sees it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from acp import schema
+from pydantic import BaseModel
+
+from dsh_acp_server import _tool_calls
+from dsh_acp_server._choices import Choices
+from dsh_acp_server._transcript import Transcript
+from dsh_agent import MODEL_DELTA, AgentHandle
+from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
+from dsh_kernel import DshError, Next
+from dsh_llm import Message
+from dsh_session import SESSION_EVENT, SessionEvent, TurnEnded, TurnReason
+from dsh_stdio_server import Connection, as_json
+
+_OPTIONS = [
+    schema.PermissionOption(option_id="allow-once", name="Allow", kind="allow_once"),
+    schema.PermissionOption(
+        option_id="allow-always", name="Allow the same again in this session", kind="allow_always"
+    ),
+    schema.PermissionOption(option_id="reject-once", name="Reject", kind="reject_once"),
+]
+_ANSWERS = {
+    "allow-once": Answer("allowed-once"),
+    "allow-always": Answer("allowed-once", remember=True),
+}
+
+
+class Thread:
+    def __init__(self, handle: AgentHandle, connection: Connection, notices: Sequence[str]) -> None:
+        """`notices` grows as the harness reports things, such as a weaker sandbox."""
+        self.agent = handle.agent
+        self.choices = Choices(self.agent)
+        self.transcript = Transcript(self.agent, self.update)
+        self._dispose = handle.dispose
+        self._connection = connection
+        self._notices, self._notices_shown = notices, 0
+        self._prompting = self._cancelled = False
+        self._listeners = ExitStack()
+        for listener in (
+            self.agent.events.on(SESSION_EVENT, self.transcript.on_event),
+            self.agent.events.on(MODEL_DELTA, self.transcript.on_delta),
+            self.agent.events.around(APPROVAL_REQUEST, self._ask),
+        ):
+            self._listeners.enter_context(listener)
+
+    async def prompt(self, message: Message) -> schema.StopReason:
+        """Nothing is awaited before the message is queued, so a cancel cannot overtake it."""
+        self.require_idle()
+        agent, start = self.agent, len(self.agent.session.events)
+        agent.options = replace(agent.options, model=self.choices.model)
+        agent.followup(message)
+        self._prompting, self._cancelled = True, False
+        try:
+            self._show_notices()
+            await agent.when_idle()
+        finally:
+            self._prompting = False
+        self._show_notices()
+        return "cancelled" if self._cancelled else self._stop_reason(agent.session.events[start:])
+
+    def require_idle(self) -> None:
+        if self._prompting:
+            raise DshError("SESSION_BUSY", "A prompt is running. Wait for it, or cancel it.")
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self.agent.cancel("user")
+
+    async def close(self) -> None:
+        self.cancel()
+        with self._listeners:
+            await self._dispose()
+
+    def update(self, update: BaseModel) -> None:
+        params = {"sessionId": self.agent.id, "update": as_json(update)}
+        self._connection.notify("session/update", params)
+
+    async def _ask(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
+        shown_id = self.transcript.shown_id(request.agent, request.call_id)
+        question = schema.RequestPermissionRequest(
+            session_id=self.agent.id,
+            tool_call=_tool_calls.asked(shown_id, request),
+            options=_OPTIONS,
+        )
+        reply = await self._connection.request("session/request_permission", as_json(question))
+        outcome = schema.RequestPermissionResponse.model_validate(reply).outcome
+        if not isinstance(outcome, schema.AllowedOutcome):
+            return Answer("cancelled")
+        if outcome.option_id not in _ANSWERS:
+            return Answer("rejected")
+        self.update(schema.ToolCallProgress(tool_call_id=shown_id, status="in_progress"))
+        return _ANSWERS[outcome.option_id]
+
+    def _show_notices(self) -> None:
+        for notice in self._notices[self._notices_shown :]:
+            self.transcript.remark(notice)
+        self._notices_shown = len(self._notices)
+
+    def _stop_reason(self, events: Sequence[SessionEvent]) -> schema.StopReason:
+        endings = [event.record.reason for event in events if isinstance(event.record, TurnEnded)]
+        ending = endings[-1] if endings else TurnReason(kind="aborted")
+        if ending.error:
+            raise DshError(ending.error.code, ending.error.message)
+        match ending.kind:
+            case "completed":
+                return "end_turn"
+            case "max-tokens":
+                return "max_tokens"
+            case "limit":
+                self.transcript.remark(f"The turn reached its limit: {ending.reason}.")
+                return "max_tokens" if ending.reason == "max-tokens-total" else "max_turn_requests"
+            case "blocked":
+                self.transcript.remark(f"The prompt was blocked: {ending.reason}")
+                return "refusal"
+            case _:
+                return "cancelled"

@@ -1,0 +1,267 @@
+"""`dsh acp`, driven by the official client."""
+
+import asyncio
+import json
+import os
+import subprocess
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+import pytest
+from acp import RequestError, schema, spawn_agent_process
+
+from dsh_testing.model_server import ModelServer, call, http_error, raw_call, say
+
+SUBAGENTS = Path(__file__).parents[1] / "profiles/bundles/subagents.toml"
+WIDER = {"sandbox_permissions": "workspace-write", "justification": "It must be written"}
+NOISY_PLUGIN = """
+from dsh_kernel import Events, plugin
+from dsh_launch import NOTICE
+
+@plugin
+async def noisy(events: Events):
+    print('{"half a line', end="", flush=True)
+    events.emit(NOTICE, "A guard is weaker")
+    yield
+"""
+
+
+class Editor:
+    def __init__(self, workspace):
+        self.cwd = str(workspace)
+        self.updates, self.questions, self.answers = [], [], []
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.questions.append(tool_call)
+        if (kind := self.answers.pop(0)) == "cancel":
+            await self.agent.cancel(session_id=session_id)
+            return schema.RequestPermissionResponse(outcome={"outcome": "cancelled"})
+        chosen = next((option.option_id for option in options if option.kind == kind), kind)
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
+
+    async def new(self, cwd=None):
+        self.session = await self.agent.new_session(cwd=str(cwd or self.cwd), mcp_servers=[])
+        self.id = self.session.session_id
+
+    async def prompt(self, *blocks):
+        blocks = [schema.TextContentBlock(text=b) if isinstance(b, str) else b for b in blocks]
+        return (await self.agent.prompt(session_id=self.id, prompt=blocks)).stop_reason
+
+    async def choose(self, menu, value):
+        reply = await self.agent.set_config_option(session_id=self.id, config_id=menu, value=value)
+        return {option.id: option.current_value for option in reply.config_options}
+
+    def seen(self, kind):
+        return [update for update in self.updates if update.session_update == kind]
+
+    def text(self, kind="agent_message_chunk"):
+        return "".join(update.content.text for update in self.seen(kind))
+
+
+@asynccontextmanager
+async def editing(dsh, server, *arguments):
+    editor = Editor(dsh.workspace)
+    options = {"env": os.environ | server.env, "cwd": dsh.workspace.parent}
+    options["transport_kwargs"] = {"stderr": None, "shutdown_timeout": 60}
+    with anyio.fail_after(240):
+        async with spawn_agent_process(editor, dsh.program, "acp", *arguments, **options) as both:
+            editor.agent, editor.process = both
+            editor.hello = await editor.agent.initialize(protocol_version=1)
+            yield editor
+    assert editor.process.returncode == 0
+
+
+async def test_a_turn_streams_with_diffs_and_another_process_lists_and_loads_it(dsh):
+    file = dsh.workspace / "a b.txt"
+    file.write_text("".join(f"line {number}\n" for number in range(1, 21)))
+    script = [
+        call("read", file_path=file.name).thinking("Let me look at it first"),
+        call("edit", file_path=file.name, old_string="line 10", new_string="ten"),
+        call("bash", command="echo '```'; exit 3"),
+        raw_call("read", '{"file_path": 1e999}'),
+        say("Changed the tenth line"),
+        say("I remember"),
+    ]
+    unsaved = schema.TextResourceContents(uri=file.as_uri(), text="an unsaved buffer")
+    with ModelServer(script) as server:
+        async with editing(dsh, server) as first:
+            await first.new()
+            mention = schema.EmbeddedResourceContentBlock(resource=unsaved)
+            assert await first.prompt("Change ", mention) == "end_turn"
+            await first.choose("mode", "read-only")
+        assert f"Change `{file}`" in server.requests[0].text
+        assert "an unsaved buffer" in server.requests[0].text
+        assert first.text().endswith("Changed the tenth line")
+        assert len(first.seen("agent_message_chunk")) > 1
+        assert first.text("agent_thought_chunk") == "Let me look at it first"
+        assert first.seen("usage_update")[-1].used > 0
+        calls, results = first.seen("tool_call"), first.seen("tool_call_update")
+        assert [each.kind for each in calls] == ["read", "edit", "execute", "read"]
+        assert [each.status for each in results] == ["completed"] * 2 + ["failed"] * 2
+        assert [each.tool_call_id for each in calls] == [each.tool_call_id for each in results]
+        assert calls[0].locations[0].path == str(file)
+        [diff], [place] = results[1].content, results[1].locations
+        assert (diff.path, place.line) == (str(file), 10)
+        assert diff.old_text.replace("line 10", "ten") == diff.new_text != diff.old_text
+        assert results[2].content[0].content.text.startswith("````\n```\n")
+
+        async with editing(dsh, server) as second:
+            [listed] = (await second.agent.list_sessions(cwd=second.cwd)).sessions
+            assert (listed.session_id, listed.title[:7]) == (first.id, "Change ")
+            assert not (await second.agent.list_sessions(cwd=str(dsh.workspace.parent))).sessions
+            second.id, where = first.id, {"session_id": first.id, "mcp_servers": []}
+            with pytest.raises(RequestError, match="belongs to"):
+                await second.agent.load_session(cwd=str(dsh.workspace.parent), **where)
+            loaded = await second.agent.load_session(cwd=second.cwd, **where)
+            assert loaded.modes.current_mode_id == "read-only"
+            await second.agent.resume_session(cwd=second.cwd, **where)
+            assert await second.prompt("And now?") == "end_turn"
+        assert second.text("user_message_chunk").startswith("Change ")
+        assert second.text().startswith("Changed the tenth line")
+        assert (second.seen("tool_call"), second.seen("tool_call_update")) == (calls, results)
+        assert "Changed the tenth line" in server.requests[-1].text
+
+
+async def test_only_an_allowed_call_runs(dsh):
+    append = call("bash", command="echo x >> log", **WIDER)
+    script = [
+        *(call("write", file_path=name, content="new\n", **WIDER) for name in "abc"),
+        append,
+        append,
+        call("write", file_path="d", content="new\n", **WIDER),
+    ]
+    with ModelServer(script) as server:
+        async with editing(dsh, server) as editor:
+            await editor.new()
+            assert editor.session.modes.current_mode_id == "workspace-write"
+            await editor.agent.set_session_mode(session_id=editor.id, mode_id="read-only")
+            editor.answers += ["allow_once", "reject_once", "made-up", "allow_always", "cancel"]
+            assert await editor.prompt("Write") == "cancelled"
+    assert sorted(os.listdir(dsh.workspace)) == ["a", "log"]
+    assert (dsh.workspace / "log").read_text() == "x\nx\n"
+    write, _, _, command, _ = editor.questions
+    assert write.tool_call_id == editor.seen("tool_call")[0].tool_call_id
+    reason, diff = write.content
+    assert "It must be written" in reason.content.text
+    assert (diff.path, diff.old_text, diff.new_text) == (str(dsh.workspace / "a"), None, "new\n")
+    assert "echo x >> log" in command.content[1].content.text
+
+
+async def test_each_way_that_a_turn_ends(dsh):
+    script = [
+        say("Slow").stalled(),
+        http_error(400, "No good"),
+        say("Too long").truncated(),
+        say("First try").cut(),
+        say("Second try"),
+        *[call("glob", pattern="*")] * 2,
+        say("Slow").stalled(),
+    ]
+    with ModelServer(script) as server:
+        async with editing(dsh, server, "--max-steps", "2") as editor:
+            await editor.new()
+            hanging = asyncio.create_task(editor.prompt("Hang"))
+            await server.until(lambda: server.stalled)
+            with pytest.raises(RequestError, match="A prompt is running"):
+                await editor.prompt("Another")
+            await editor.agent.cancel(session_id="unknown")
+            await editor.agent.cancel(session_id=editor.id)
+            assert await hanging == "cancelled"
+            with pytest.raises(RequestError, match="No good"):
+                await editor.prompt("Fail")
+            assert await editor.prompt("Ramble") == "max_tokens"
+            assert await editor.prompt("Break off") == "end_turn"
+            assert "discarded" in editor.text().split("First try")[1].split("Second try")[0]
+            assert await editor.prompt("Loop") == "max_turn_requests"
+            await server.until(lambda: not server.stalled)
+            hanging = asyncio.create_task(editor.prompt("Hang"))
+            await server.until(lambda: server.stalled)
+            await editor.agent.close_session(session_id=editor.id)
+            assert await hanging == "cancelled"
+            with pytest.raises(RequestError, match="not open"):
+                await editor.prompt("Anyone?")
+
+
+async def test_sessions_keep_their_own_workspace_and_model(dsh, tmp_path):
+    (other := tmp_path.resolve() / "other").mkdir()
+    script = [call("bash", command="pwd"), lambda seen: seen.last_result] * 2
+    with ModelServer(script) as server:
+        async with editing(dsh, server) as editor:
+            await editor.new()
+            first = editor.id
+            assert (await editor.choose("reasoning_effort", "max"))["reasoning_effort"] == "max"
+            for menu, value in [("model", "nobody/m"), ("reasoning_effort", "x"), ("mode", "x")]:
+                with pytest.raises(RequestError, match=value.removesuffix("/m")):
+                    await editor.choose(menu, value)
+            await editor.new(other)
+            await editor.choose("model", "openai/gpt-test")
+            await editor.prompt("Where?")
+            editor.id = first
+            await editor.prompt("Where?")
+    assert [seen.wire for seen in server.requests] == ["openai"] * 2 + ["deepseek"] * 2
+    assert str(other) in server.requests[1].last_result
+    assert str(dsh.workspace) in server.requests[3].last_result
+    assert [b'"max"' in seen.raw for seen in server.requests] == [False, False, True, True]
+
+
+async def test_a_subagents_calls_show_and_a_departing_editor_ends_its_command(dsh):
+    script = [
+        call("subagent", description="Wait", prompt="Wait a while"),
+        call("bash", command="echo $$ > pid.tmp; mv pid.tmp pid; sleep 600"),
+    ]
+    with ModelServer(script) as server:
+        async with editing(dsh, server, "--profile", "local", "--patch", str(SUBAGENTS)) as editor:
+            await editor.new()
+            assert editor.session.modes is None
+            hanging = asyncio.create_task(editor.prompt("Delegate"))
+            await server.until((dsh.workspace / "pid").exists)
+            editor.process.stdin.close()
+            assert await hanging == "cancelled"
+            await editor.process.wait()
+    assert [each.kind for each in editor.seen("tool_call")] == ["think", "execute"]
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((dsh.workspace / "pid").read_text()), 0)
+
+
+def test_bad_input_gets_the_right_error_and_noise_stays_off_the_wire(dsh, tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY_PLUGIN)
+    heard = []
+
+    def send(line):
+        process.stdin.write(line + "\n")
+        process.stdin.flush()
+        while "id" not in (message := json.loads(process.stdout.readline())):
+            heard.append(message)
+        return message["error"]["code"] if "error" in message else message["result"]
+
+    def request(method, **params):
+        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+    with ModelServer(lambda _: "Fine") as server:
+        noisy = f"noisy.use={tmp_path / 'noisy.py'}"
+        process = dsh.start("acp", "--set", noisy, server=server, stdin=subprocess.PIPE)
+        assert send("{nope") == -32700
+        assert send("[1]") == -32600
+        assert send(request("nope")) == -32601
+        assert send(request("initialize")) == -32602
+        assert send(request("initialize", protocolVersion=99))["protocolVersion"] == 1
+        assert send(request("session/new", cwd="relative", mcpServers=[])) == -32602
+        assert send(request("session/list", cursor="nonsense")) == -32602
+        where = {"cwd": str(dsh.workspace), "mcpServers": []}
+        assert send(request("session/load", sessionId="never", **where)) == -32002
+        session = {"sessionId": send(request("session/new", **where))["sessionId"]}
+        for blocks in ([], [{"type": "image", "data": "", "mimeType": "image/png"}], [{}], 7):
+            assert send(request("session/prompt", **session, prompt=blocks)) == -32602
+        prompt = request("session/prompt", **session, prompt=[{"type": "text", "text": "\ud83d"}])
+        cancel = json.dumps({"jsonrpc": "2.0", "method": "session/cancel", "params": session})
+        assert send(f"{prompt}\n{cancel}") == {"stopReason": "cancelled"}
+        assert send(prompt) == {"stopReason": "end_turn"}
+    stdout, stderr = process.communicate(timeout=60)
+    assert (process.returncode, stdout) == (0, "")
+    assert "half a line" in stderr
+    assert "Traceback" not in stderr
+    assert json.dumps(heard).count("A guard is weaker") == 1
