@@ -1,16 +1,29 @@
+import anyio
+import pytest
+
 from dsh_agent import AgentRegistry
+from dsh_jobs import Jobs
+from dsh_jobs_local import JobsConfig, jobs_local
 from dsh_kernel import Mount, Swap
 from dsh_launch import CHECKUP
 from dsh_llm import Reply, Text
 from dsh_session import SessionHeader
-from dsh_subagent import External
+from dsh_subagent import External, Result
+from dsh_tool_jobs import tool_jobs
 from dsh_tool_subagent import SubagentToolConfig, tool_subagent
 from dsh_tools import Tools
 
+JOBS = (Mount("jobs", jobs_local, JobsConfig(max_running=1)), Mount("tool-jobs", tool_jobs))
+IN_BACKGROUND = ("subagent_x", {"description": "Count", "prompt": "go", "run_in_background": True})
+
 
 class Plain(External):
+    def __init__(self):
+        self.finish = anyio.Event()
+
     async def run(self, task, child):
-        raise NotImplementedError
+        await self.finish.wait()
+        return Result("completed", "three")
 
 
 def another(**settings):
@@ -100,3 +113,33 @@ async def test_the_default_tools_are_small(family):
         specs = await f.scope.get(Tools).schemas()
         assert len(specs) == 4
         assert sum(len(spec.model_dump_json()) for spec in specs) < 1500
+
+
+@pytest.mark.parametrize("jobs", [(), JOBS])
+async def test_a_one_task_child_in_the_background_is_heard_once(family, jobs):
+    outsider = Plain()
+
+    async def let_it_finish(request, on_delta):
+        outsider.finish.set()
+        return "waiting"
+
+    async with family(another(provider="x"), *jobs) as f:
+        with f.subagents.register("x", outsider):
+            await f.bench.say("root", [IN_BACKGROUND], let_it_finish, "thanks")
+        assert f.heard("root").count("ended") == 1
+        assert "It said:\nthree" in f.heard("root")
+        assert ("as job subagent-1" in f.heard("root")) is bool(jobs)
+        if jobs:
+            output = await f.bench.call("job_output", job_id="subagent-1", wait=True)
+            assert output.text == "three\n[status: completed]"
+            assert "Background job" not in f.heard("go")
+
+
+async def test_a_killed_or_refused_job_leaves_no_child(family):
+    async with family(another(provider="x"), *JOBS) as f:
+        with f.subagents.register("x", Plain()):
+            kill = [("job_kill", {"job_id": "subagent-1"})]
+            await f.bench.say("root", [IN_BACKGROUND], [IN_BACKGROUND], kill, "done")
+        assert "1 jobs are running already" in f.heard("root")
+        assert [job.status for job in f.scope.get(Jobs).list(f.agent)] == ["killed"]
+        assert [each.result.stop_reason for each in f.ended] == ["aborted"] * 2

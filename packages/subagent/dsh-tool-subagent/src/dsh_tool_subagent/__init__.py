@@ -4,9 +4,11 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack
 
 from dsh_agent import AGENT_CREATED, Agent
-from dsh_kernel import DshError, Events, Next, Slot, plugin
+from dsh_jobs import Jobs
+from dsh_kernel import DshError, Events, Next, Slot, plugin, task_group
 from dsh_launch import NOTICE, Finding, answer_checkup
 from dsh_subagent import CAPABILITIES, PROVIDERS_CHANGED, Provider, Subagents
+from dsh_tool_subagent._background import Background
 from dsh_tool_subagent._tool import SubagentToolConfig, subagent_tool
 from dsh_tools import Tools
 
@@ -16,10 +18,11 @@ __all__ = ["SubagentToolConfig", "tool_subagent"]
 class Offer:
     """Keeps the tool on offer for exactly as long as its provider is there."""
 
-    def __init__(self, config: SubagentToolConfig, tools: Tools, subagents: Subagents) -> None:
+    def __init__(self, config: SubagentToolConfig, tools: Tools, background: Background) -> None:
         self._config = config
         self._tools = tools
-        self._subagents = subagents
+        self._background = background
+        self._subagents = background.subagents
         self._provider: Provider | None = None
         self._clash: str | None = None
         self.registration = ExitStack()
@@ -31,7 +34,7 @@ class Offer:
         self.registration.close()
         self._provider, self._clash = provider, None
         if provider and not any(self.problems()):
-            tool = subagent_tool(self._config, provider, self._subagents)
+            tool = subagent_tool(self._config, provider, self._background)
             try:
                 self.registration.enter_context(self._tools.register(tool))
             except DshError as error:
@@ -52,11 +55,13 @@ class Offer:
 
 @plugin
 async def tool_subagent(
-    config: SubagentToolConfig, tools: Tools, subagents: Subagents, events: Events, slot: Slot
+    config: SubagentToolConfig,
+    tools: Tools,
+    subagents: Subagents,
+    jobs: Jobs | None,
+    events: Events,
+    slot: Slot,
 ) -> AsyncIterator[None]:
-    offer = Offer(config, tools, subagents)
-    offer.refresh()
-
     # Not at once: the provider's slot may start after this one.
     async def warn(agent: Agent, rest: Next[Agent, None]) -> None:
         for problem in () if agent.session.header.delegation_depth else offer.problems():
@@ -66,10 +71,13 @@ async def tool_subagent(
     async def examine() -> list[Finding]:
         return [Finding("failed", slot, "It offers no tool", each) for each in offer.problems()]
 
-    with (
-        offer.registration,
-        events.on(PROVIDERS_CHANGED, offer.refresh),
-        events.around(AGENT_CREATED, warn),
-        answer_checkup(events, examine),
-    ):
-        yield
+    async with task_group() as tasks:
+        offer = Offer(config, tools, Background(subagents, jobs, tasks))
+        offer.refresh()
+        with (
+            offer.registration,
+            events.on(PROVIDERS_CHANGED, offer.refresh),
+            events.around(AGENT_CREATED, warn),
+            answer_checkup(events, examine),
+        ):
+            yield

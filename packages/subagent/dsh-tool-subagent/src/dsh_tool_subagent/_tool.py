@@ -4,7 +4,8 @@ from pydantic import Field, JsonValue
 
 from dsh_agent import Agent
 from dsh_kernel import Config
-from dsh_subagent import Child, InProcess, Provider, Result, Subagents, Task, ToolFilter
+from dsh_subagent import Child, InProcess, Provider, Result, Task, ToolFilter
+from dsh_tool_subagent._background import Background
 from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, tool
 
 _FRESH = "It sees nothing of this conversation, so give it all it needs."
@@ -34,14 +35,12 @@ class SubagentArgs(ToolArgs):
     run_in_background: bool | None = Field(default=None, description="You are told when it ends")
 
 
-def subagent_tool(config: SubagentToolConfig, provider: Provider, subagents: Subagents) -> Tool:
+def subagent_tool(config: SubagentToolConfig, provider: Provider, background: Background) -> Tool:
     async def subagent(args: SubagentArgs, call: Invocation) -> ToolResult:
         task = _task(config, args, call.agent)
-        if not args.run_in_background:
-            return _answer(*await subagents.run(config.provider, task))
-        child = subagents.start(config.provider, task)
-        text = f"Started subagent {child.id}. Carry on, or stop here to wait for its answer."
-        return ToolResult(text, meta={"childId": child.id})
+        if args.run_in_background:
+            return await background.start(config.provider, task)
+        return _answer(*await background.subagents.run(config.provider, task))
 
     suffix = "" if config.provider == "spawn" else f"_{config.provider.replace('-', '_')}"
     who = "a subagent" if isinstance(provider, InProcess) else f"{config.provider}, another agent,"

@@ -1,0 +1,67 @@
+"""A slot's settings, and the walls that follow from them and from the parent's."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from pydantic import Field
+
+from dsh_kernel import Config, DshError, Secret
+from dsh_sandbox import Confined, Policy, Sandbox, SandboxMode, SandboxPolicy
+from dsh_session import Session
+from dsh_subprocess import Spawn, Subprocess
+
+
+class ProgramConfig(Config):
+    """The settings of every external provider. Times are in seconds."""
+
+    command: str = Field(min_length=1)
+    args: list[str] = Field(default_factory=list)
+    env: dict[str, Secret] = Field(default_factory=dict)
+    timeout: float = Field(default=1800, gt=0)
+    start_timeout: float = Field(default=60, gt=0)
+    """For its first sensible answer."""
+    confine: bool = True
+    """`false` trusts the program with all of the user's rights."""
+    network: bool | None = None
+    """By default, as the parent."""
+    writable_roots: list[str] = Field(default_factory=list)
+    """Beside the parent's, and only while the parent may write."""
+
+
+class World(NamedTuple):
+    processes: Subprocess
+    sandbox: Sandbox | None
+    policy: SandboxPolicy | None
+
+    def mode(self, session: Session) -> SandboxMode:
+        return self.policy.mode(session) if self.policy else "danger-full-access"
+
+    async def walls(
+        self, slot: str, config: ProgramConfig, parent: Session, home: str
+    ) -> Policy | None:
+        """The parent's policy as the slot widens it, or `None` if nothing is to be confined."""
+        if not (self.policy and config.confine) or self.mode(parent) == "danger-full-access":
+            return None
+        policy = await self.policy.resolve(parent)
+        if config.network is None and not policy.network:
+            message = (
+                "The sandbox has no network, so the program could not reach its model. "
+                f"The user can allow it with network = true under [{slot}]."
+            )
+            raise DshError("NO_NETWORK", message)
+        granted = await self._sandbox().survey(policy.workspace_root, config.writable_roots)
+        return replace(
+            policy,
+            # Not the parent's, or the parent could plant settings for a program that has keys.
+            temp_directory=home,
+            writable_roots=(*policy.writable_roots, *granted.paths),
+            network=config.network is not False,
+        )
+
+    async def confine(self, spawn: Spawn, walls: Policy) -> Confined:
+        return await self._sandbox().confine(spawn, walls)
+
+    def _sandbox(self) -> Sandbox:
+        if self.sandbox is None:
+            raise DshError("SANDBOX_UNAVAILABLE", "The profile has a policy but no [sandbox].")
+        return self.sandbox
