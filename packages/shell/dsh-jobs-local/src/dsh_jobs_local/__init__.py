@@ -1,6 +1,5 @@
 """Jobs as tasks of this process. What a job does may happen in any world."""
 
-import os
 from collections.abc import AsyncIterator, Sequence
 
 import anyio
@@ -78,7 +77,7 @@ class LocalJobs(Jobs):
         return self._rosters[owner]
 
     async def _enrol(self, owner: Agent) -> None:
-        """A plugin in the owner's scope ends its jobs while its log is still open."""
+        """A plugin below the owner's scope ends its jobs while its log is still open."""
         roster = Roster(owner, self._tasks, self._config.max_running)
 
         @plugin
@@ -91,7 +90,7 @@ class LocalJobs(Jobs):
                 del self._rosters[owner]
 
         try:
-            await owner.scope.mount(Mount(f"jobs-{os.urandom(4).hex()}", owned_jobs))
+            await owner.scope.child().mount(Mount("jobs", owned_jobs))
         except DshError as error:
             raise DshError(
                 "OWNER_NOT_LIVE", "The agent has ended, so it can run no job."

@@ -1,0 +1,173 @@
+"""Interactive bash on a pseudo-terminal of the agent's world, confined by the session's policy."""
+
+import posixpath
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from itertools import count
+
+from pydantic import Field
+from typing_extensions import override
+
+from dsh_agent import Agent
+from dsh_kernel import Config, DshError, Mount, PluginError, plugin, provider
+from dsh_sandbox import MODES, Sandbox, SandboxMode, SandboxPolicy, SandboxUnavailableError
+from dsh_subprocess import Spawn, Subprocess
+from dsh_terminal import Terminals, TerminalSession
+from dsh_terminal_bash._display import Display
+from dsh_terminal_bash._session import MAX_COLUMNS, MAX_ROWS, BashSession
+
+__all__ = ["BashTerminals", "TerminalConfig", "terminal_bash"]
+
+_ENV = {
+    # The most capable type that is installed everywhere and that the emulator can draw.
+    "TERM": "screen",
+    "NO_COLOR": "1",
+    "HISTFILE": "",
+    "INPUTRC": "/dev/null",
+    "PYTHON_BASIC_REPL": "1",
+    "BASH_SILENCE_DEPRECATION_WARNING": "1",
+    "DSH_SHELL": "1",
+    **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
+}
+
+
+class TerminalConfig(Config):
+    """Times are in seconds."""
+
+    program: str = "bash"
+    rows: int = Field(default=40, ge=2, le=MAX_ROWS)
+    columns: int = Field(default=160, ge=2, le=MAX_COLUMNS)
+    silence: float = Field(default=3, gt=0)
+    """How long a send waits for a program that neither prints nor is seen to read."""
+    start_timeout: float = Field(default=30, gt=0)
+    grace: float = Field(default=1, ge=0, le=10)
+    max_open: int = Field(default=8, gt=0)
+    """For each agent."""
+
+
+class BashTerminals(Terminals):
+    def __init__(
+        self,
+        config: TerminalConfig,
+        processes: Subprocess,
+        sandbox: Sandbox | None,
+        policy: SandboxPolicy | None,
+    ) -> None:
+        self._config = config
+        self._processes = processes
+        self._sandbox = sandbox
+        self._policy = policy
+        self._numbers = count(1)
+        self._owners: dict[BashSession, Agent] = {}
+        """Also of sessions that are still opening."""
+        self._ready: set[BashSession] = set()
+
+    @override
+    async def open(
+        self, owner: Agent, *, name: str | None = None, cwd: str | None = None
+    ) -> TerminalSession:
+        self._require_room(owner, name)
+        try:
+            scope = owner.scope.child()
+        except DshError:
+            raise DshError("OWNER_NOT_LIVE", "The agent has ended.") from None
+        config = self._config
+        display = Display(config.rows, config.columns)
+        session = BashSession(next(self._numbers), name, scope, display, config.silence)
+        self._owners[session] = owner
+        try:
+            spawn, mode = await self._spawn(owner, cwd, display.prompt_command)
+            session.check_policy = partial(self._require_mode, owner, mode)
+            await scope.mount(self._running(session, spawn))
+            if not await session.started(config.start_timeout):
+                said = "\n".join(session.scrollback())[-500:] or "(nothing)"
+                message = f"{config.program} showed no prompt; try `dsh doctor`. It said: {said}"
+                raise DshError("TERMINAL_FAILED", message)
+        except BaseException as error:
+            self._owners.pop(session, None)
+            await scope.aclose()
+            if isinstance(error, PluginError) and error.__cause__:
+                raise error.__cause__ from None
+            raise
+        self._ready.add(session)
+        return session
+
+    @override
+    def get(self, owner: Agent, id_or_name: str) -> TerminalSession:
+        sessions = self.list(owner)
+        by_name = {each.name: each for each in sessions} | {each.id: each for each in sessions}
+        if id_or_name not in by_name:
+            known = ", ".join(session.id for session in sessions) or "none"
+            message = f"There is no terminal {id_or_name[:80]!r}. Yours are: {known}."
+            raise DshError("NO_SESSION", message)
+        return by_name[id_or_name]
+
+    @override
+    def list(self, owner: Agent) -> Sequence[TerminalSession]:
+        return [each for each, its in self._owners.items() if its is owner and each in self._ready]
+
+    async def aclose(self) -> None:
+        for session in tuple(self._owners):
+            await session.close()
+
+    def _require_room(self, owner: Agent, name: str | None) -> None:
+        names = [session.name for session, its in self._owners.items() if its is owner]
+        if name and name in names:
+            raise DshError("DUPLICATE_NAME", f"A terminal is named {name!r} already.")
+        if len(names) >= self._config.max_open:
+            raise DshError("TOO_MANY_TERMINALS", f"{len(names)} terminals are open. Close one.")
+
+    def _require_mode(self, owner: Agent, opened_under: SandboxMode) -> None:
+        now = self._policy.mode(owner.session) if self._policy else opened_under
+        if MODES.index(now) < MODES.index(opened_under):
+            message = f"This terminal has {opened_under}, but you now have {now}. Open another."
+            raise DshError("MODE_NARROWED", message)
+
+    async def _spawn(self, owner: Agent, cwd: str | None, hook: str) -> tuple[Spawn, SandboxMode]:
+        policy = await self._policy.resolve(owner.session) if self._policy else None
+        temp = policy.temp_directory if policy else await self._processes.temp_directory(owner.id)
+        spawn = Spawn(
+            # +H: an exclamation mark in a command is text, as it is in a script.
+            (self._config.program, "--noprofile", "--norc", "+H", "-i"),
+            posixpath.join(owner.session.cwd or self._processes.cwd, cwd or "").rstrip("/") or "/",
+            self._config.grace,
+            env={**_ENV, "PROMPT_COMMAND": hook, "TMPDIR": temp, "DSH_SESSION_ID": owner.id},
+        )
+        if policy is None or policy.mode == "danger-full-access":
+            return spawn, "danger-full-access"
+        if self._sandbox is None:
+            message = f"Nothing can enforce {policy.mode} on a terminal. Add a [sandbox] slot."
+            raise SandboxUnavailableError(message)
+        return (await self._sandbox.confine(spawn, policy)).spawn, policy.mode
+
+    def _running(self, session: BashSession, spawn: Spawn) -> Mount:
+        """A plugin, so that closing the owner's scope ends the shell and waits for that."""
+
+        @plugin
+        async def shell() -> AsyncIterator[None]:
+            size = self._config.rows, self._config.columns
+            try:
+                async with (
+                    self._processes.spawn_terminal(spawn, *size) as terminal,
+                    session.attached(terminal),
+                ):
+                    yield
+            finally:
+                self._owners.pop(session, None)
+                self._ready.discard(session)
+
+        return Mount("terminal", shell)
+
+
+@provider(Terminals)
+async def terminal_bash(
+    config: TerminalConfig,
+    processes: Subprocess,
+    sandbox: Sandbox | None,
+    policy: SandboxPolicy | None,
+) -> AsyncIterator[Terminals]:
+    terminals = BashTerminals(config, processes, sandbox, policy)
+    try:
+        yield terminals
+    finally:
+        await terminals.aclose()
