@@ -1,18 +1,24 @@
 """The whole conformance kit, on each shipped world. tools/matrix turns these runs into a page."""
 
+import json
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 import dsh_harness
+from dsh_cli import SHIPPED_PROFILES
 from dsh_fs import FileSystem
 from dsh_remote_testing import far_side, in_private_network, privately
+from dsh_runtime import Blueprint
 from dsh_sandbox import Sandbox
 from dsh_shell import Shell
 from dsh_subprocess import Subprocess
+from dsh_testing.model_server import ModelServer, call
 from dsh_testing.suites.fs import ConfiningFileSystemSuite, FileSystemSuite
+from dsh_testing.suites.lsp import LspSuite
 from dsh_testing.suites.sandbox import SandboxSuite
 from dsh_testing.suites.shell import ShellSuite
 from dsh_testing.suites.subprocess import SubprocessSuite
@@ -24,6 +30,39 @@ LOCAL = {"local": "local", "sandboxed": "default"}
 CONFINED = ["sandboxed", "paramiko", "openssh", "unshare"]
 UNCONFINED = ["local", *(["e2b"] if in_private_network() else [])]
 EVERY = CONFINED + UNCONFINED
+
+BUNDLES = SHIPPED_PROFILES / "bundles"
+WORLDLY_BUNDLES = ["coding", "jobs", "lsp"]
+TY = {
+    "lsp.servers": {
+        "ty": {
+            "command": str(Path(sys.executable).with_name("ty")),
+            "args": ["server"],
+            "extension_to_language": {".py": "python"},
+        }
+    }
+}
+PROJECT = {
+    "AGENTS.md": b"Answer in haiku.\n",
+    "price.py": "def total(a: int, b: int):\r\n    return a - b  # é\r\n".encode("utf-8-sig"),
+}
+TASK = [
+    call("read", file_path="price.py"),
+    call("edit", file_path="price.py", old_string="a - b", new_string="a + b"),
+    call("write", file_path="a main.py", content="from price import total\nprint(total(2, x))\n"),
+    call("lsp", operation="diagnostics", file_path="a main.py"),
+    call("lsp", operation="definition", file_path="a main.py", line=2, symbol="total"),
+    call("glob", pattern="main.*"),
+    call("grep", pattern=r"a \+ b"),
+    call("bash", command="pwd; printf '\\0\\377' > raw; chmod 750 raw; echo oh >&2; exit 255"),
+    call("bash", command="until [ -e go ]; do sleep 0.01; done; echo went", run_in_background=True),
+    call("bash", command="sleep 100", run_in_background=True),
+    call("job_list"),
+    call("job_kill", job_id="bash-2"),
+    call("write", file_path="go", content=""),
+    call("job_output", job_id="bash-1", wait=True),
+]
+TELLTALES = ["# é", "`x`", "price.py:1:", "a main.py", "Line 2", "CWD\n", "255", "went"]
 
 
 def on(kinds, quick=()):
@@ -94,7 +133,7 @@ class TestFiles(InWorld, FileSystemSuite):
     pass
 
 
-@on(CONFINED, quick=["paramiko"])
+@on(CONFINED)
 class TestFilesConfined(InWorld, ConfiningFileSystemSuite):
     pass
 
@@ -119,9 +158,72 @@ class TestWorld(InWorld, WorldSuite):
     pass
 
 
-@on(CONFINED)
+@on(CONFINED, quick=["paramiko"])
 class TestWorldConfined(InWorld, ConfinedWorldSuite):
     pass
+
+
+@on(EVERY)
+class TestLanguageServers(InWorld, LspSuite):
+    @pytest.fixture
+    async def world(self, place, tmp_path):
+        profile, settings, _ = place
+        path = tmp_path / "profile.toml"
+        path.write_text(f"extends = {[profile, str(BUNDLES / 'lsp.toml')]}")
+        async with dsh_harness.open(path, cwd=tmp_path / "here", set=settings | TY) as harness:
+            yield harness.scope
+
+
+def with_every_tool(shipped, path):
+    """The shipped profile's world, under each bundle whose tools act on a world."""
+    slots = Blueprint.load(shipped, shipped=SHIPPED_PROFILES).profile.slots
+    names = ["core", *(["confinement"] if "sandbox" in slots else []), *WORLDLY_BUNDLES]
+    world = [
+        name for name in ("ssh", "e2b", "fs", "subprocess", "sandbox", "shell") if name in slots
+    ]
+    lines = [f"extends = {[str(BUNDLES / f'{name}.toml') for name in names]}"]
+    lines += [f"[{name}]\nuse = '{slots[name]['use'].value}'" for name in world]
+    path.write_text("\n".join(lines))
+    return path
+
+
+def perform(dsh, profile, settings, files):
+    """Run the task. Gives each tool's result, and each file's mode and bytes."""
+    for name, content in PROJECT.items():
+        (files / name).write_bytes(content)
+    cwd = settings.get(f"{profile}.cwd", str(files))
+    options = [f"--set={key}={toml(value)}" for key, value in (settings | TY).items()]
+    options += ["--profile", with_every_tool(profile, dsh.workspace / ".." / "task.toml")]
+    with ModelServer([*TASK, "done"]) as server:
+        dsh("run", "go", *options, "--cwd", files if not settings else dsh.workspace, server=server)
+    first, last = server.requests[0], server.requests[-1]
+    assert "Answer in haiku" in first.text
+    assert set(first.tools) == {name for step in TASK for name, _ in step.calls}
+    assert [each.text for each in last.messages if each.is_error] == []
+    assert list(dsh.workspace.iterdir()) == []
+    left = {
+        str(path.relative_to(files)): (path.stat().st_mode, path.read_bytes())
+        for path in files.rglob("*")
+        if path.is_file()
+    }
+    return [result.replace(cwd, "CWD") for result in last.results], left
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{key}" = {toml(each)}' for key, each in value.items()) + "}"
+    return json.dumps(value)
+
+
+@on(EVERY, quick=["paramiko"])
+class TestTask:
+    def test_one_task_gives_the_same_results_and_files(self, dsh, place, tmp_path):
+        (reference := tmp_path.resolve() / "reference").mkdir()
+        results, files = perform(dsh, *place)
+        assert (results, files) == perform(dsh, "local", {}, reference)
+        assert files["price.py"][1] == PROJECT["price.py"].replace(b"a - b", b"a + b")
+        for fragment in TELLTALES:
+            assert fragment in "\n".join(results), results
 
 
 if not in_private_network():

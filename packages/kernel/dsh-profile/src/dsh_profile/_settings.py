@@ -49,7 +49,8 @@ def plain(value: object) -> object:
 
 
 def _validate(model: type[Config], settings: Mapping[str, Setting]) -> Config:
-    if not settings and not any(field.is_required() for field in model.model_fields.values()):
+    fields = model.model_fields.values()
+    if not settings and not any(each.is_required() or each.validate_default for each in fields):
         return model.model_construct()  # Spares building a validator for every plugin at launch.
     values = {}
     for key, setting in settings.items():

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,9 @@ _START_SECONDS = 30
 
 def make_key(path: Path, kind: str = "ed25519", passphrase: str = "") -> str:
     """Write a key pair, and give the public half as known_hosts and authorized_keys spell it."""
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-f", path], check=True)
+    quick = ["-a", "1", *(["-b", "2048"] if kind == "rsa" else [])]
+    argv = ["ssh-keygen", "-q", "-t", kind, *quick, "-N", passphrase, "-f", str(path)]
+    subprocess.run(argv, check=True)
     return " ".join(Path(f"{path}.pub").read_text().split()[:2])
 
 
@@ -61,7 +64,8 @@ class Sshd:
             "UpdateHostKeys no",
             "IdentityAgent none",
         ]
-        if not any(line.startswith("IdentityFile") for line in first):
+        for_every_host = takewhile(lambda line: not line.startswith("Host "), first)
+        if not any(line.startswith("IdentityFile") for line in for_every_host):
             lines.append(f"IdentityFile {self.identity}")
         descriptor, path = tempfile.mkstemp(dir=self.folder)
         with open(descriptor, "w") as file:

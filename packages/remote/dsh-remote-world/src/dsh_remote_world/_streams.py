@@ -55,11 +55,7 @@ class Input(ByteSendStream):
 
     async def _confirm_all_but(self, count: int) -> None:
         while len(self._unconfirmed) > count:
-            try:
-                taken = await self._unconfirmed[0].result()
-            except RemoteError as error:
-                raise anyio.BrokenResourceError(str(error)) from error
-            if not taken:
+            if not await _outcome(self._unconfirmed[0]):
                 raise anyio.BrokenResourceError
             self._unconfirmed.popleft()
 
@@ -88,7 +84,18 @@ class Output(ByteReceiveStream):
         while len(self._asked) < _WINDOW:
             reply = self._address.request("read", stream=self._name, max_bytes=_CHUNK_BYTES)
             self._asked.append(reply)
-        if not (chunk := cast("bytes", await self._asked[0].result())):
+        if not (chunk := cast("bytes", await _outcome(self._asked[0]))):
             raise anyio.EndOfStream
         self._asked.popleft()
         return chunk
+
+
+class _BrokenStreamError(RemoteError, anyio.BrokenResourceError):
+    """Those who know only streams can catch it, and it still says what happened."""
+
+
+async def _outcome(reply: Reply) -> object:
+    try:
+        return await reply.result()
+    except RemoteError as error:
+        raise _BrokenStreamError(error.code, str(error)) from None

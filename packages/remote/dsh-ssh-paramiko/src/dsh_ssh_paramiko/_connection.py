@@ -12,7 +12,7 @@ import anyio
 import paramiko
 from typing_extensions import override
 
-from dsh_host.processes._environment import child_environment
+from dsh_host.processes import child_environment
 from dsh_kernel import Secret
 from dsh_remote import RemoteError
 from dsh_remote_channel import SHELL, Pipe, printable

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import paramiko
 
 from dsh_host.errors import HostError
-from dsh_host.processes._environment import find_executable
+from dsh_host.processes import find_executable
 from dsh_remote import RemoteError
 from dsh_remote_channel import printable
 from dsh_ssh import SshConfig, is_destination

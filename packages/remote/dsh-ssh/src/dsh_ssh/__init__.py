@@ -25,7 +25,8 @@ def is_destination(host: str) -> bool:
 class SshConfig(RemoteConfig):
     """What is left unset comes from the user's SSH config."""
 
-    host: str | None = None
+    # Validated even if nothing is set, so that a provider can insist on a destination.
+    host: str | None = Field(default=None, validate_default=True)
     """An alias, a host name or `user@host`."""
     port: int | None = Field(default=None, ge=1, le=65535)
     identity_file: str | None = None

@@ -1,7 +1,7 @@
 """The one policy that shell, search and file tools share."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import anyio
 from typing_extensions import override
 
 from dsh_agent import AGENT_DISPOSED, Agent, AgentRegistry
-from dsh_kernel import Events, provider
+from dsh_kernel import DshError, Events, provider
 from dsh_launch import Launch
 from dsh_sandbox import MODES, Policy, Sandbox, SandboxMode, SandboxPolicy
 from dsh_sandbox_policy._paths import PolicyConfig, surveyed_policy
@@ -45,7 +45,7 @@ class SessionPolicies(SandboxPolicy):
         self._survey = survey
         self._processes = processes
         self._agents = agents
-        self._surveyed: dict[str, Policy] = {}
+        self._surveyed: dict[str, tuple[str, Policy]] = {}
         self._lock = anyio.Lock(fast_acquire=True)
 
     @override
@@ -73,8 +73,22 @@ class SessionPolicies(SandboxPolicy):
             if key not in self._surveyed:
                 workspace = (session and session.header.cwd) or self._processes.cwd
                 temp_directory = await self._processes.temp_directory(key)
-                self._surveyed[key] = await self._survey(workspace, temp_directory)
-            return replace(self._surveyed[key], mode=mode or self.mode(session))
+                self._surveyed[key] = temp_directory, await self._survey(workspace, temp_directory)
+            else:
+                with suppress(DshError):  # The call that needs the world reports its loss.
+                    await self._follow_temp_directory(key)
+            return replace(self._surveyed[key][1], mode=mode or self.mode(session))
+
+    async def _follow_temp_directory(self, key: str) -> None:
+        """A remote world has a new one after each reconnection."""
+        known, policy = self._surveyed[key]
+        if (current := await self._processes.temp_directory(key)) != known:
+            real = (await self._survey(policy.workspace_root, current)).temp_directory
+            readable = (
+                real if each == policy.temp_directory else each for each in policy.allow_read
+            )
+            policy = replace(policy, temp_directory=real, allow_read=tuple(readable))
+            self._surveyed[key] = current, policy
 
     def forget(self, agent: Agent) -> None:
         self._surveyed.pop(agent.id, None)

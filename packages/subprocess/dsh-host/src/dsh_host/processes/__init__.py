@@ -1,6 +1,7 @@
 """Start and own process trees on this machine. It needs a running asyncio loop."""
 
 from dsh_host.processes._collector import Collect, Excerpt
+from dsh_host.processes._environment import child_environment, find_executable
 from dsh_host.processes._pipes import Reader, Writer
 from dsh_host.processes._process import Exit, Process, Spawn
 from dsh_host.processes._supervisor import Supervisor
@@ -17,4 +18,6 @@ __all__ = [
     "Spawn",
     "Supervisor",
     "Writer",
+    "child_environment",
+    "find_executable",
 ]

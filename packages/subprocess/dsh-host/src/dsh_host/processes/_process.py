@@ -83,6 +83,12 @@ class Process:
             raise HostError("EXIT_STATUS_LOST", message)
         return Exit(*self._status, bytes(self._report))
 
+    @property
+    def finished(self) -> bool:
+        """Whether `close` would neither end anything nor lose any output."""
+        drained = not self.readers and all(each.ended.is_set() for each in self._outputs.values())
+        return drained and self._ending is None and self._gone()
+
     def collected(self, stream: str, offset: int = 0) -> Excerpt:
         if stream not in self._collectors:
             raise HostError("NOT_COLLECTED", f"The spawn did not ask to collect {stream}.")

@@ -54,6 +54,9 @@ class Processes:
         process = await self._get(number)
         code, signal, report = await process.wait()
         final = None
+        if process.finished:
+            await process.close()
+            final = {name: process.collected(name) for name in self._places[number].collects}
         return {"code": code, "signal": signal, "report": report.hex(), "final": final}
 
     async def collected(self, number: int, stream: str, offset: int) -> object:
