@@ -1,0 +1,123 @@
+"""What the harness itself costs: launch, steps, streaming and memory. Arguments go to `dsh run`.
+
+The model answers at once and checks nothing, so every figure is dsh's own time.
+"""
+
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+DSH = Path(sys.executable).with_name("dsh")
+LAUNCHES, STEPS, DELTAS = 9, 300, 20_000
+
+
+class Run(NamedTuple):
+    launch: float
+    gaps: list[float]
+    """From each reply to the next request, or to the exit."""
+    first_request: int
+    peak_megabytes: float
+
+
+def reply(block: dict, deltas: list[dict], stop: str) -> bytes:
+    events = [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 1}}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 1}},
+        {"type": "message_stop"},
+    ]
+    body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: {len(body)}"
+    return f"{head}\r\n\r\n".encode() + body
+
+
+def answer(pieces: int = 1) -> bytes:
+    deltas = [{"type": "text_delta", "text": "word"}] * pieces
+    return reply({"type": "text", "text": ""}, deltas, "end_turn")
+
+
+def shell_call(number: int) -> bytes:
+    block = {"type": "tool_use", "id": f"call_{number}", "name": "bash", "input": {}}
+    arguments = json.dumps({"command": f"echo {number}"})
+    return reply(block, [{"type": "input_json_delta", "partial_json": arguments}], "tool_use")
+
+
+def run(replies: list[bytes]) -> Run:
+    arrivals, sizes = [], []
+
+    def serve() -> None:
+        connection, _ = server.accept()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with connection, connection.makefile("rb") as incoming:
+            for data in replies:
+                lines = list(iter(incoming.readline, b"\r\n"))
+                length = next(x for x in lines if x.lower().startswith(b"content-length"))
+                sizes.append(len(incoming.read(int(length.partition(b":")[2]))))
+                arrivals.append(time.perf_counter())
+                connection.sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as server, tempfile.TemporaryDirectory() as folder:
+        threading.Thread(target=serve, daemon=True).start()
+        workspace = Path(folder, "workspace")
+        workspace.mkdir()
+        environment = {
+            "PATH": os.defpath,
+            "HOME": folder,
+            "DEEPSEEK_API_KEY": "none",
+            "DEEPSEEK_BASE_URL": f"http://127.0.0.1:{server.getsockname()[1]}",
+        }
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        began = time.perf_counter()
+        argv = [DSH, "run", "go", *sys.argv[1:]]
+        process = subprocess.Popen(argv, cwd=workspace, env=environment, **quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        arrivals.append(time.perf_counter())
+        process.returncode = status
+    if status:
+        raise SystemExit("dsh run failed. `dsh doctor` may say why.")
+    gaps = [later - earlier for earlier, later in pairwise(arrivals)]
+    return Run(arrivals[0] - began, gaps, sizes[0], usage.ru_maxrss / 1024)
+
+
+def timed(*argv: str) -> float:
+    began = time.perf_counter()
+    subprocess.run(argv, check=True)
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    median = statistics.median
+    libraries = "import anyio, pydantic.main, pydantic.fields, httpcore2; anyio.run(anyio.sleep, 0)"
+    pairs = [(run([answer()]), timed(sys.executable, "-c", libraries)) for _ in range(LAUNCHES)]
+    short = [each for each, _ in pairs]
+    long = run([*map(shell_call, range(STEPS)), answer()])
+    streaming = median(run([answer(DELTAS)]).gaps[0] for _ in range(3))
+    bwrap = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid"]
+    rows = {
+        "launch to first request, ms": median(each.launch for each in short) * 1000,
+        "  Python importing our libraries, ms": median(floor for _, floor in pairs) * 1000,
+        "shell step, ms": median(long.gaps[5:35]) * 1000,
+        "  bare bubblewrap, ms": median(timed(*bwrap, "bash", "-c", ":") for _ in range(30)) * 1000,
+        f"shell step near step {STEPS}, ms": median(long.gaps[-31:-1]) * 1000,
+        f"{DELTAS:,} deltas, ms": (streaming - median(each.gaps[0] for each in short)) * 1000,
+        "peak memory, MB": max(each.peak_megabytes for each in short),
+        f"peak memory after {STEPS} steps, MB": long.peak_megabytes,
+        "first request, KB": short[0].first_request / 1000,
+    }
+    for name, value in rows.items():
+        print(f"{name:<40}{value:8.1f}")
+
+
+if __name__ == "__main__":
+    main()
