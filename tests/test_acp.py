@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 import anyio
@@ -15,6 +15,7 @@ from dsh_testing.model_server import ModelServer, call, http_error, raw_call, sa
 
 SUBAGENTS = Path(__file__).parents[1] / "profiles/bundles/subagents.toml"
 WIDER = {"sandbox_permissions": "workspace-write", "justification": "It must be written"}
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 NOISY_PLUGIN = """
 from dsh_kernel import Events, plugin
 from dsh_launch import NOTICE
@@ -227,6 +228,22 @@ async def test_a_subagents_calls_show_and_a_departing_editor_ends_its_command(ds
         os.kill(int((dsh.workspace / "pid").read_text()), 0)
 
 
+@pytest.mark.parametrize("stored", [False, True])
+async def test_images_are_offered_only_if_the_profile_can_store_them(dsh, stored):
+    arguments = ["--profile", "minimal", "--model", "anthropic/claude-test"]
+    arguments += ["--set", "attachments.use=attachments-local"] * stored
+    image = schema.ImageContentBlock(data=PNG, mime_type="image/png")
+    with ModelServer(["A red dot"]) as server:
+        async with editing(dsh, server, *arguments) as editor:
+            assert editor.hello.agent_capabilities.prompt_capabilities.image is stored
+            await editor.new()
+            with nullcontext() if stored else pytest.raises(RequestError, match="takes no images"):
+                await editor.prompt("What is this?", image)
+    prompts = [said for said in dsh.events("user/message") if said["source"]["kind"] == "user"]
+    kinds = [block["type"] for prompt in prompts for block in prompt["content"]]
+    assert kinds == ["text", "image"] * stored
+
+
 def test_bad_input_gets_the_right_error_and_noise_stays_off_the_wire(dsh, tmp_path):
     (tmp_path / "noisy.py").write_text(NOISY_PLUGIN)
     heard = []
@@ -254,7 +271,7 @@ def test_bad_input_gets_the_right_error_and_noise_stays_off_the_wire(dsh, tmp_pa
         where = {"cwd": str(dsh.workspace), "mcpServers": []}
         assert send(request("session/load", sessionId="never", **where)) == -32002
         session = {"sessionId": send(request("session/new", **where))["sessionId"]}
-        for blocks in ([], [{"type": "image", "data": "", "mimeType": "image/png"}], [{}], 7):
+        for blocks in ([], [{"type": "audio", "data": "", "mimeType": "audio/wav"}], [{}], 7):
             assert send(request("session/prompt", **session, prompt=blocks)) == -32602
         prompt = request("session/prompt", **session, prompt=[{"type": "text", "text": "\ud83d"}])
         cancel = json.dumps({"jsonrpc": "2.0", "method": "session/cancel", "params": session})

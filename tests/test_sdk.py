@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from dsh_testing.model_server import ModelServer, call, say
 
 CLIENT = "deepseek-harness-sdk==0.2.1rc2"
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 NOISY_PLUGIN = """
 import os, subprocess
 from dsh_kernel import plugin
@@ -186,6 +187,21 @@ def test_a_users_profile_and_patches_serve_and_children_are_announced(dsh, clien
     assert any(n.payload.get("sessionId") == child for n in result.notifications)
     assert finished.payload["status"] == "ok"
     assert finished.payload["lastAssistantMessage"] == [{"type": "text", "text": "Seen"}]
+
+
+def test_an_image_joins_the_prompt_if_the_profile_can_store_it(dsh, client, tmp_path):
+    image = {"type": "image", "data": PNG, "mimeType": "image/png"}
+    (patch := tmp_path / "patch.toml").write_text('[attachments]\nuse = "attachments-local"')
+    options = {"profile": "sdk-minimal", "provider": "anthropic", "model": "claude-test"}
+    with ModelServer(["A red dot"]) as server:
+        with client(server, **options) as harness, refused("takes no images"):
+            harness.run([image])
+        with client(server, patches=(str(patch),), **options) as harness:
+            with refused("base64"):
+                harness.run([image | {"data": "?"}])
+            assert harness.run([image]).final_response == "A red dot"
+    [block] = dsh.events("user/message")[0]["content"]
+    assert (block["attachment"]["mediaType"], block["attachment"]["width"]) == ("image/png", 1)
 
 
 def test_bad_input_gets_the_right_error_and_noise_stays_off_the_wire(dsh, tmp_path):

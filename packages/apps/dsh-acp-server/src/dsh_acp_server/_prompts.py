@@ -1,19 +1,18 @@
-"""What the editor sends, as a message for the model."""
+"""What the editor sends, as texts and images for the model."""
 
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from acp import schema
 
-from dsh_kernel import well_formed
-from dsh_llm import Message, Source, Text
+from dsh_attachments import Upload
 from dsh_stdio_server import invalid
 
 
-def message_of(request: schema.PromptRequest) -> Message:
+def parts_of(request: schema.PromptRequest) -> list[str | Upload]:
     """A mention stays where it was typed. What it embeds follows the user's own words."""
     words: list[str] = []
-    embedded: list[str] = []
+    embedded: list[str | Upload] = []
     for block in request.prompt:
         match block:
             case schema.TextContentBlock(text=text):
@@ -25,12 +24,11 @@ def message_of(request: schema.PromptRequest) -> Message:
             ):
                 words.append(_mention(uri))
                 embedded.append(f"\n\nThe editor's text of {_mention(uri)}:\n{text}")
+            case schema.ImageContentBlock(data=data, mime_type=media_type):
+                embedded.append(Upload.from_base64(data, media_type=media_type))
             case _:
-                raise invalid("dsh takes text and text files here, not images, audio or binaries.")
-    if not (typed := "".join(words)).strip():
-        raise invalid("The prompt is empty. Say what the agent should do.")
-    content = tuple(Text(text=well_formed(text)) for text in (typed, *embedded))
-    return Message(role="user", content=content, source=Source(kind="user"))
+                raise invalid("dsh takes no audio or binary files here. Name the file instead.")
+    return ["".join(words), *embedded]
 
 
 def _mention(uri: str) -> str:

@@ -11,8 +11,9 @@ from acp import PROTOCOL_VERSION, schema
 
 from dsh_acp_server._listing import Listing
 from dsh_acp_server._mcp import Server, mcp_is_installed, mounts_for
-from dsh_acp_server._prompts import message_of
+from dsh_acp_server._prompts import parts_of
 from dsh_acp_server._thread import Thread
+from dsh_attachments import Attachments
 from dsh_command import note
 from dsh_jsonrpc import RpcError
 from dsh_kernel import DshError, Scope
@@ -39,7 +40,7 @@ class AcpServer:
 
     def methods(self) -> Mapping[str, Method]:
         return {
-            "initialize": Method(schema.InitializeRequest, _initialize),
+            "initialize": Method(schema.InitializeRequest, self._initialize),
             "authenticate": Method(schema.AuthenticateRequest, _authenticate),
             "session/new": Method(schema.NewSessionRequest, self._new),
             "session/load": Method(schema.LoadSessionRequest, self._load),
@@ -53,6 +54,25 @@ class AcpServer:
             "session/prompt": Method(schema.PromptRequest, self._prompt),
             "session/cancel": Method(schema.CancelNotification, self._cancel),
         }
+
+    async def _initialize(self, _: schema.InitializeRequest) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="dsh", version=version()),
+            auth_methods=[],
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(
+                    embedded_context=True, image=self._takes_images()
+                ),
+                mcp_capabilities=schema.McpCapabilities(http=mcp_is_installed()),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities(),
+                    resume=schema.SessionResumeCapabilities(),
+                    close=schema.SessionCloseCapabilities(),
+                ),
+            ),
+        )
 
     async def _new(self, request: schema.NewSessionRequest) -> schema.NewSessionResponse:
         thread = await self._start(request.cwd, request.mcp_servers)
@@ -99,11 +119,16 @@ class AcpServer:
 
     async def _prompt(self, request: schema.PromptRequest) -> schema.PromptResponse:
         thread = self._thread(request.session_id)
-        return schema.PromptResponse(stop_reason=await thread.prompt(message_of(request)))
+        return schema.PromptResponse(stop_reason=await thread.prompt(parts_of(request)))
 
     async def _cancel(self, request: schema.CancelNotification) -> None:
         if thread := self._threads.get(request.session_id):
             thread.cancel()
+
+    def _takes_images(self) -> bool:
+        """No workspace is known yet, but which plugins a profile has does not depend on one."""
+        blueprint = blueprint_for(self._options, os.path.abspath(os.sep), self._options.model)
+        return any(mount.plugin.provides is Attachments for mount in blueprint.mounts())
 
     def _thread(self, session_id: str) -> Thread:
         if session_id not in self._threads:
@@ -152,24 +177,6 @@ class AcpServer:
                 harness = await self._connection.open(blueprint, on_notice=on_notice)
                 self._workspaces[blueprint.launch.cwd] = _Workspace(harness, notices)
         return self._workspaces[blueprint.launch.cwd]
-
-
-async def _initialize(_: schema.InitializeRequest) -> schema.InitializeResponse:
-    return schema.InitializeResponse(
-        protocol_version=PROTOCOL_VERSION,
-        agent_info=schema.Implementation(name="dsh", version=version()),
-        auth_methods=[],
-        agent_capabilities=schema.AgentCapabilities(
-            load_session=True,
-            prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
-            mcp_capabilities=schema.McpCapabilities(http=mcp_is_installed()),
-            session_capabilities=schema.SessionCapabilities(
-                list=schema.SessionListCapabilities(),
-                resume=schema.SessionResumeCapabilities(),
-                close=schema.SessionCloseCapabilities(),
-            ),
-        ),
-    )
 
 
 async def _authenticate(_: schema.AuthenticateRequest) -> None:

@@ -12,10 +12,10 @@ from dsh_acp_server._choices import Choices
 from dsh_acp_server._transcript import Transcript
 from dsh_agent import MODEL_DELTA, AgentHandle
 from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
+from dsh_attachments import Upload
 from dsh_kernel import DshError, Next
-from dsh_llm import Message
 from dsh_session import SESSION_EVENT, SessionEvent, TurnEnded, TurnReason
-from dsh_stdio_server import Connection, as_json
+from dsh_stdio_server import Connection, as_json, user_message
 
 _OPTIONS = [
     schema.PermissionOption(option_id="allow-once", name="Allow", kind="allow_once"),
@@ -48,16 +48,17 @@ class Thread:
         ):
             self._listeners.enter_context(listener)
 
-    async def prompt(self, message: Message) -> schema.StopReason:
-        """Nothing is awaited before the message is queued, so a cancel cannot overtake it."""
+    async def prompt(self, parts: Sequence[str | Upload]) -> schema.StopReason:
         self.require_idle()
         agent, start = self.agent, len(self.agent.session.events)
-        agent.options = replace(agent.options, model=self.choices.model)
-        agent.followup(message)
         self._prompting, self._cancelled = True, False
         try:
-            self._show_notices()
-            await agent.when_idle()
+            message = await user_message(agent, parts)
+            if not self._cancelled:  # A cancel can come while images are being stored.
+                agent.options = replace(agent.options, model=self.choices.model)
+                agent.followup(message)
+                self._show_notices()
+                await agent.when_idle()
         finally:
             self._prompting = False
         self._show_notices()

@@ -75,8 +75,9 @@ class Transcript:
 
     def _show(self, message: Message) -> None:
         for block in message.content:
-            if isinstance(block, Text) and message.role == "user":
-                content = schema.TextContentBlock(text=block.text)
+            if message.role == "user":
+                text = block.text if isinstance(block, Text) else f" [{block.type}] "
+                content = schema.TextContentBlock(text=text)
                 self._send(schema.UserMessageChunk(content=content, message_id=message.id))
             elif isinstance(block, Text | Reasoning):
                 self._say(block.text, thought=isinstance(block, Reasoning))

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from dsh_kernel import Value, well_formed
-from dsh_llm import Message, Source, Text
-from dsh_stdio_server import invalid
+from dsh_attachments import Upload
+from dsh_kernel import Value
+from dsh_llm import Text
 
 
 class Initialize(Value):
@@ -31,15 +31,17 @@ class SetDirectory(InSession):
 
 class _Image(Value):
     type: Literal["image"]
+    data: str
+    mime_type: str
 
 
 class Prompt(InSession):
     content_blocks: list[Annotated[Text | _Image, Field(discriminator="type")]]
 
-    def message(self) -> Message:
-        texts = [well_formed(each.text) for each in self.content_blocks if isinstance(each, Text)]
-        if len(texts) < len(self.content_blocks):
-            raise invalid("This server does not take images. Send text only.")
-        if not (content := tuple(Text(text=text) for text in texts if text.strip())):
-            raise invalid("The prompt is empty. Say what the agent should do.")
-        return Message(role="user", content=content, source=Source(kind="user"))
+    def parts(self) -> list[str | Upload]:
+        return [
+            block.text
+            if isinstance(block, Text)
+            else Upload.from_base64(block.data, media_type=block.mime_type)
+            for block in self.content_blocks
+        ]

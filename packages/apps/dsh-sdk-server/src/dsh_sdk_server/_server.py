@@ -22,6 +22,7 @@ from dsh_stdio_server import (
     blueprint_for,
     invalid,
     start_agent,
+    user_message,
     version,
     with_effort,
 )
@@ -78,9 +79,10 @@ class SdkServer:
         return {"serverInfo": {"name": _SERVER_NAME, "version": version()}}
 
     async def _prompt(self, params: Prompt) -> Result:
-        message = params.message()
+        parts = params.parts()
         async with self._in_order:
             agent = await self._agent_for(params.session_id)
+            message = await user_message(agent, parts)
             await _recover_directory(agent)
             agent.followup(message)
         return {"messageId": message.id}

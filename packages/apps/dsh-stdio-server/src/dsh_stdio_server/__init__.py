@@ -4,6 +4,7 @@ from dsh_stdio_server._connection import MAX_MESSAGE_BYTES, Connection, serve
 from dsh_stdio_server._methods import Method, as_json, invalid
 from dsh_stdio_server._models import with_effort
 from dsh_stdio_server._options import add_server_options, blueprint_for, start_agent, version
+from dsh_stdio_server._prompts import user_message
 
 __all__ = [
     "MAX_MESSAGE_BYTES",
@@ -15,6 +16,7 @@ __all__ = [
     "invalid",
     "serve",
     "start_agent",
+    "user_message",
     "version",
     "with_effort",
 ]
