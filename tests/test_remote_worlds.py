@@ -16,12 +16,14 @@ from dsh_runtime import Blueprint
 from dsh_sandbox import Sandbox
 from dsh_shell import Shell
 from dsh_subprocess import Subprocess
-from dsh_testing.model_server import ModelServer, call
+from dsh_testing.model_server import ROUTES, ModelServer, call
+from dsh_testing.suites.attachments import png
 from dsh_testing.suites.fs import ConfiningFileSystemSuite, FileSystemSuite
 from dsh_testing.suites.lsp import LspSuite
 from dsh_testing.suites.sandbox import SandboxSuite
 from dsh_testing.suites.shell import ShellSuite
 from dsh_testing.suites.subprocess import SubprocessSuite
+from dsh_testing.suites.terminal import TerminalsSuite
 from dsh_testing.suites.world import ConfinedWorldSuite, WorldSuite
 
 pytestmark = pytest.mark.only_on("linux")
@@ -32,7 +34,7 @@ UNCONFINED = ["local", *(["e2b"] if in_private_network() else [])]
 EVERY = CONFINED + UNCONFINED
 
 BUNDLES = SHIPPED_PROFILES / "bundles"
-WORLDLY_BUNDLES = ["coding", "jobs", "lsp"]
+WORLDLY_BUNDLES = ["coding", "images", "jobs", "lsp", "terminals"]
 TY = {
     "lsp.servers": {
         "ty": {
@@ -43,6 +45,7 @@ TY = {
     }
 }
 PROJECT = {
+    "logo.png": png(),
     "AGENTS.md": b"Answer in haiku.\n",
     "price.py": "def total(a: int, b: int):\r\n    return a - b  # é\r\n".encode("utf-8-sig"),
 }
@@ -61,8 +64,27 @@ TASK = [
     call("job_kill", job_id="bash-2"),
     call("write", file_path="go", content=""),
     call("job_output", job_id="bash-1", wait=True),
+    call("read_image", file_path="logo.png"),
+    call("terminal_open"),
+    call("terminal_send", session_id="pty-1", text="stty size | tee size", rows=30, columns=99),
+    call("terminal_read", session_id="pty-1"),
+    call("terminal_list"),
+    call("terminal_send", session_id="pty-1", text="read -r line"),
+    call("terminal_signal", session_id="pty-1", signal="SIGINT"),
+    call("terminal_close", session_id="pty-1"),
 ]
-TELLTALES = ["# é", "`x`", "price.py:1:", "a main.py", "Line 2", "CWD\n", "255", "went"]
+TELLTALES = [
+    "# é",
+    "`x`",
+    "price.py:1:",
+    "a main.py",
+    "Line 2",
+    "CWD\n",
+    "255",
+    "went",
+    "3x2",
+    "30 99",
+]
 
 
 def on(kinds, quick=()):
@@ -104,12 +126,20 @@ def place(kind, far_sides, tmp_path, monkeypatch, request):
 
 class InWorld:
     python = "/usr/bin/python3"
+    bundles, settings = (), {}
 
     @pytest.fixture
-    async def world(self, place, tmp_path):
-        profile, settings, _ = place
+    async def harness(self, place, tmp_path):
+        shipped, settings, _ = place
+        parents = [shipped, *(str(BUNDLES / f"{name}.toml") for name in self.bundles)]
+        (profile := tmp_path / "profile.toml").write_text(f"extends = {parents}")
+        settings = settings | self.settings
         async with dsh_harness.open(profile, cwd=tmp_path / "here", set=settings) as harness:
-            yield harness.scope
+            yield harness
+
+    @pytest.fixture
+    def world(self, harness):
+        return harness.scope
 
     @pytest.fixture
     def fs(self, world):
@@ -165,13 +195,17 @@ class TestWorldConfined(InWorld, ConfinedWorldSuite):
 
 @on(EVERY)
 class TestLanguageServers(InWorld, LspSuite):
+    bundles, settings = ("lsp",), TY
+
+
+@on(EVERY)
+class TestTerminals(InWorld, TerminalsSuite):
+    bundles = ("terminals",)
+
     @pytest.fixture
-    async def world(self, place, tmp_path):
-        profile, settings, _ = place
-        path = tmp_path / "profile.toml"
-        path.write_text(f"extends = {[profile, str(BUNDLES / 'lsp.toml')]}")
-        async with dsh_harness.open(path, cwd=tmp_path / "here", set=settings | TY) as harness:
-            yield harness.scope
+    async def agent(self, harness):
+        async with harness.agent() as conversation:
+            yield conversation.agent
 
 
 def with_every_tool(shipped, path):
@@ -194,6 +228,7 @@ def perform(dsh, profile, settings, files):
     cwd = settings.get(f"{profile}.cwd", str(files))
     options = [f"--set={key}={toml(value)}" for key, value in (settings | TY).items()]
     options += ["--profile", with_every_tool(profile, dsh.workspace / ".." / "task.toml")]
+    options += ["--model", ROUTES["anthropic"]]
     with ModelServer([*TASK, "done"]) as server:
         dsh("run", "go", *options, "--cwd", files if not settings else dsh.workspace, server=server)
     first, last = server.requests[0], server.requests[-1]
