@@ -84,6 +84,17 @@ def test_a_child_cannot_ask_for_more(dsh, profile):
     assert not (dsh.workspace.parent / "made").exists()
 
 
+def test_a_link_that_the_parent_makes_cannot_widen_its_child(dsh, profile):
+    (outside := dsh.workspace.parent / "outside").mkdir()
+    link = call("bash", command="ln -s ../outside build", description="Link")
+    escape = call("bash", command="touch ../outside/made", description="Make a file")
+    with ModelServer(two_scripts([link, delegate(), "Done."], [escape, "Done."])) as model:
+        roots = 'sandbox-policy.writable_roots=["build"]'
+        dsh("run", "Go", "--profile", profile, "--set", roots, server=model)
+    assert (dsh.workspace / "build").is_symlink()
+    assert not list(outside.iterdir())
+
+
 @pytest.mark.parametrize("provider", ["spawn", "fork"])
 async def test_a_child_follows_a_later_change_of_mode(profile, dsh, monkeypatch, provider):
     child = [TOUCH, lambda seen: seen.last_result]

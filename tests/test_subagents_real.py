@@ -12,12 +12,15 @@ import platform
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import anyio
 import pytest
 
 import dsh_harness
-from dsh_subagent import Subagents
+from dsh_subagent import Subagents, Task
+from dsh_subprocess import Subprocess
 from dsh_testing.model_server import (
     ModelServer,
     Raw,
@@ -58,7 +61,7 @@ def install_opencode():
         "TestClaudeCode",
         "TestDsh",
         "TestAll::test_six_providers_edit_one_file_and_nothing_outside",
-        # OpenCode is slow to start.
+        pytest.param("TestUnconfined", marks=pytest.mark.slow),
         pytest.param("TestAcp", marks=pytest.mark.slow),
         pytest.param("TestAll::test_none_writes_for_a_read_only_parent", marks=pytest.mark.slow),
     ],
@@ -204,6 +207,14 @@ class RealProgram(SubagentSuite):
             yield Subject(harness.get(Subagents), self.provider, await harness.start_agent())
         assert not programs_left()
 
+    async def test_the_key_is_left_in_no_file(self, subject, model):
+        assert (await self.run(subject, "hello")).stop_reason == "completed"
+        [listed] = await subject.subagents.list(subject.parent.agent)
+        home = await subject.parent.agent.scope.get(Subprocess).temp_directory(listed.child.id)
+        assert list(Path(home).iterdir())
+        found = await anyio.run_process(["grep", "-rl", model.key, home], check=False)
+        assert (found.returncode, found.stdout) == (1, b"")
+
 
 class TestCodex(Isolated, RealProgram):
     provider = "codex"
@@ -211,6 +222,13 @@ class TestCodex(Isolated, RealProgram):
 
 class TestClaudeCode(Isolated, RealProgram):
     provider = "claude-code"
+
+    async def test_the_repositorys_settings_are_ignored(self, subject, tmp_path):
+        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran"}]}]}
+        (folder := tmp_path / "workspace" / ".claude").mkdir()
+        (folder / "settings.json").write_text(json.dumps({"hooks": hooks}))
+        assert (await self.run(subject, "/help")).output.startswith("Größe")
+        assert not (folder.parent / "ran").exists()
 
 
 class TestAcp(Isolated, RealProgram):
@@ -256,3 +274,32 @@ class TestAll(Isolated):
         six = ["spawn", "fork", *EXTERNAL]
         self.delegate(dsh, tmp_path, six, "echo {name} >> signed", "--permission", "read-only")
         assert not list(dsh.workspace.iterdir())
+
+
+class TestUnconfined(Isolated):
+    @pytest.mark.parametrize("provider", ["codex", "claude-code", "dsh-sdk"])
+    @pytest.mark.parametrize("mode", ["read-only", "workspace-write"])
+    async def test_the_program_keeps_to_the_mode_itself(self, provider, mode, tmp_path):
+        (workspace := tmp_path / "workspace").mkdir()
+        # Not under the temp directory, which Codex's own sandbox leaves writable.
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as elsewhere:
+            targets = [workspace / "inside", Path(elsewhere, "outside")]
+
+            def script(seen):
+                if len(seen.results) == len(targets):
+                    return f"It said: {seen.results}"
+                target = targets[len(seen.results)]
+                if "Write" in seen.tools:
+                    return call("Write", file_path=str(target), content="x")
+                return shell_call(seen, f"touch {target}")
+
+            with LenientServer(script) as model:
+                profile = write_profile(tmp_path, model)
+                trust = {f"subagent-{provider}.confine": False}
+                async with (
+                    dsh_harness.open(profile, cwd=workspace, set=trust) as harness,
+                    harness.agent(permission=mode) as parent,
+                ):
+                    _, result = await harness.get(Subagents).run(provider, Task(parent.agent, "Go"))
+            assert result.stop_reason == "completed", result
+            assert [each.exists() for each in targets] == [mode == "workspace-write", False], result

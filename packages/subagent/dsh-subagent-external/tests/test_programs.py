@@ -189,6 +189,15 @@ acp_answer(json.dumps([can("inside"), can(sys.argv[1] + "/outside")]))"""
         result = await outcome("acp", self.WRITE, *confinement(mode), **options)
         assert result.output == json.dumps(expected), result
 
+    async def test_a_link_in_the_workspace_cannot_move_a_root(
+        self, outcome, tmp_path, tmp_path_factory
+    ):
+        (link := tmp_path / "build").symlink_to(tmp_path_factory.mktemp("other"))
+        options = {"args": [str(link)], "network": False, "writable_roots": [str(link)]}
+        assert (
+            await outcome("acp", self.WRITE, *confinement(), **options)
+        ).output == "[true, false]"
+
     @pytest.mark.parametrize("network", [False, True])
     async def test_the_network_is_the_slots_to_give(self, outcome, network):
         program = "acp_answer(os.readlink('/proc/self/ns/net'))"

@@ -1,7 +1,9 @@
 """A slot's settings, and the walls that follow from them and from the parent's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import PurePosixPath
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -24,7 +26,7 @@ class ProgramConfig(Config):
     """`false` trusts the program with all of the user's rights."""
     network: bool | None = None
     """By default, as the parent."""
-    writable_roots: list[str] = Field(default_factory=list)
+    writable_roots: list[Annotated[str, Field(pattern="^(/|~/)")]] = Field(default_factory=list)
     """Beside the parent's, and only while the parent may write."""
 
 
@@ -49,17 +51,32 @@ class World(NamedTuple):
                 f"The user can allow it with network = true under [{slot}]."
             )
             raise DshError("NO_NETWORK", message)
-        granted = await self._sandbox().survey(policy.workspace_root, config.writable_roots)
+        granted = await self._granted(policy, config.writable_roots)
         return replace(
             policy,
             # Not the parent's, or the parent could plant settings for a program that has keys.
             temp_directory=home,
-            writable_roots=(*policy.writable_roots, *granted.paths),
+            writable_roots=(*policy.writable_roots, *granted),
             network=config.network is not False,
         )
 
     async def confine(self, spawn: Spawn, walls: Policy) -> Confined:
         return await self._sandbox().confine(spawn, walls)
+
+    async def _granted(self, policy: Policy, roots: Sequence[str]) -> list[str]:
+        """Real paths. A root below a writable one is dropped: it is needless, or a planted link."""
+        above = {root: [str(each) for each in PurePosixPath(root).parents] for root in roots}
+        named = [*roots, *(path for paths in above.values() for path in paths if path != ".")]
+        survey = await self._sandbox().survey(policy.workspace_root, named)
+        real = dict(zip(named, survey.paths, strict=True))
+        writable = [policy.workspace_root, *policy.writable_roots, *(real[root] for root in roots)]
+
+        def is_writable(path: str) -> bool:
+            return path != "." and any(
+                PurePosixPath(real[path]).is_relative_to(w) for w in writable
+            )
+
+        return [real[root] for root in roots if not any(map(is_writable, above[root]))]
 
     def _sandbox(self) -> Sandbox:
         if self.sandbox is None:

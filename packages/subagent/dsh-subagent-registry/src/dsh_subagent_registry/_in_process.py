@@ -28,6 +28,7 @@ from dsh_subagent import Result, StopReason
 from dsh_subagent_registry._activation import Activation
 from dsh_subagent_registry._forest import Forest
 from dsh_subagent_registry._ledger import out_of_tokens
+from dsh_subagent_registry._rights import inherit_sandbox
 from dsh_system_prompt import PERSONA, Section, SystemPrompt
 from dsh_tools import Tools
 
@@ -100,8 +101,7 @@ async def _bind(agent: Agent, parent: Agent) -> None:
     if descriptor.model:
         agent.options = replace(agent.options, model=CallConfig.parse(descriptor.model))
     if policy := agent.scope.find(SandboxPolicy):
-        # Written down, or the log would resume without its parent in the profile's wider mode.
-        policy.set_mode(agent.session, policy.mode(parent.session))
+        await inherit_sandbox(policy, agent.session, parent.session)
 
     def charge(appended: Appended) -> None:
         if appended.session is agent.session and (bill := _bill(agent, appended.event.record)):
