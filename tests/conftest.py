@@ -5,9 +5,14 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+
+import dsh_harness
+from dsh_cli import SHIPPED_PROFILES
+from dsh_testing.model_server import ROUTES, ModelServer
 
 
 class Dsh:
@@ -71,3 +76,22 @@ def dsh(tmp_path):
     for process in command.started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def served(dsh, monkeypatch):
+    """`async with served(script, model, *bundles, set=...) as (harness, server)`."""
+
+    @asynccontextmanager
+    async def served(script, model, *bundles, cwd=dsh.workspace, base="local", **options):
+        profile = dsh.workspace.parent / "profile.toml"
+        parents = [base, *(str(SHIPPED_PROFILES / f"bundles/{name}.toml") for name in bundles)]
+        profile.write_text(f"extends = {json.dumps(parents)}\n[llm-retry]\nfirst_delay = 0.0\n")
+        with ModelServer(script) as server:
+            for name, value in server.env.items():
+                monkeypatch.setenv(name, value)
+            route = ROUTES.get(model, model)
+            async with dsh_harness.open(profile, cwd=cwd, model=route, **options) as harness:
+                yield harness, server
+
+    return served

@@ -2,9 +2,13 @@
 
 import signal
 import socket
+from dataclasses import replace
 
 import pytest
 
+from dsh_harness import DshError, Limits
+from dsh_llm import Usage
+from dsh_session import SPENDING, Sessions
 from dsh_testing.model_server import (
     ROUTES,
     ModelServer,
@@ -140,8 +144,108 @@ def test_doctor_names_the_missing_key(dsh):
     assert "export DEEPSEEK_API_KEY=" in report
 
 
-def test_a_log_replays_without_a_server(dsh):
-    with ModelServer([call("bash", command="echo x >> count"), "Counted"]) as server:
-        dsh(*command("deepseek", "go"), server=server)
-    assert dsh(*command(f"replay/{dsh.log()}", "go")).stdout == "Counted\n"
-    assert (dsh.workspace / "count").read_text() == "x\nx\n"
+@pytest.mark.parametrize("model", ["deepseek", "anthropic", OVER_CHAT])
+async def test_m1_reasoning_survives_a_fork_and_a_compaction(served, model):
+    first, second = (call("bash", command="true").thinking(plan) for plan in ("plan A", "plan B"))
+    overflow = http_error(400, "prompt is too long: 20000 tokens > 16000 maximum")
+    script = [first, "Done", second, overflow]
+    script += [lambda seen: "A summary" if "that summary now" in seen.text else "Done again"] * 5
+    settings = {"llm-openai.send_reasoning": "always"}
+    async with served(script, model, "compaction", set=settings) as (harness, server):
+        fork = await harness.get(Sessions).fork((await harness.run("word " * 3000)).session_id)
+        async with harness.agent(resume=fork.id) as chat:
+            assert (await chat.run("more")).text == "Done again"
+    forked, compacted = server.requests[2], server.requests[-1]
+    assert [each.reasoning for each in forked.messages if each.calls] == ["plan A"]
+    assert "A summary" in compacted.text
+    assert [each.reasoning for each in compacted.messages if each.calls][-1] == "plan B"
+
+
+async def test_m2_m14_a_live_agent_changes_vendor(served):
+    turn = [call("bash", command="true").thinking("Mine"), "Done"]
+    async with served(turn * 3, "anthropic") as (harness, server), harness.agent() as chat:
+        for wire in ("anthropic", "deepseek", "anthropic"):
+            chat.agent.options = replace(chat.agent.options, model=harness.model(ROUTES[wire]))
+            assert (await chat.run("go")).reason == "completed"
+    assert [each.reasoning for each in server.requests[-1].messages if each.calls] == [
+        "Mine",
+        None,
+        "Mine",
+    ]
+
+
+FALLBACK = {"llm-fallback.model": ROUTES["anthropic"], "llm-retry.retries": 1}
+
+
+async def test_a_fallback_finishes_the_turn_with_retries_of_its_own(served):
+    busy, work = http_error(503), call("bash", command="true").thinking("Hm")
+    script = [work, busy, busy, busy, work, "Saved", "Back"]
+    async with (
+        served(script, "deepseek", set=FALLBACK) as (harness, server),
+        harness.agent() as chat,
+    ):
+        assert [(await chat.run("go")).text for _ in range(2)] == ["Saved", "Back"]
+    assert [seen.wire for seen in server.requests] == ["deepseek"] * 3 + ["anthropic"] * 3 + [
+        "deepseek"
+    ]
+
+
+@pytest.mark.parametrize(("status", "requests"), [(401, 1), (402, 2), (503, 4)])
+async def test_a_fallback_hides_no_bad_key_and_is_tried_once(served, status, requests):
+    async with served(lambda _: http_error(status), "openai", set=FALLBACK) as (harness, server):
+        assert (await harness.run("go")).error.status == status
+    assert len(server.requests) == requests
+
+
+async def test_a_misspelt_fallback_fails_at_the_start(served):
+    async with served([], "openai", set={"llm-fallback.model": "antropic/x"}) as (harness, _):
+        with pytest.raises(DshError, match="antropic"):
+            await harness.run("go")
+
+
+PRICED = {
+    "llm-openai.models": {"gpt-test": {"price": {"input": 1, "output": 10, "cache_read": 0.5}}}
+}
+DOLLAR = Usage(input_tokens=400_000, output_tokens=10_000, cache_read_tokens=1_000_000)
+WORK = call("bash", command="true").using(DOLLAR)
+
+
+async def test_cost_is_known_for_each_request_turn_and_session_until_a_price_is_not(served):
+    script = [WORK, *[say("Done", usage=DOLLAR)] * 4]
+    async with served(script, "openai", set=PRICED) as (harness, _):
+        async with harness.agent() as chat:
+            assert [(await chat.run("go")).cost for _ in range(2)] == [2, 1]
+        async with harness.agent(resume=chat.session_id) as chat:
+            spent = chat.agent.session.project(SPENDING)
+            assert (spent.request.cost, spent.turn.cost, spent.session.cost) == (1, 1, 3)
+            for model, cost in [("openai/other", None), ("openai/gpt-test", 1)]:
+                chat.agent.options = replace(chat.agent.options, model=harness.model(model))
+                assert (await chat.run("go")).cost == cost
+                assert chat.agent.session.project(SPENDING).session.cost is None
+
+
+def test_a_cost_limit_stops_the_command(dsh):
+    price = ("--set", "llm-openai.price={input=1, output=10, cache_read=0.5}")
+    with ModelServer(lambda _: WORK) as server:
+        done = dsh(*command("openai", *price, "--max-cost", "2.5", "go"), server=server, expect=3)
+    assert "stopped (max-cost): 3 steps, 4,230,000 tokens (3,000,000 cached), $3.00" in done.stderr
+
+
+async def test_a_cost_limit_binds_subagents(served):
+    script = [call("subagent", description="x", prompt="Work").using(DOLLAR), *[WORK] * 9]
+    async with served(script, "openai", "subagents", set=PRICED) as (harness, server):
+        result = await harness.run("go", limits=Limits(max_cost=2.5))
+    assert (result.detail, result.cost, len(server.requests)) == ("max-cost", 3, 3)
+
+
+async def test_a_cost_limit_that_cannot_be_kept_is_an_error(served):
+    function = {"name": "bash", "arguments": '{"command": "true"}'}
+    unmetered = raw_sse(chat_chunk("tool_calls", tool_calls=[{"id": "c", "function": function}]))
+    settings = PRICED | {"agent-loop.max_cost": 5.0, "llm-fallback.model": ROUTES["anthropic"]}
+    async with served([unmetered, http_error(402)], "openai", set=settings) as (harness, server):
+        result = await harness.run("go")
+        assert (result.error.code, result.cost) == ("UNKNOWN_COST", None)
+        assert (await harness.run("go")).error.code == "UNKNOWN_PRICE"
+        async with harness.agent(model="openai/other") as chat:
+            assert 'models."other".price' in (await chat.run("go")).error.message
+    assert len(server.requests) == 2

@@ -3,7 +3,18 @@ import sys
 
 import pytest
 
-from dsh_llm import CallConfig, Image, ImageRef, Llm, Message, Reasoning, Source, Text, ToolCall
+from dsh_llm import (
+    CallConfig,
+    Image,
+    ImageRef,
+    Llm,
+    Message,
+    Reasoning,
+    Request,
+    Source,
+    Text,
+    ToolCall,
+)
 from dsh_llm_http import ModelConfig
 from dsh_llm_http._history import EncodedHistory
 from dsh_testing.model_server import ROUTES, call, say
@@ -51,13 +62,15 @@ async def test_each_request_starts_with_the_bytes_of_the_last(talk, wire):
 
 def test_messages_are_encoded_once_and_unused_ones_are_forgotten():
     encoded, config = [], CallConfig.parse("a/b")
-    history = EncodedHistory(lambda message, _: encoded.append(message) or b"x" * 1000, limit=5000)
+    history = EncodedHistory(
+        lambda message, *_: encoded.append(message) or (b"x" * 1000, b""), limit=5000
+    )
     old, *messages = (Message.from_user(str(n)) for n in range(51))
-    history.encode([old], config)
+    history.encode(Request(config, [old]))
     for length in range(1, 51):
-        history.encode(messages[:length], config)
+        history.encode(Request(config, messages[:length]))
     assert encoded == [old, *messages]
-    history.encode([old], config)
+    history.encode(Request(config, [old]))
     assert encoded[-1] is old
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from typing_extensions import override
 
-from dsh_agent import AgentFactory, AgentOptions, AgentRegistry, Driver
+from dsh_agent import REQUEST, AgentFactory, AgentOptions, AgentRegistry, Driver
 from dsh_agent_loop._driver import LoopDriver
-from dsh_agent_loop._limits import LoopConfig
-from dsh_kernel import Scope, plugin
+from dsh_agent_loop._limits import CostGuard, LoopConfig
+from dsh_kernel import Events, Scope, plugin
 from dsh_llm import Llm
 from dsh_session import Session
 from dsh_system_prompt import SystemPrompt
@@ -26,8 +26,14 @@ class AgentLoop(AgentFactory):
 
 @plugin
 async def agent_loop(
-    config: LoopConfig, agents: AgentRegistry, _llm: Llm, _tools: Tools, _prompt: SystemPrompt
+    config: LoopConfig,
+    agents: AgentRegistry,
+    events: Events,
+    _llm: Llm,
+    _tools: Tools,
+    _prompt: SystemPrompt,
 ) -> AsyncIterator[None]:
     """Each agent takes the last three from its own scope. Naming them has the plan check them."""
-    async with agents.set_factory(AgentLoop(config)):
-        yield
+    with events.around(REQUEST, CostGuard(config, agents).check):
+        async with agents.set_factory(AgentLoop(config)):
+            yield

@@ -1,14 +1,15 @@
 """What stops a turn that would not stop by itself."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from pydantic import Field
 
-from dsh_agent import Agent
-from dsh_kernel import Config
-from dsh_llm import Failure, Request
-from dsh_session import USAGE, TurnReason
+from dsh_agent import Agent, AgentRegistry, PlannedRequest
+from dsh_kernel import Config, DshError, Next
+from dsh_llm import CallConfig, Failure, Llm, Request
+from dsh_session import SPENDING, USAGE, TurnReason
 from dsh_tools import ToolResult
 
 CUT_OFF = ToolResult.error(
@@ -22,6 +23,7 @@ class LoopConfig(Config):
     max_steps: int = Field(default=1000, ge=1)
     max_tokens_total: int | None = Field(default=None, ge=1)
     max_seconds: float | None = Field(default=None, gt=0)
+    max_cost: float | None = Field(default=None, gt=0)
     max_unusable_steps: int = Field(default=5, ge=1)
     """Steps in a row whose calls were all cut off, malformed or for unknown tools."""
 
@@ -34,6 +36,7 @@ class Budget:
         self.max_seconds = limits.max_seconds or config.max_seconds or math.inf
         self._max_steps = limits.max_steps or config.max_steps
         self._max_tokens = limits.max_tokens_total or config.max_tokens_total or math.inf
+        self._max_cost = _max_cost(agent, config)
         self._max_unusable = config.max_unusable_steps
         self._session = agent.session
         self._tokens_before = self._session.project(USAGE).total_tokens
@@ -62,4 +65,52 @@ class Budget:
             return TurnReason(kind="limit", reason="max-steps")
         if tokens + self._estimated_tokens >= self._max_tokens:
             return TurnReason(kind="limit", reason="max-tokens-total")
+        if steps_taken and (self._session.project(SPENDING).turn.cost or 0) >= self._max_cost:
+            return TurnReason(kind="limit", reason="max-cost")
         return None
+
+
+class CostGuard(NamedTuple):
+    """Lets no request go out that a cost limit could not count, or that a parent cannot afford."""
+
+    config: LoopConfig
+    agents: AgentRegistry
+
+    async def check(
+        self, planned: PlannedRequest, rest: Next[PlannedRequest, CallConfig]
+    ) -> CallConfig:
+        model, agent = await rest(planned), planned.agent
+        limits = {each: _max_cost(each, self.config) for each in self._with_ancestors(agent)}
+        if min(limits.values()) == math.inf:
+            return model
+        if not agent.scope.get(Llm).adapter(model.provider).model_info(model.model).price:
+            message = (
+                f"A cost limit needs a price, and {model.route} has none. In its provider's slot, "
+                f'set models."{model.model}".price = {{ input = ..., output = ... }}, in dollars '
+                "for a million tokens."
+            )
+            raise DshError("UNKNOWN_PRICE", message)
+        for payer, limit in limits.items():
+            spent = payer.session.project(SPENDING).turn
+            if spent.has_unknown_cost:
+                message = (
+                    "The cost limit cannot be kept: a call in this turn reported no usage, or went "
+                    "to a model with no price. Limit tokens or steps instead."
+                )
+                raise DshError("UNKNOWN_COST", message)
+            if payer is not agent and (spent.cost or 0) >= limit:
+                raise DshError("COST_LIMIT_REACHED", "The parent's turn has used up its max-cost.")
+        return model
+
+    def _with_ancestors(self, agent: Agent | None) -> Iterator[Agent]:
+        while agent:
+            yield agent
+            header = agent.session.header
+            agent = (
+                self.agents.get(header.parent_session or "") if header.delegation_depth else None
+            )
+
+
+def _max_cost(agent: Agent, config: LoopConfig) -> float:
+    own = agent.options.limits.max_cost
+    return (config.max_cost or math.inf) if own is None else own

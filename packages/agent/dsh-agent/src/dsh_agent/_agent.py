@@ -17,6 +17,8 @@ class Limits:
     max_steps: int | None = None
     max_tokens_total: int | None = None
     max_seconds: float | None = None
+    max_cost: float | None = None
+    """In dollars. A call whose cost cannot be known then fails the turn."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,12 +28,14 @@ from dsh_session._records import (
     UserMessage,
 )
 from dsh_session._service import SESSION_EVENT, Appended, Session, Sessions
+from dsh_session._spending import SPENDING, Spending, Tally
 
 __all__ = [
     "FORMAT_VERSION",
     "HISTORY",
     "POSITION",
     "SESSION_EVENT",
+    "SPENDING",
     "TITLE_BYTES",
     "USAGE",
     "Appended",
@@ -58,10 +60,12 @@ __all__ = [
     "SessionHeader",
     "SessionPersistence",
     "Sessions",
+    "Spending",
     "StepEnded",
     "StepStarted",
     "StoredLog",
     "SystemMessage",
+    "Tally",
     "ToolCalled",
     "ToolFailure",
     "ToolReturned",

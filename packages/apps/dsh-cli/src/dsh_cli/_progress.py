@@ -13,11 +13,11 @@ from pydantic_core import from_json
 from dsh_agent import MODEL_DELTA, Agent, ModelDelta
 from dsh_command import note, one_line, paint
 from dsh_kernel import task_group
-from dsh_llm import ReasoningDelta, TextDelta
+from dsh_llm import ReasoningDelta, TextDelta, dollars
 from dsh_sandbox import SandboxPolicy
 from dsh_session import (
     SESSION_EVENT,
-    USAGE,
+    SPENDING,
     Appended,
     AssistantMessage,
     StepStarted,
@@ -37,7 +37,7 @@ class Progress:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._began = self._last_activity = time.monotonic()
-        self._usage = USAGE.initial()
+        self._spent = SPENDING.initial()
         self._steps = 0
         self._ending = TurnReason(kind="aborted")
         self._activity: str | None = None
@@ -71,7 +71,7 @@ class Progress:
             case TurnEnded(reason=reason) if own:
                 self._activity, self._ending = None, reason
         if own:
-            self._usage = USAGE.apply(self._usage, appended.event)
+            self._spent = SPENDING.apply(self._spent, appended.event)
 
     async def tick(self) -> None:
         """On a terminal, one line that rewrites itself. In a log, a line for each long silence."""
@@ -104,10 +104,12 @@ class Progress:
         ending = _ENDINGS.get(
             self._ending.kind, f"stopped ({self._ending.reason or self._ending.kind})"
         )
-        cached = self._usage.cache_read_tokens
+        usage, cost = self._spent.session.usage, self._spent.session.cost
+        cached = usage.cache_read_tokens
         return (
             f"{ending}: {self._steps} step{'s' * (self._steps != 1)}, "
-            f"{self._usage.total_tokens:,} tokens{f' ({cached:,} cached)' if cached else ''}, "
+            f"{usage.total_tokens:,} tokens{f' ({cached:,} cached)' if cached else ''}, "
+            f"{'' if cost is None else dollars(cost) + ', '}"
             f"{time.monotonic() - self._began:.1f} s, session {self._agent.id}"
         )
 

@@ -1,3 +1,4 @@
+import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,6 +13,15 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def amount(text: str) -> float:
+    try:
+        if 0 < (dollars := float(text.removeprefix("$"))) < math.inf:
+            return dollars
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not an amount above 0, such as 0.50")
 
 
 def add_json_option(parser: ArgumentParser) -> None:
@@ -39,6 +49,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--max-steps", type=positive, metavar="N", help="stop a turn after N model calls")
     add("--max-tokens-total", type=positive, metavar="N", help="stop a turn after N tokens")
     add("--max-seconds", type=positive, metavar="N", help="stop a turn after N seconds")
+    add("--max-cost", type=amount, metavar="USD", help="stop a turn once it has cost this much")
 
 
 def blueprint_from(options: Namespace) -> "Blueprint":
@@ -57,7 +68,9 @@ def blueprint_from(options: Namespace) -> "Blueprint":
 def limits_from(options: Namespace) -> "Limits":
     from dsh_agent import Limits
 
-    return Limits(options.max_steps, options.max_tokens_total, options.max_seconds)
+    return Limits(
+        options.max_steps, options.max_tokens_total, options.max_seconds, options.max_cost
+    )
 
 
 @asynccontextmanager

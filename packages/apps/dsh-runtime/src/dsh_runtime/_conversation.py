@@ -15,7 +15,7 @@ from dsh_kernel import DshError, task_group
 from dsh_llm import Delta, Failure, Message, Usage
 from dsh_session import (
     SESSION_EVENT,
-    USAGE,
+    SPENDING,
     Appended,
     AssistantMessage,
     SessionEvent,
@@ -44,6 +44,8 @@ class RunResult(Generic[T]):
     """Which limit was reached, who aborted, or why the task was blocked."""
     error: Failure | None = None
     output: T | None = None
+    cost: float | None = None
+    """In dollars, subagents and summaries included. `None` is unknown."""
 
 
 class TurnStream:
@@ -137,9 +139,9 @@ class Conversation:
 
 def _summarise(session_id: str, events: Sequence[SessionEvent]) -> RunResult[Any]:
     # A task that was cancelled while it was still queued has no turn at all.
-    text, steps, usage, ended = "", 0, Usage(), TurnReason(kind="aborted")
+    text, steps, spent, ended = "", 0, SPENDING.initial(), TurnReason(kind="aborted")
     for event in events:
-        usage = USAGE.apply(usage, event)
+        spent = SPENDING.apply(spent, event)
         match event.record:
             case StepStarted():
                 steps += 1
@@ -147,4 +149,7 @@ def _summarise(session_id: str, events: Sequence[SessionEvent]) -> RunResult[Any
                 text = message.text
             case TurnEnded(reason=reason):
                 ended = reason
-    return RunResult(text, ended.kind, usage, session_id, steps, ended.reason, ended.error)
+    usage, cost = spent.session.usage, spent.session.cost
+    return RunResult(
+        text, ended.kind, usage, session_id, steps, ended.reason, ended.error, cost=cost
+    )

@@ -6,20 +6,11 @@ from dsh_attachments import MAX_BYTES, Attachments, Upload
 from dsh_escalation import Escalation
 from dsh_fs import FileSystem
 from dsh_kernel import DshError, plugin
-from dsh_llm import CallConfig, Llm
+from dsh_llm import Llm
 from dsh_sandbox import SandboxPolicy
-from dsh_session import Projection, RequestHeaderChanged
 from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, tool
 
 __all__ = ["tool_read_image"]
-
-_ASKED = Projection[CallConfig | None](
-    lambda: None,
-    lambda model, event: (
-        event.record.header.config if isinstance(event.record, RequestHeaderChanged) else model
-    ),
-)
-"""The model that made the call. After a fallback it is not the agent's own."""
 
 
 class ReadImageArgs(ToolArgs):
@@ -35,7 +26,7 @@ async def tool_read_image(
     async def read_image(args: ReadImageArgs, call: Invocation) -> ToolResult:
         """Look at a PNG, JPEG, WebP or GIF file."""
         agent = call.agent
-        model = agent.session.project(_ASKED) or agent.options.model
+        model = agent.options.model
         if llm.adapter(model.provider).model_info(model.model).takes_images is False:
             message = (
                 f"{model.route} takes no images. Tell the user, or examine the file with code."

@@ -9,6 +9,7 @@ from dsh_llm_http.wire import (
     Draft,
     Encoded,
     Json,
+    Pixels,
     Wire,
     dump,
     input_text,
@@ -47,12 +48,20 @@ class ChatWire(Wire):
         }
 
     @override
-    def encode(self, message: Message, is_own: bool) -> bytes:
-        if message.role == "tool":
-            call_id = safe_id(message.tool_call_id or "")
-            return dump({"role": "tool", "tool_call_id": call_id, "content": input_text(message)})
-        if message.role != "assistant":
-            return dump({"role": "user", "content": input_text(message)})
+    def encode(
+        self, message: Message, is_own: bool, images: Sequence[Pixels]
+    ) -> tuple[bytes, bytes]:
+        if message.role == "assistant":
+            return self._assistant(message, is_own), b""
+        text = input_text(message, shown=bool(images))
+        if message.role != "tool":
+            return _user(text, images), b""
+        call_id = safe_id(message.tool_call_id or "")
+        # Only a user's message can hold images.
+        trailer = _user(f"From the result of tool call {call_id}:", images) if images else b""
+        return dump({"role": "tool", "tool_call_id": call_id, "content": text}), trailer
+
+    def _assistant(self, message: Message, is_own: bool) -> bytes:
         if not (message.text.strip() or message.tool_calls):
             return b""
         encoded: Json = {"role": "assistant", "content": message.text}
@@ -73,8 +82,25 @@ class ChatWire(Wire):
     @override
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
         system = request.system.strip() and dump({"role": "system", "content": request.system})
-        return (b",".join(filter(None, [system or b"", *[each.data for each in history]])),)
+        pieces = [system or b""]
+        trailers: list[bytes] = []
+        for data, _, _, trailer in history:
+            if trailers and not data.startswith(b'{"role":"tool"'):
+                pieces += trailers
+                trailers = []
+            pieces.append(data)
+            if trailer:
+                trailers.append(trailer)
+        return (b",".join(filter(None, pieces + trailers)),)
 
     @override
     def reader(self, draft: Draft) -> Callable[[Json], None]:
         return Reader(draft).read
+
+
+def _user(text: str, images: Sequence[Pixels]) -> bytes:
+    urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return dump(
+        {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
+    )

@@ -62,13 +62,7 @@ class HttpAdapter(Adapter):
     def model_info(self, model: str) -> ModelInfo:
         info = self._vendor.models.get(model, self._vendor.any_model)
         for settings in filter(None, (self._config, self._config.models.get(model))):
-            cap = info.max_output_tokens
-            if cap and settings.window:
-                cap = min(cap, max(1, settings.window // 4))  # Leave room for the prompt.
-            images = info.takes_images if settings.takes_images is None else settings.takes_images
-            window = settings.window or info.window
-            cap = settings.max_output_tokens or cap
-            info = ModelInfo(window, cap, info.reasoning_efforts, images)
+            info = settings.over(info)
         return info
 
     def _with_defaults(self, call: CallConfig) -> CallConfig:

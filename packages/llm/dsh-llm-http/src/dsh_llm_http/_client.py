@@ -40,7 +40,7 @@ class Client:
         self._connections = Connections()
 
     async def ask(self, endpoint: Endpoint, request: Request, on_delta: OnDelta) -> Reply:
-        history = self._history.encode(request.messages, request.config)
+        history = self._history.encode(request)
         path = self._wire.path(endpoint.url.path.rstrip("/"))
         headers = _HEADERS | self._wire.headers(endpoint.key) | endpoint.headers
         body = self._body(request, history)

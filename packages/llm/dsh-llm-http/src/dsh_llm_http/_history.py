@@ -1,14 +1,15 @@
 """Past messages in a form that no vendor refuses."""
 
+import base64
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dsh_kernel import well_formed
-from dsh_llm import CallConfig, Image, Message, Reasoning, Text, ToolCall
+from dsh_llm import Image, Message, Reasoning, Request, Text, ToolCall
 from dsh_llm_http._settings import SendReasoning
 
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
@@ -20,6 +21,16 @@ class Encoded(NamedTuple):
     data: bytes
     is_assistant: bool
     call_ids: tuple[str, ...]
+    trailer: bytes = b""
+    """A message that must follow the step's last tool result."""
+
+
+class Pixels(NamedTuple):
+    media_type: str
+    base64: str
+
+
+Encode = Callable[[Message, bool, Sequence[Pixels]], tuple[bytes, bytes]]
 
 
 class EncodedHistory:
@@ -28,28 +39,43 @@ class EncodedHistory:
     Messages that go unused while `limit` bytes of others are stored are forgotten.
     """
 
-    def __init__(self, encode: Callable[[Message, bool], bytes], limit: int = 16 << 20) -> None:
+    def __init__(self, encode: Encode, limit: int = 48 << 20) -> None:
         self._encode = encode
         self._limit = limit
         self._size = 0
         self._recent: dict[tuple[str, str], Encoded] = {}
         self._older: dict[tuple[str, str], Encoded] = {}
 
-    def encode(self, messages: Sequence[Message], config: CallConfig) -> list[Encoded]:
+    def encode(self, request: Request) -> list[Encoded]:
         if self._size > self._limit:
             self._older, self._recent, self._size = self._recent, {}, 0
-        route, known = config.route, self._recent.get
-        return [known((each.id, route)) or self._add(each, route) for each in messages]
+        route, known = request.config.route, self._recent.get
+        return [
+            known((each.id, route)) or self._add(each, route, request.images)
+            for each in request.messages
+        ]
 
-    def _add(self, message: Message, route: str) -> Encoded:
+    def _add(self, message: Message, route: str, images: Mapping[str, bytes]) -> Encoded:
         key = (message.id, route)
         if (encoded := self._older.pop(key, None)) is None:
             is_own = f"{message.source.provider}/{message.source.model}" == route
             call_ids = tuple(call.id for call in message.tool_calls)
-            encoded = Encoded(self._encode(message, is_own), message.role == "assistant", call_ids)
+            data, trailer = self._encode(message, is_own, _pixels(message, images))
+            encoded = Encoded(data, message.role == "assistant", call_ids, trailer)
         self._recent[key] = encoded
-        self._size += len(encoded.data) + 300  # About what the entry itself takes.
+        self._size += (
+            len(encoded.data) + len(encoded.trailer) + 300
+        )  # About what the entry itself takes.
         return encoded
+
+
+def _pixels(message: Message, images: Mapping[str, bytes]) -> list[Pixels]:
+    files = (block.attachment for block in message.content if isinstance(block, Image))
+    return [
+        Pixels(file.media_type, base64.b64encode(data).decode())
+        for file in files
+        if (data := images.get(file.attachment_id))
+    ]
 
 
 def dump(value: object) -> bytes:
@@ -62,22 +88,17 @@ def dump(value: object) -> bytes:
         return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
 
 
-def input_text(message: Message) -> str:
-    """What a user or a tool said. Vendors refuse a blank."""
+def input_text(message: Message, *, shown: bool = False) -> str:
+    """What a user or a tool said. Vendors refuse a blank. `shown` says that pixels go with it."""
+    mark = "image" if shown else "image not shown"
     text = "\n".join(
-        block.text if isinstance(block, Text) else _in_place_of(block)
+        block.text if isinstance(block, Text) else f"[{mark}: {block.attachment.label}]"
         for block in message.content
         if isinstance(block, Text | Image)
     )
     if text.strip():
         return text
     return "(no output)" if message.role == "tool" else "(empty message)"
-
-
-def _in_place_of(image: Image) -> str:
-    """No wire sends pixels: the model is told what it is missing."""
-    file = image.attachment
-    return f"[image not shown: {file.name or file.media_type}, {file.width}x{file.height}]"
 
 
 def reasoning_to_send(message: Message, is_own: bool, rule: SendReasoning) -> list[Reasoning]:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from dsh_kernel import Config, Secret
-from dsh_llm import ModelInfo
+from dsh_llm import ModelInfo, Price
 
 SendReasoning = Literal["never", "signed", "own", "always"]
 """Which past reasoning goes back to the model. It never gets another model's.
@@ -19,6 +19,19 @@ class ModelConfig(Config):
     max_output_tokens: int | None = Field(default=None, gt=0)
     takes_images: bool | None = None
     reasoning_effort: str | None = None
+    price: Price | None = None
+
+    def over(self, info: ModelInfo) -> ModelInfo:
+        cap = info.max_output_tokens
+        if cap and self.window:
+            cap = min(cap, max(1, self.window // 4))  # Leave room for the prompt.
+        return ModelInfo(
+            self.window or info.window,
+            self.max_output_tokens or cap,
+            info.reasoning_efforts,
+            info.takes_images if self.takes_images is None else self.takes_images,
+            self.price or info.price,
+        )
 
 
 class EndpointConfig(ModelConfig):

@@ -6,13 +6,22 @@ from typing import Any
 
 from dsh_llm import Message, Request
 from dsh_llm_http._draft import Draft, Part
-from dsh_llm_http._history import Encoded, dump, input_text, reasoning_to_send, safe_call, safe_id
+from dsh_llm_http._history import (
+    Encoded,
+    Pixels,
+    dump,
+    input_text,
+    reasoning_to_send,
+    safe_call,
+    safe_id,
+)
 
 __all__ = [
     "Draft",
     "Encoded",
     "Json",
     "Part",
+    "Pixels",
     "Wire",
     "dump",
     "input_text",
@@ -37,8 +46,13 @@ class Wire(ABC):
         """The body, apart from its messages."""
 
     @abstractmethod
-    def encode(self, message: Message, is_own: bool) -> bytes:
-        """Called once for each message. `is_own` says that the model being asked wrote it."""
+    def encode(
+        self, message: Message, is_own: bool, images: Sequence[Pixels]
+    ) -> tuple[bytes, bytes]:
+        """The `data` and `trailer` of `Encoded`.
+
+        Called once for each message. `is_own` says that the model being asked wrote it.
+        """
 
     @abstractmethod
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:

@@ -10,6 +10,7 @@ from dsh_llm_http.wire import (
     Draft,
     Encoded,
     Json,
+    Pixels,
     Wire,
     dump,
     input_text,
@@ -70,24 +71,28 @@ class MessagesWire(Wire):
         }
 
     @override
-    def encode(self, message: Message, is_own: bool) -> bytes:
+    def encode(
+        self, message: Message, is_own: bool, images: Sequence[Pixels]
+    ) -> tuple[bytes, bytes]:
         """Blocks without their brackets, because neighbours in one role must be merged."""
         if message.role == "assistant":
-            return dump(self._assistant_blocks(message, is_own))[1:-1]
+            return dump(self._assistant_blocks(message, is_own))[1:-1], b""
+        text = input_text(message, shown=bool(images))
+        blocks = [_text(text), *map(_image, images)]
         if message.role != "tool":
-            return dump(_text(input_text(message)))
+            return dump(blocks)[1:-1], b""
         result = {
             "type": "tool_result",
             "tool_use_id": safe_id(message.tool_call_id or ""),
-            "content": input_text(message),
+            "content": blocks if images else text,
         }
-        return dump({**result, "is_error": True} if message.is_error else result)
+        return dump({**result, "is_error": True} if message.is_error else result), b""
 
     @override
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
         pieces: list[bytes] = []
         role = None
-        for data, is_assistant, _ in history:
+        for data, is_assistant, _, _ in history:
             if data:
                 pieces += (b"," if is_assistant is role else _CLOSE_AND_OPEN[is_assistant], data)
                 role = is_assistant
@@ -136,6 +141,11 @@ def _ends_of_last_inputs(pieces: Sequence[bytes]) -> Iterator[int]:
 
 def _text(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+def _image(image: Pixels) -> Json:
+    source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+    return {"type": "image", "source": source}
 
 
 def _thinking(block: Reasoning) -> Json:

@@ -10,7 +10,7 @@ from dsh_agent import REQUEST_ERROR, FailedRequest
 from dsh_kernel import Config, Events, Next, plugin
 from dsh_launch import NOTICE
 from dsh_llm import Failure
-from dsh_session import Record
+from dsh_session import AssistantAttempt, Projection, Record, RequestHeaderChanged, SessionEvent
 
 __all__ = ["RetryConfig", "RetryScheduled", "RetryStarted", "llm_retry"]
 
@@ -38,11 +38,23 @@ class RetryStarted(Record):
     retry: int
 
 
+def _count_failures(count: int, event: SessionEvent) -> int:
+    if isinstance(event.record, RequestHeaderChanged):
+        return 0
+    return count + isinstance(event.record, AssistantAttempt)
+
+
+_FAILURES_OF_THIS_MODEL = Projection(int, _count_failures)
+"""A fallback model gets retries of its own."""
+
+
 @plugin
 async def llm_retry(config: RetryConfig, events: Events) -> AsyncIterator[None]:
     async def retry(failed: FailedRequest, rest: Next[FailedRequest, bool]) -> bool:
-        agent, failure, number = failed.agent, failed.failures[-1], len(failed.failures)
-        if not _is_worth_retrying(failed.failures, config):
+        agent = failed.agent
+        failures = failed.failures[-agent.session.project(_FAILURES_OF_THIS_MODEL) :]
+        failure, number = failures[-1], len(failures)
+        if not _is_worth_retrying(failures, config):
             return await rest(failed)
         if failure.provider_retry_after_ms is None:
             delay = _back_off(number, config)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from typing_extensions import override
 
@@ -42,12 +43,17 @@ class Router(Llm):
     async def _ask_adapter(self, call: Streaming) -> Reply:
         adapter = self.adapter(call.request.config.provider)
         try:
-            return await adapter.stream(call.request, call.on_delta)
+            reply = await adapter.stream(call.request, call.on_delta)
         except LlmError:
             raise
         except Exception as error:
             code = error.code if isinstance(error, DshError) else "ADAPTER_FAILED"
             raise LlmError.of(code, describe(error)) from error
+        if (usage := reply.usage) and (
+            price := adapter.model_info(call.request.config.model).price
+        ):
+            return replace(reply, usage=usage.model_copy(update={"cost": price.of(usage)}))
+        return reply
 
 
 @provider(Llm)

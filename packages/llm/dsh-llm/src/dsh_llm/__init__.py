@@ -1,6 +1,7 @@
 """The model seam: messages, requests, replies and adapters."""
 
 from dsh_llm._messages import Block, Image, ImageRef, Message, Reasoning, Source, Text, ToolCall
+from dsh_llm._prices import Price, dollars
 from dsh_llm._service import LLM_STREAM, Adapter, Llm, ModelInfo, Streaming
 from dsh_llm._streams import (
     CallConfig,
@@ -31,6 +32,7 @@ __all__ = [
     "Message",
     "ModelInfo",
     "OnDelta",
+    "Price",
     "Reasoning",
     "ReasoningDelta",
     "Reply",
@@ -43,4 +45,5 @@ __all__ = [
     "ToolCallDelta",
     "ToolSpec",
     "Usage",
+    "dollars",
 ]

@@ -38,6 +38,10 @@ class ImageRef(Value):
     height: int
     name: str | None = None
 
+    @property
+    def label(self) -> str:
+        return f"{self.name or self.media_type}, {self.width}x{self.height}"
+
 
 class Image(Value):
     type: Literal["image"] = "image"

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from dsh_kernel import Service, Waterfall
+from dsh_llm._prices import Price
 from dsh_llm._streams import OnDelta, Reply, Request
 
 
@@ -15,6 +16,7 @@ class ModelInfo:
     max_output_tokens: int | None = None
     reasoning_efforts: tuple[str, ...] | None = None
     takes_images: bool | None = None
+    price: Price | None = None
 
 
 class Adapter(ABC):
@@ -65,5 +67,6 @@ class Llm(Service):
     async def stream(self, request: Request, on_delta: OnDelta | None = None) -> Reply:
         """Ask the request's provider once, through `LLM_STREAM`.
 
+        The reply's usage gets its cost if the model has a price.
         Whatever an adapter raises becomes an `LlmError`. A listener's error propagates as it is.
         """

@@ -1,7 +1,7 @@
 """One call to a model: what goes in, what streams by, and what comes out."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from dsh_kernel import DshError, Value
@@ -48,6 +48,8 @@ class Request:
     session_id: str | None = None
     """For caches and replay cursors. It is never sent."""
     purpose: str = "turn"
+    images: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """Pixels by attachment id. An adapter sends a line of text for an image that is not here."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,8 @@ class Usage(Value):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     """A part of `output_tokens`."""
+    cost: float | None = None
+    """In dollars, at the prices of the time. `None` is unknown, and so is any sum that holds it."""
 
     @property
     def prompt_tokens(self) -> int:
@@ -91,6 +95,8 @@ class Usage(Value):
     def __add__(self, other: "Usage") -> "Usage":
         theirs = dict(other)
         known = {name: (mine, theirs[name]) for name, mine in self}
+        if any(part.cost is None and part.total_tokens for part in (self, other)):
+            del known["cost"]
         return Usage(
             **{
                 name: (a or 0) + (b or 0)

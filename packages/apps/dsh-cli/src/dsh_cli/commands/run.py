@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from pydantic_core import from_json
 
 from dsh_cli._approver import asking_at_the_terminal
+from dsh_cli._attach import with_attachments
 from dsh_cli._progress import showing_progress
 from dsh_command import (
     DONE,
@@ -25,6 +26,7 @@ from dsh_command import (
     run_until_signal,
 )
 from dsh_kernel import DshError, well_formed
+from dsh_llm import Message
 from dsh_profile import decode_text
 from dsh_runtime import Blueprint, Conversation, RunResult, open_harness
 from dsh_session import SESSION_EVENT, Appended, SessionEvent
@@ -40,6 +42,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the session's events instead")
     parser.add_argument(
         "--output-schema", type=Path, metavar="FILE", help="answer in JSON that fits this schema"
+    )
+    parser.add_argument(
+        "--attach",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="add an image or a file to the task",
     )
 
 
@@ -63,9 +73,14 @@ async def run_task(
         if options.json:
             stack.enter_context(harness.scope.events.on(SESSION_EVENT, _print_event))
         conversation = await stack.enter_async_context(agent_from(options, harness))
+        message = (
+            await with_attachments(task, options.attach, conversation.agent)
+            if options.attach
+            else task
+        )
         stack.enter_context(asking_at_the_terminal(conversation.agent))
         async with showing_progress(conversation.agent):
-            result = await _answer(conversation, task, output)
+            result = await _answer(conversation, message, output)
             if result.error:
                 note(f"dsh: {result.error.message}", "red")
             if not options.json:
@@ -74,7 +89,7 @@ async def run_task(
 
 
 async def _answer(
-    conversation: Conversation, task: str, output: StructuredOutput[JsonValue] | None
+    conversation: Conversation, task: str | Message, output: StructuredOutput[JsonValue] | None
 ) -> RunResult[JsonValue] | RunResult[None]:
     if output:
         return await conversation.run(task, output_type=output)

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from pydantic_core import from_json
 
 from dsh_llm import Usage
-from dsh_testing.model_server._seen import Json, RefusedError, SeenCall, SeenMessage, require
+from dsh_testing.model_server._seen import (
+    Json,
+    RefusedError,
+    SeenCall,
+    SeenMessage,
+    image_seen,
+    require,
+)
 from dsh_testing.model_server._steps import Answer, chat_chunk, in_pieces
 
 
@@ -26,10 +33,16 @@ def _text(message: Json) -> str:
     require(content is not None, "content must not be null")
     if isinstance(content, list):
         content = "".join(
-            "<image>" if part["type"] == "image_url" else part["text"] for part in content
+            _image(message, part) if part["type"] == "image_url" else part["text"]
+            for part in content
         )
     require(content or message.get("tool_calls"), "a message needs content or tool calls")
     return str(content)
+
+
+def _image(message: Json, part: Json) -> str:
+    require(message["role"] == "user", "image URLs are only allowed in the user's messages")
+    return image_seen(*part["image_url"]["url"].removeprefix("data:").split(";base64,"))
 
 
 def _message(message: Json) -> SeenMessage:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dsh_llm import Usage
-from dsh_testing.model_server._seen import Json, SeenCall, SeenMessage, Wire, require
+from dsh_testing.model_server._seen import Json, SeenCall, SeenMessage, Wire, image_seen, require
 from dsh_testing.model_server._steps import Answer, in_pieces
 
 
@@ -40,7 +40,7 @@ def _blocks(content: str | list[Json]) -> list[Json]:
 
 def _text(block: Json) -> str:
     if block["type"] == "image":
-        return f"<image {block['source']['media_type']}>"
+        return image_seen(block["source"]["media_type"], block["source"]["data"])
     require(block["text"].strip(), "text content blocks must contain non-whitespace text")
     return str(block["text"])
 

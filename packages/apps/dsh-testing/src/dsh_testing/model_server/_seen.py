@@ -1,8 +1,11 @@
 """A request as a script sees it, the same on every wire."""
 
+import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from dsh_attachments import image_type
 
 Wire = Literal["deepseek", "anthropic", "openai"]
 Json = dict[str, Any]
@@ -14,6 +17,14 @@ class RefusedError(Exception):
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
         self.status = status
+
+
+def image_seen(media_type: str, data: str) -> str:
+    """How an image reads in a `SeenMessage`."""
+    require(len(data) <= 5 << 20, "image exceeds 5 MB maximum")
+    pixels = base64.b64decode(data, validate=True)
+    require(image_type(pixels) == media_type, f"the image is not {media_type}")
+    return f"<image {media_type}>"
 
 
 def require(condition: object, complaint: str) -> None:

@@ -29,6 +29,7 @@ class ModelServer:
 
     `window` is in tokens of four bytes. `key=None` lets anyone in. Chat Completions demands past
     reasoning from models named `deepseek…`, as DeepSeek's Messages wire does from all.
+    Models named `…-pro` or `…-blind` refuse images.
     An exception in the script, such as a failed assertion, is raised when the block ends.
     """
 
@@ -134,6 +135,8 @@ class ModelServer:
         thinks = wire == "deepseek" or (wire == "openai" and seen.model.startswith("deepseek"))
         if thinks and body.get("thinking") != {"type": "disabled"}:
             _rules.check_reasoning(seen, self._reasoning[wire, seen.model])
+        is_blind = seen.model.endswith(("-pro", "-blind"))
+        require(not (is_blind and "<image image/" in seen.text), "this model takes no image input")
         if self._window:
             _rules.check_window(seen, self._window)
         return seen
