@@ -1,0 +1,103 @@
+"""The tools, resources and instructions of MCP servers."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import anyio
+
+from dsh_agent import PRE_STEP, PreStep, Rejected
+from dsh_kernel import Events, Next, Slot, plugin, task_group
+from dsh_launch import NOTICE, Finding, Launch, answer_checkup
+from dsh_llm import Message
+from dsh_mcp._config import McpConfig, McpFileConfig
+from dsh_mcp._file import read_servers
+from dsh_mcp._offer import Offer
+from dsh_mcp._server import Server
+from dsh_mcp._shelf import shared_shelf
+from dsh_mcp._stdio import Launcher
+from dsh_mcp._variables import Variables
+from dsh_mcp_resources import McpResources
+from dsh_system_prompt import SystemPrompt
+from dsh_tools import Tools
+
+__all__ = ["McpConfig", "McpFileConfig", "mcp", "mcp_file"]
+
+_Input = tuple[Message, ...] | Rejected
+
+
+@plugin
+async def mcp(
+    config: McpConfig,
+    slot: Slot,
+    launch: Launch,
+    events: Events,
+    tools: Tools,
+    prompt: SystemPrompt,
+    resources: McpResources | None,
+) -> AsyncIterator[None]:
+    """One server, named after its slot."""
+    async with shared_shelf(tools, events) as shelf:
+        offer = Offer(shelf, prompt, resources)
+        async with _running({slot: config}, offer, launch, events, []):
+            yield
+
+
+@plugin
+async def mcp_file(
+    config: McpFileConfig,
+    launch: Launch,
+    events: Events,
+    tools: Tools,
+    prompt: SystemPrompt,
+    resources: McpResources | None,
+) -> AsyncIterator[None]:
+    """Every server of an `mcpServers` JSON file."""
+    with Variables(launch.secret_names) as variables:
+        servers, problems = read_servers(config, variables.expand)
+        findings = [Finding("failed", "mcp", problem) for problem in problems]
+
+        async def examine() -> list[Finding]:
+            return findings
+
+        for problem in problems:
+            events.emit(NOTICE, problem)
+        with answer_checkup(events, examine):
+            async with shared_shelf(tools, events) as shelf:
+                offer = Offer(shelf, prompt, resources)
+                async with _running(servers, offer, launch, events, variables.secrets):
+                    yield
+
+
+@asynccontextmanager
+async def _running(
+    configs: Mapping[str, McpConfig],
+    offer: Offer,
+    launch: Launch,
+    events: Events,
+    secrets: list[str],
+) -> AsyncIterator[None]:
+    """Servers start in the background, side by side. The first step waits for them."""
+
+    def warn(text: str) -> None:
+        events.emit(NOTICE, text)
+
+    launcher = Launcher(warn, launch.cwd)
+    servers = [Server(name, config, launcher, warn, secrets) for name, config in configs.items()]
+
+    async def before_step(step: PreStep, rest: Next[PreStep, _Input]) -> _Input:
+        for server in servers:
+            await server.settled()
+        return await rest(step)
+
+    async def examine() -> list[Finding]:
+        return [await server.examine() for server in servers]
+
+    try:
+        with events.around(PRE_STEP, before_step), answer_checkup(events, examine):
+            async with task_group() as tasks:
+                for server in servers:
+                    tasks.start_soon(server.run, offer.showing(server))
+                yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            await launcher.close()

@@ -1,0 +1,51 @@
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from dsh_kernel import Config, Secret
+
+
+class CommonConfig(Config):
+    timeout: float = Field(default=60, gt=0)
+    """Seconds for one call."""
+    startup_timeout: float = Field(default=30, gt=0)
+    """Seconds to connect and to list the tools."""
+    tool_budget: int = Field(default=20_000, ge=0)
+    """Bytes of MCP tool definitions in a request. Past it, this server's load on demand."""
+
+
+class McpConfig(CommonConfig):
+    command: str | None = None
+    args: tuple[Secret, ...] = ()
+    env: dict[str, Secret] = Field(default_factory=dict)
+    cwd: Path | None = None
+    """Defaults to the local workspace."""
+    url: Secret | None = None
+    headers: dict[str, Secret] = Field(default_factory=dict)
+    tools: tuple[str, ...] = ("*",)
+    """Patterns for the server's own names of the tools to offer."""
+    deny_tools: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("set either command or url")
+        if self.url and (self.args or self.env or self.cwd):
+            raise ValueError("args, env and cwd go with command, not with url")
+        if self.command and self.headers:
+            raise ValueError("headers go with url, not with command")
+        return self
+
+    def offers(self, tool: str) -> bool:
+        def among(patterns: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(tool, pattern) for pattern in patterns)
+
+        return among(self.tools) and not among(self.deny_tools)
+
+
+class McpFileConfig(CommonConfig):
+    file: Path
+    servers: tuple[str, ...] | None = None
+    """Start only these."""

@@ -1,0 +1,97 @@
+"""The `mcpServers` JSON file of Claude Code, Claude Desktop and Cursor."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from dsh_kernel import DshError
+from dsh_mcp._config import McpConfig, McpFileConfig
+from dsh_profile import decode_text, suggestion
+
+_MAX_BYTES = 16 << 20
+_KEYS = ("command", "args", "env", "cwd", "url", "headers")
+_TYPES = ("stdio", "http", "streamable-http", "streamablehttp")
+_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
+
+
+def read_servers(
+    config: McpFileConfig, expand: Callable[[str], str]
+) -> tuple[dict[str, McpConfig], list[str]]:
+    """The usable servers, and what is wrong with the others."""
+    try:
+        entries = _entries(config.file)
+    except (OSError, ValueError, RecursionError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        return {}, [f"No MCP server of {config.file} starts: {reason}. Correct the file."]
+    servers, problems = {}, []
+    for name in entries if config.servers is None else config.servers:
+        try:
+            if name not in entries:
+                raise ValueError(f"the file has no such server. {suggestion(name, entries)}")
+            if server := _server(entries[name], config, expand):
+                servers[name] = server
+        except (DshError, ValueError) as error:
+            problems.append(f'MCP server "{name}" of {config.file} is left out: {_reason(error)}')
+    return servers, problems
+
+
+def _entries(path: Path) -> dict[str, object]:
+    with path.open("rb") as file:
+        data = file.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise ValueError(f"it is over {_MAX_BYTES >> 20} MiB")
+    text = decode_text(data)
+    for extra in (_COMMENT, _LAST_COMMA):
+        # Line breaks stay, so that an error names the right line.
+        text = extra.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    match json.loads(text, object_pairs_hook=_without_repeats):
+        case {"mcpServers": dict(entries)} | {"servers": dict(entries)}:
+            return entries
+    raise ValueError('it has no "mcpServers" object')
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f'"{key}" is given twice')
+    return found
+
+
+def _server(entry: object, config: McpFileConfig, expand: Callable[[str], str]) -> McpConfig | None:
+    if not isinstance(entry, dict):
+        raise ValueError("it must be an object with a command or a url")
+    if str(entry.get("disabled")).lower() == "true" or str(entry.get("enabled")).lower() == "false":
+        return None
+    if (kind := str(entry.get("type") or "stdio")).strip().lower() not in _TYPES:
+        raise ValueError(f'the type "{kind}" is not supported. Use "stdio" or "http"')
+    settings = {key: _expanded(entry[key], expand) for key in _KEYS if entry.get(key)}
+    if isinstance(cwd := settings.get("cwd"), str):
+        settings["cwd"] = str(config.file.parent / Path(cwd).expanduser())
+    settings |= config.model_dump(exclude={"file", "servers"})
+    settings["deny_tools"] = entry.get("disabledTools") or ()
+    return McpConfig.model_validate_json(json.dumps(settings))
+
+
+def _expanded(value: object, expand: Callable[[str], str]) -> Any:
+    def text(member: object) -> str:
+        if isinstance(member, list | dict):
+            raise ValueError("an argument, variable or header must be text")
+        return expand(member) if isinstance(member, str) else json.dumps(member)
+
+    if isinstance(value, dict):
+        return {key: text(member) for key, member in value.items() if member is not None}
+    return list(map(text, value)) if isinstance(value, list) else text(value)
+
+
+def _reason(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])

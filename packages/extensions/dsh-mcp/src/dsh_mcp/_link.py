@@ -1,0 +1,172 @@
+"""One connection, through the official SDK. It is slow to import, so only `_server` loads this."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import anyio
+from mcp import Client, types
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from dsh_host.processes import Process
+from dsh_kernel import DshError
+from dsh_mcp._config import McpConfig
+from dsh_mcp._results import Answer, Listed, answer_of, contents_of
+from dsh_mcp._schema import adapt
+from dsh_mcp._transports import Lost, over_http, over_pipes
+from dsh_mcp_resources import Contents, Page, Resource
+
+T = TypeVar("T")
+
+_MAX_PAGES = 200
+_BLOCK = TypeAdapter[types.ContentBlock](types.ContentBlock)
+
+# Failures reach the user as notices. The SDK would add tracebacks, with URLs in them.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Link:
+    def __init__(self, config: McpConfig, lost: Lost, warn: Callable[[str], None]) -> None:
+        self._config = config
+        self._lost = lost
+        self._warn = warn
+        self._changed = anyio.Event()
+        self._client: Client
+
+    @asynccontextmanager
+    async def connected(self, process: Process | None, *, stateless: bool) -> AsyncIterator[None]:
+        """Raises `MCP_STATELESS` if the server refuses the handshake of the older revisions.
+
+        That handshake comes first because some servers exit on any other first message.
+        """
+        config, lost = self._config, self._lost
+        self._client = Client(
+            over_pipes(process, lost) if process else over_http(config, lost),
+            mode="auto" if stateless else "legacy",
+            client_info=types.Implementation(name="dsh", version="0.1.0"),
+            message_handler=self._hear,
+            middleware=[self._repair],
+            validate_tool_results=False,
+            cache=None,
+        )
+        try:
+            async with self._client:
+                yield
+        except* MCPError as group:
+            versions = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
+            if stateless or not group.subgroup(lambda e: getattr(e, "code", 0) in versions):
+                raise
+            raise DshError("MCP_STATELESS", "it refused the handshake") from None
+
+    @property
+    def instructions(self) -> str:
+        return self._client.instructions or ""
+
+    @property
+    def has_resources(self) -> bool:
+        return self._client.server_capabilities.resources is not None
+
+    async def tools_changed(self) -> None:
+        await self._changed.wait()
+        self._changed = anyio.Event()
+
+    async def subscribe(self) -> None:
+        """Under the stateless revision, changes are announced only on request."""
+        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
+            async with self._client.listen(tools_list_changed=True) as changes:
+                async for _ in changes:
+                    self._changed.set()
+
+    async def list_tools(self) -> list[Listed]:
+        if self._client.server_capabilities.tools is None:
+            return []
+        tools: list[types.Tool] = []
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            page = await self._asking(self._client.list_tools(cursor=cursor))
+            tools += page.tools
+            if not (cursor := page.next_cursor):
+                return list(map(_listed, tools))
+        raise DshError("MCP_ERROR", f"its list of tools has over {_MAX_PAGES} pages")
+
+    async def call(self, name: str, arguments: Mapping[str, JsonValue]) -> Answer:
+        result = await self._asking(self._client.call_tool(name, dict(arguments)))
+        return answer_of(result.model_dump(by_alias=True, mode="json", exclude_none=True))
+
+    async def list_resources(self, cursor: str | None) -> Page:
+        page = await self._asking(self._client.list_resources(cursor=cursor))
+        found = [Resource(r.uri, r.name, r.description, r.mime_type) for r in page.resources]
+        return Page(found, page.next_cursor)
+
+    async def list_templates(self, cursor: str | None) -> Page:
+        page = await self._asking(self._client.list_resource_templates(cursor=cursor))
+        templates = page.resource_templates
+        found = [Resource(t.uri_template, t.name, t.description, t.mime_type) for t in templates]
+        return Page(found, page.next_cursor)
+
+    async def read(self, uri: str) -> Sequence[Contents]:
+        result = await self._asking(self._client.read_resource(uri))
+        return [contents_of(part.model_dump(by_alias=True)) for part in result.contents]
+
+    async def _asking(self, request: Awaitable[T]) -> T:
+        try:
+            return await request
+        except (ConnectionClosedError, SessionNotFoundError):
+            self._lost("it ended the connection")
+            raise DshError("MCP_DISCONNECTED", "it ended the connection") from None
+        except MCPError as error:
+            raise DshError("MCP_ERROR", str(error)) from None
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise DshError("MCP_ERROR", f"its answer breaks the protocol at {where}") from None
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changed.set()
+
+    async def _repair(self, message: Any, call_next: Any) -> Any:
+        """The SDK would refuse a whole answer for one bad tool, or one unknown block."""
+        result = await call_next(message)
+        match message.method, result:
+            case "tools/list", {"tools": list(tools)}:
+                return result | {"tools": list(filter(None, map(self._usable, tools)))}
+            case "tools/call", {"content": list(blocks)}:
+                return result | {"content": list(map(_readable, blocks))}
+        return result
+
+    def _usable(self, tool: Any) -> dict[str, object] | None:
+        if not (isinstance(tool, dict) and isinstance(name := tool.get("name"), str) and name):
+            self._warn("a tool without a name is left out")
+            return None
+        if not self._config.offers(name):
+            return None
+        try:
+            schema = adapt(tool.get("inputSchema"))
+        except ValueError as error:
+            self._warn(f'the tool "{name[:80]}" is left out: {error}')
+            return None
+        hints = tool.get("annotations")
+        read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+        return {
+            "name": name,
+            "description": str(tool.get("description") or tool.get("title") or name),
+            "inputSchema": schema,
+            "annotations": {"readOnlyHint": read_only},
+        }
+
+
+def _listed(tool: types.Tool) -> Listed:
+    read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+    return Listed(tool.name, tool.description or "", tool.input_schema, read_only)
+
+
+def _readable(block: object) -> object:
+    with suppress(ValidationError):
+        if isinstance(block, dict) and "type" in block and _BLOCK.validate_python(block):
+            return block
+    kind = block.get("type") if isinstance(block, dict) else None
+    return {"type": "text", "text": f"[A block of type {kind} cannot be shown.]"}

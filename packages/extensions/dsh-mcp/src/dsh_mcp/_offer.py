@@ -1,0 +1,102 @@
+"""Puts what a server offers before the agents."""
+
+import hashlib
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from typing_extensions import override
+
+from dsh_kernel import DshError
+from dsh_llm import ToolSpec
+from dsh_mcp._results import Listed, result_of
+from dsh_mcp._server import Catalogue, Server
+from dsh_mcp._shelf import Shelf, Stock
+from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
+from dsh_system_prompt import TOOL_GUIDANCE, Section, SystemPrompt
+from dsh_tools import Invocation, Tool, ToolResult
+
+_MAX_DESCRIPTION = 4096
+
+
+def tool_name(server: str, raw: str) -> str:
+    """`mcp__server__tool`. One that vendors would refuse is cleaned, and kept apart by a hash."""
+    name = f"mcp__{server}__{raw}"
+    cleaned = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if cleaned == name and len(name) <= 64:
+        return name
+    digest = hashlib.sha256(f"{server}\0{raw}".encode(errors="surrogatepass")).hexdigest()
+    return f"{cleaned[:51]}_{digest[:12]}"
+
+
+class Offer(NamedTuple):
+    shelf: Shelf
+    prompt: SystemPrompt
+    resources: McpResources | None
+
+    def showing(self, server: Server) -> Callable[[Catalogue], None]:
+        """A function that swaps the server's whole offer for another. An empty one withdraws it."""
+        held = ExitStack()
+
+        def show(catalogue: Catalogue) -> None:
+            held.close()
+            if self.shelf.has(server.name):
+                server.warn("another server has this name, so this one is left out")
+                return
+            if catalogue.tools:
+                stock = Stock(
+                    _tools(server, catalogue.tools), server.config.tool_budget, server.warn
+                )
+                held.enter_context(self.shelf.holding(server.name, stock))
+            try:
+                if text := catalogue.instructions.strip():
+                    text = f'The MCP server "{server.name}" says:\n{text}'
+                    section = Section(f"mcp:{server.name}", TOOL_GUIDANCE + 50, text)
+                    held.enter_context(self.prompt.section(section))
+                if self.resources and catalogue.has_resources:
+                    held.enter_context(self.resources.register(server.name, _Resources(server)))
+            except DshError as error:
+                server.warn(str(error))
+
+        return show
+
+
+def _tools(server: Server, listed: Sequence[Listed]) -> list[Tool]:
+    counts = Counter(each.name for each in listed)
+    for name in counts:
+        if counts[name] > 1:
+            server.warn(f'the tool "{name[:80]}" is left out: it is listed twice')
+    return [_tool(server, each) for each in listed if counts[each.name] == 1]
+
+
+def _tool(server: Server, listed: Listed) -> Tool:
+    async def execute(call: Invocation) -> ToolResult:
+        answer = await server.ask(lambda link: link.call(listed.name, call.arguments))
+        return await result_of(answer, call.agent)
+
+    spec = ToolSpec(
+        name=tool_name(server.name, listed.name),
+        description=listed.description[:_MAX_DESCRIPTION],
+        parameters=listed.schema,
+    )
+    return Tool(spec, execute, timeout=math.inf, concurrent=listed.read_only)
+
+
+class _Resources(ResourceSource):
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    @override
+    async def list_resources(self, cursor: str | None) -> Page:
+        return await self._server.ask(lambda link: link.list_resources(cursor))
+
+    @override
+    async def list_templates(self, cursor: str | None) -> Page:
+        return await self._server.ask(lambda link: link.list_templates(cursor))
+
+    @override
+    async def read(self, uri: str) -> Sequence[Contents]:
+        return await self._server.ask(lambda link: link.read(uri))

@@ -1,0 +1,77 @@
+"""What a server says, in the harness's terms."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dsh_agent import Agent
+from dsh_attachments import MAX_IMAGES, AttachmentError, Attachments, Upload
+from dsh_kernel import DshError
+from dsh_llm import ImageRef
+from dsh_mcp_resources import Contents
+from dsh_tools import ToolResult
+
+
+class Listed(NamedTuple):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    read_only: bool
+
+
+class Answer(NamedTuple):
+    texts: Sequence[str]
+    images: Sequence[str]
+    """In base64."""
+    is_error: bool
+
+
+def answer_of(result: Mapping[str, Any]) -> Answer:
+    blocks = result["content"]
+    images = [block["data"] for block in blocks if block["type"] == "image"]
+    texts = [_text_of(block) for block in blocks if block["type"] != "image"]
+    if "structuredContent" in result and not any(block.get("text") for block in blocks):
+        texts.append(json.dumps(result["structuredContent"], ensure_ascii=False))
+    return Answer(texts, images, result.get("isError", False))
+
+
+def contents_of(part: Mapping[str, Any]) -> Contents:
+    try:
+        data = part["text"] if "text" in part else base64.b64decode(part["blob"] + "==")
+    except ValueError:
+        raise DshError("MCP_ERROR", f"{part['uri']} is not valid base64") from None
+    return Contents(part["uri"], data, part.get("mimeType"))
+
+
+def _text_of(block: Mapping[str, Any]) -> str:
+    match block:
+        case {"type": "text", "text": text}:
+            return str(text)
+        case {"resource": {"uri": uri, "text": text}}:
+            return f"[{uri}]\n{text}"
+        case {"resource": {"uri": uri} as blob}:
+            return f"[{uri} holds {blob.get('mimeType', 'binary data')}, which cannot be shown.]"
+        case {"type": "resource_link", "uri": uri, "name": name}:
+            return f"[Resource {name}: {uri}]"
+    return f"[A block of type {block['type']} cannot be shown.]"
+
+
+async def result_of(answer: Answer, agent: Agent) -> ToolResult:
+    """An image that cannot be shown becomes a note: the call has had its effects by now."""
+    texts, store = list(answer.texts), agent.scope.find(Attachments)
+    images: list[ImageRef] = []
+    for data in answer.images:
+        if store is None:
+            texts.append("[An image cannot be shown: the profile has no attachments service.]")
+        elif len(images) == MAX_IMAGES:
+            texts.append(f"[An image is left out: at most {MAX_IMAGES} are shown.]")
+        else:
+            try:
+                images.append(await store.save_image(Upload.from_base64(data)))
+            except AttachmentError as error:
+                texts.append(f"[An image cannot be shown: {error}]")
+    text = "\n".join(texts) or ("See the image." if images else "(no output)")
+    if answer.is_error:
+        return ToolResult(f"Error: {text}", tuple(images), error_code="MCP_TOOL_ERROR")
+    return ToolResult(text, tuple(images))

@@ -1,0 +1,211 @@
+"""One server's life: connecting, losing the connection, and connecting again."""
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import anyio
+from anyio import to_thread
+
+from dsh_host.processes import Process
+from dsh_kernel import DshError, FromEnv, describe, reveal, task_group
+from dsh_launch import Finding
+from dsh_mcp._config import McpConfig
+from dsh_mcp._results import Listed
+from dsh_mcp._stdio import Launcher, last_words
+
+if TYPE_CHECKING:
+    from dsh_mcp._link import Link
+
+T = TypeVar("T")
+
+RETRY_DELAYS = tuple(min(0.5 * 2**attempt, 30) for attempt in range(10))
+_STABLE_SECONDS = 30
+_MAX_INSTRUCTION_BYTES = 32_768
+
+
+class Catalogue(NamedTuple):
+    tools: Sequence[Listed] = ()
+    instructions: str = ""
+    has_resources: bool = False
+
+
+class _Attempt:
+    """One try at a connection, and what became of it."""
+
+    def __init__(self) -> None:
+        self.link: Link | None = None
+        self.process: Process | None = None
+        self.problem: str | None = None
+        self.connected_at = math.inf
+        self.wanted, self.settled, self.ended = anyio.Event(), anyio.Event(), anyio.Event()
+        self.scope = anyio.CancelScope()
+
+    def lose(self, problem: str) -> None:
+        self.problem = self.problem or problem
+        self.scope.cancel()
+
+
+class Server:
+    """It never raises out of `run`: a crashed plugin would stop every tool of the harness."""
+
+    def __init__(
+        self,
+        name: str,
+        config: McpConfig,
+        launcher: Launcher,
+        warn: Callable[[str], None],
+        secrets: Sequence[str],
+    ) -> None:
+        self.name = name
+        self.config = config
+        self._launcher = launcher
+        self._warn = warn
+        self._secrets = secrets
+        self._warned: set[str] = set()
+        self._first = self._attempt = _Attempt()
+        self._stateless = False
+        self._catalogue = Catalogue()
+
+    async def run(self, show: Callable[[Catalogue], None]) -> None:
+        failures = 0
+        try:
+            while True:
+                attempt = self._attempt
+                await self._try(attempt, show)
+                if anyio.current_time() - attempt.connected_at > _STABLE_SECONDS:
+                    failures = 0
+                if attempt is self._first or attempt.link:
+                    what = "stopped" if attempt.link else "did not start"
+                    self._warn(f'MCP server "{self.name}" {what}: {attempt.problem}')
+                if failures == len(RETRY_DELAYS):
+                    return self.warn(f"dsh gave up after {failures} more tries. Restart to retry")
+                self._attempt = _Attempt()
+                with anyio.move_on_after(RETRY_DELAYS[failures]):
+                    await self._attempt.wanted.wait()
+                failures += 1
+        finally:
+            show(Catalogue())
+            self._end(self._attempt)
+
+    async def settled(self) -> None:
+        """Wait until the first try has listed the tools, or failed."""
+        await self._first.settled.wait()
+
+    async def examine(self) -> Finding:
+        await self.settled()
+        subject, attempt = f"mcp {self.name}", self._attempt
+        if not attempt.link or attempt.problem:
+            problem = attempt.problem or self._first.problem or "it is reconnecting"
+            return Finding("failed", subject, problem, "Correct its settings, or disable it.")
+        detail = "; ".join([f"{len(self._catalogue.tools)} tools", *sorted(self._warned)])
+        return Finding("warning" if self._warned else "ok", subject, detail)
+
+    async def ask(self, request: "Callable[[Link], Awaitable[T]]") -> T:
+        """Make one request. A stopped server is started for it, but it is never sent twice."""
+        attempt = self._attempt
+        if attempt.problem:
+            await attempt.ended.wait()
+            attempt = self._attempt
+        attempt.wanted.set()
+        await attempt.settled.wait()
+        if attempt.problem or not attempt.link:
+            raise self._error("MCP_UNAVAILABLE", f"is not running: {attempt.problem}")
+        try:
+            with anyio.move_on_after(self.config.timeout):
+                return await request(attempt.link)
+            raise DshError("MCP_TIMEOUT", f"no answer in {self.config.timeout:g} s")
+        except DshError as error:
+            if not attempt.problem:
+                raise self._error(error.code, f"failed: {error}") from None
+        await attempt.ended.wait()
+        message = f"stopped during the call, which may have had effects: {attempt.problem}"
+        raise self._error("MCP_DISCONNECTED", message)
+
+    def warn(self, problem: str) -> None:
+        if (problem := self._redacted(problem)) not in self._warned:
+            self._warned.add(problem)
+            self._warn(f'MCP server "{self.name}": {problem}.')
+
+    async def _try(self, attempt: _Attempt, show: Callable[[Catalogue], None]) -> None:
+        with attempt.scope:
+            try:
+                try:
+                    await self._serve(attempt, show)
+                except* DshError as group:
+                    if not group.subgroup(lambda e: getattr(e, "code", 0) == "MCP_STATELESS"):
+                        raise
+                    self._stateless = True
+                    await self._serve(attempt, show)
+            except Exception as error:
+                attempt.lose(describe(error))
+        problem = attempt.problem or f"no answer in {self.config.startup_timeout:g} s"
+        # Redacted before it is cut, so that no part of a secret is left.
+        said = self._redacted(last_words(attempt.process)) if attempt.process else ""
+        said = " ".join(said.split())[-500:]
+        attempt.problem = self._redacted(problem) + (f". It said: {said}" if said else "")
+        self._end(attempt)
+
+    async def _serve(self, attempt: _Attempt, show: Callable[[Catalogue], None]) -> None:
+        async with AsyncExitStack() as held:
+            if command := self.config.command:
+                started = self._launcher.started(command, self.config)
+                attempt.process = await held.enter_async_context(started)
+            # While the server starts, and without holding up the other plugins.
+            await to_thread.run_sync(import_module, "dsh_mcp._link")
+            from dsh_mcp._link import Link
+
+            attempt.scope.deadline = anyio.current_time() + self.config.startup_timeout
+            link = Link(self.config, attempt.lose, self.warn)
+            async with link.connected(attempt.process, stateless=self._stateless):
+                if len(link.instructions.encode()) > _MAX_INSTRUCTION_BYTES:
+                    message = f"its instructions are over {_MAX_INSTRUCTION_BYTES:,} bytes"
+                    raise DshError("MCP_ERROR", message)
+                tools = await link.list_tools()
+                self._catalogue = Catalogue(tools, link.instructions, link.has_resources)
+                show(self._catalogue)
+                attempt.scope.deadline = math.inf
+                attempt.link, attempt.connected_at = link, anyio.current_time()
+                attempt.settled.set()
+                await self._follow_changes(link, show)
+
+    async def _follow_changes(self, link: "Link", show: Callable[[Catalogue], None]) -> None:
+        async with task_group() as tasks:
+            tasks.start_soon(link.subscribe)
+            while True:
+                await link.tools_changed()
+                try:
+                    with anyio.fail_after(self.config.timeout):
+                        self._catalogue = self._catalogue._replace(tools=await link.list_tools())
+                except (DshError, TimeoutError) as error:
+                    self.warn(f"its tools stay as they were: {describe(error)}")
+                else:
+                    show(self._catalogue)
+                # A server that announces changes without end must not keep the harness busy.
+                await anyio.sleep(0.1)
+
+    def _end(self, attempt: _Attempt) -> None:
+        attempt.problem = attempt.problem or "it was stopped"
+        attempt.settled.set()
+        attempt.ended.set()
+
+    def _error(self, code: str, what: str) -> DshError:
+        return DshError(code, self._redacted(f'MCP server "{self.name}" {what}'))
+
+    def _redacted(self, text: str) -> str:
+        config, secrets = self.config, list(self._secrets)
+        for value in (config.url, *config.args, *config.env.values(), *config.headers.values()):
+            if isinstance(value, FromEnv):
+                try:
+                    secrets.append(reveal(value))
+                except DshError:
+                    continue
+        # Values written in a file, or sent by an editor, are often keys too.
+        plain = (*config.env.values(), *config.headers.values())
+        secrets += [value for value in plain if isinstance(value, str) and len(value) >= 12]
+        for secret in sorted({each.strip() for each in secrets}, key=len, reverse=True):
+            if len(secret) >= 4:
+                text = text.replace(secret, "[secret]")
+        return text

@@ -1,0 +1,96 @@
+"""Streams of protocol messages, over a process's pipes or over HTTP."""
+
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp import types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from dsh_host.processes import Process
+from dsh_kernel import DshError, reveal, task_group
+from dsh_mcp._config import McpConfig
+from dsh_mcp._stdio import exit_of
+
+MAX_MESSAGE_BYTES = 64 << 20
+_HEADER_VALUE = re.compile(r"[\t -~]*")
+
+Lost = Callable[[str], None]
+"""Hears why the connection is of no more use."""
+
+
+@asynccontextmanager
+async def over_pipes(process: Process, lost: Lost) -> AsyncIterator[Any]:
+    """The SDK's own would start the process, which then could outlive a killed harness."""
+    to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
+    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def watch() -> None:
+        # A child of the server may keep the pipe open.
+        await process.wait()
+        lost(await exit_of(process))
+
+    with to_client, incoming, outgoing, from_client:
+        async with task_group() as tasks:
+            tasks.start_soon(_read, process, to_client, lost)
+            tasks.start_soon(_write, process, from_client)
+            tasks.start_soon(watch)
+            yield incoming, outgoing
+
+
+async def _read(process: Process, client: ObjectSendStream[SessionMessage], lost: Lost) -> None:
+    pending = bytearray()
+    while chunk := await process.readers["stdout"].read(1 << 20):
+        pending += chunk
+        if b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                # Banners and log lines on stdout are common, and harmless.
+                with suppress(ValidationError, anyio.BrokenResourceError):
+                    text = line.decode("utf-8-sig", "replace")
+                    message = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+                    await client.send(SessionMessage(message))
+        if len(pending) > MAX_MESSAGE_BYTES:
+            return lost(f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB")
+    return lost(await exit_of(process))
+
+
+async def _write(process: Process, client: ObjectReceiveStream[SessionMessage]) -> None:
+    async for each in client:
+        # The reader reports a server that is gone, and knows more about why.
+        with suppress(BrokenPipeError):
+            line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+            await process.stdin.write(line.encode() + b"\n")
+
+
+@asynccontextmanager
+async def over_http(config: McpConfig, lost: Lost) -> AsyncIterator[Any]:
+    url = reveal(config.url or "").strip()
+    if not url.lower().startswith(("http://", "https://")):
+        raise DshError("INVALID_URL", "its url must start with http:// or https://")
+    headers = {name: reveal(value).strip() for name, value in config.headers.items()}
+    for name, value in headers.items():
+        if not _HEADER_VALUE.fullmatch(value):
+            raise DshError("INVALID_HEADER", f"the header {name} must be one line of ASCII")
+
+    async def check(response: httpx2.Response) -> None:
+        if response.status_code == 401 and response.request.method == "POST":
+            lost("it answered HTTP 401. Give it a valid token in headers")
+
+    # Requests have their own deadlines, and the stream of notifications may stay quiet for long.
+    timeout = httpx2.Timeout(config.startup_timeout, read=None)
+    async with (
+        httpx2.AsyncClient(
+            headers=headers, timeout=timeout, event_hooks={"response": [check]}
+        ) as http,
+        streamable_http_client(
+            url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES
+        ) as streams,
+    ):
+        yield streams

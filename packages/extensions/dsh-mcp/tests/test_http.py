@@ -1,0 +1,104 @@
+"""A server written with the official SDK, over real HTTP on loopback."""
+
+import socket
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+from mcp.server.mcpserver import MCPServer
+from starlette.responses import JSONResponse, Response
+
+from dsh_kernel import FromEnv, Mount
+from dsh_mcp import McpConfig, mcp
+from dsh_mcp_resources_registry import mcp_resources_registry
+from dsh_tool_mcp_resources import tool_mcp_resources
+
+RESOURCES = (Mount("registry", mcp_resources_registry), Mount("resource-tools", tool_mcp_resources))
+
+
+def application(only_stateless):
+    server = MCPServer("notes", log_level="CRITICAL")
+
+    @server.tool()
+    def repeat(text: str, times: int) -> str:
+        return text * times
+
+    @server.resource("note://first", mime_type="text/plain")
+    def first() -> str:
+        return "The first note"
+
+    @server.resource("scan://{page}", mime_type="image/tiff")
+    def scan(page: str) -> bytes:
+        return b"\0" * 2000
+
+    inner = server.streamable_http_app()
+    data = {"supported": ["2026-07-28"], "requested": "2025-11-25"}
+    refusal = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32022, "message": "", "data": data}}
+
+    async def guarded(scope, receive, send):
+        handler, headers = inner, dict(scope.get("headers", ()))
+        if headers and headers.get(b"authorization") != b"Bearer sesame":
+            handler = Response(status_code=401)
+        elif headers and only_stateless and headers.get(b"mcp-protocol-version") != b"2026-07-28":
+            handler = JSONResponse(refusal, 400)
+        await handler(scope, receive, send)
+
+    return guarded
+
+
+@contextmanager
+def serving(only_stateless=False):
+    config = uvicorn.Config(
+        application(only_stateless), log_config=None, ws="none", timeout_graceful_shutdown=1
+    )
+    server = uvicorn.Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            while not server.started and thread.is_alive():
+                time.sleep(0.01)
+            yield listener.getsockname()[1]
+        finally:
+            server.should_exit = True
+            thread.join(60)
+
+
+@pytest.fixture
+def slot(monkeypatch):
+    monkeypatch.setenv("NOTES_AUTH", "Bearer sesame")
+    headers = {"Authorization": FromEnv(env="NOTES_AUTH")}
+    return lambda port: Mount(
+        "notes", mcp, McpConfig(url=f"http://127.0.0.1:{port}/mcp", headers=headers)
+    )
+
+
+@pytest.mark.parametrize("only_stateless", [False, True])
+async def test_tools_and_resources(bench, slot, notices, only_stateless):
+    with serving(only_stateless) as port:
+        async with bench(notices.mount, *RESOURCES, slot(port)) as b:
+
+            async def text(tool, **arguments):
+                return (await b.call(tool, server="notes", **arguments)).text
+
+            assert (await b.call("mcp__notes__repeat", text="ab", times=2)).text == "abab"
+            assert not (await b.call("mcp__notes__repeat", text="x", times=2 << 20)).error_code
+            assert await text("list_mcp_resources") == "note://first | first | text/plain"
+            assert "scan://{page}" in await text("list_mcp_resource_templates")
+            assert await text("read_mcp_resource", uri="note://first") == "The first note"
+            assert "2,000 bytes of image/tiff" in await text("read_mcp_resource", uri="scan://1")
+            assert 'server "notes" failed' in await text("read_mcp_resource", uri="note://none")
+            assert "These do: notes" in (await b.call("list_mcp_resources", server="x")).text
+    assert notices == []
+
+
+async def test_a_refused_token_is_named_and_no_tool_shows(
+    bench, slot, notices, offered, monkeypatch
+):
+    monkeypatch.setenv("NOTES_AUTH", "Bearer wrong")
+    with serving() as port:
+        async with bench(notices.mount, *RESOURCES, slot(port)) as b:
+            assert await offered(b) == {}
+    assert "did not start: it answered HTTP 401" in notices[0]
