@@ -1,0 +1,57 @@
+"""Commands that show how things stand."""
+
+from dsh_compaction import Compaction
+from dsh_jobs import Jobs
+from dsh_kernel import DshError
+from dsh_session import USAGE
+from dsh_slash import Frontend, SlashCommands
+from dsh_subagent import Subagents
+
+
+async def show_help(frontend: Frontend, _: str) -> None:
+    commands = frontend.agent.scope.get(SlashCommands).commands.values()
+    frontend.show_table([(f"/{c.name} {c.arguments}".strip(), c.summary) for c in commands])
+
+
+async def show_jobs(frontend: Frontend, argument: str) -> None:
+    agent = frontend.agent
+    jobs = agent.scope.find(Jobs)
+    match argument.split():
+        case ["kill", job_id]:
+            job = agent.scope.get(Jobs).get(agent, job_id)
+            job.kill("stopped by the user")
+            frontend.show(f"{job.id}: {job.summary}")
+        case [] if jobs and (listed := jobs.list(agent)):
+            frontend.show_table([(job.id, job.summary, job.work.label) for job in listed])
+        case []:
+            frontend.show("There are no background jobs.")
+        case _:
+            raise DshError("INVALID_ARGS", "Write /jobs, or /jobs kill ID.")
+
+
+async def show_agents(frontend: Frontend, _: str) -> None:
+    subagents = frontend.agent.scope.find(Subagents)
+    depths, rows = {frontend.agent.id: 0}, []
+    listed = await subagents.list(frontend.agent, descendants=True) if subagents else ()
+    for child, parent_id, running in listed:
+        depth = depths.get(parent_id, 0)
+        depths[child.id] = depth + 1
+        status = "running" if running else "ended"
+        rows.append(("  " * depth + child.id, child.provider, status, child.label))
+    if rows:
+        frontend.show_table(rows)
+    else:
+        frontend.show("This session has no subagents.")
+
+
+async def show_cost(frontend: Frontend, _: str) -> None:
+    agent = frontend.agent
+    usage = agent.session.project(USAGE)
+    rows = [
+        ("input", f"{usage.prompt_tokens:,} tokens, {usage.cache_read_tokens or 0:,} cached"),
+        ("output", f"{usage.output_tokens:,} tokens"),
+    ]
+    if compaction := agent.scope.find(Compaction):
+        tokens, window = await compaction.context_use(agent)
+        rows.append(("context", f"about {tokens:,}{f' of {window:,}' if window else ''} tokens"))
+    frontend.show_table(rows)
