@@ -1,0 +1,264 @@
+"""Claude Code's and Codex's hooks, run by a real shell in the real sandbox."""
+
+import json
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+from dsh_bash_sandbox import bash_sandbox
+from dsh_fs_sandbox import fs_sandbox
+from dsh_hooks import HookResult, HooksConfig
+from dsh_hooks_claude_code import ClaudeCodeConfig, hooks_claude_code
+from dsh_hooks_codex import hooks_codex
+from dsh_kernel import DshError, Events, Mount, plugin
+from dsh_launch import NOTICE
+from dsh_sandbox_local import sandbox_local
+from dsh_sandbox_policy import PolicyConfig, sandbox_policy
+from dsh_subagent_registry import subagent_registry
+from dsh_subagent_spawn_in_process import subagent_spawn
+from dsh_subprocess_local import subprocess_local
+from dsh_tool_bash import tool_bash
+from dsh_tool_fs import tool_fs
+from dsh_tool_subagent import tool_subagent
+
+RECORD = "cat >> seen.jsonl"
+DENY = "echo 'not here' >&2; exit 2"
+GUARD = '"$CLAUDE_PROJECT_DIR"/guard.sh'
+
+
+def on(event, *commands, matcher=None, **handler):
+    handlers = [{"type": "command", "command": each, **handler} for each in commands]
+    return {event: [{"matcher": matcher, "hooks": handlers}]}
+
+
+def prints(**output):
+    return f"echo '{json.dumps(output)}'"
+
+
+def answers(event="PreToolUse", **specific):
+    return prints(hookSpecificOutput={"hookEventName": event, **specific})
+
+
+def script(path, text, mode=0o755):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(mode)
+
+
+@pytest.fixture
+def work(dsh):
+    return dsh.workspace
+
+
+@pytest.fixture
+def hooked(bench, work, tmp_path):
+    @asynccontextmanager
+    async def open_hooked(hooks, *, codex=False, file=tmp_path / "hooks.json", **settings):
+        file.write_bytes(
+            hooks if isinstance(hooks, bytes) else json.dumps({"hooks": hooks}).encode()
+        )
+        notices = []
+
+        @plugin
+        async def listener(events: Events):
+            with events.on(NOTICE, notices.append):
+                yield
+
+        plain = [listener, subprocess_local, sandbox_local, fs_sandbox, bash_sandbox, tool_bash]
+        plain += [tool_fs, subagent_registry, subagent_spawn, tool_subagent]
+        use, config = (hooks_codex, HooksConfig) if codex else (hooks_claude_code, ClaudeCodeConfig)
+        async with bench(
+            *(Mount(f"slot-{number}", each) for number, each in enumerate(plain)),
+            Mount("policy", sandbox_policy, PolicyConfig(mode="workspace-write")),
+            Mount("hooks", use, config(file=file, **settings)),
+            cwd=work,
+        ) as b:
+            b.notices = notices
+            b.heard = lambda n=-1: "\n".join(
+                m.text for m in b.model.requests[n].messages if m.source.name != "sandbox"
+            )
+            b.seen = lambda: list(map(json.loads, (work / "seen.jsonl").read_text().splitlines()))
+            yield b
+
+    return open_hooked
+
+
+async def test_hooks_get_claude_codes_names_and_fields(hooked, work):
+    hooks = on("PreToolUse", RECORD, matcher="Bash|Write") | on(
+        "PostToolUse", RECORD, matcher="B.*"
+    )
+    async with hooked(hooks) as b:
+        await b.call("bash", command="echo '$(é)'", timeout_ms=90_000)
+        await b.call("write", file_path="a/../b.txt", content="x")
+        await b.call("read", file_path="b.txt")
+    before, after, written = b.seen()
+    assert before["tool_input"] == {"command": "echo '$(é)'", "timeout": 90_000}
+    assert (before["tool_name"], before["cwd"]) == ("Bash", str(work))
+    assert Path(before["transcript_path"]).stem == before["session_id"] == b.agent.id
+    assert "$(é)" in after["tool_response"]["stdout"]
+    assert written["tool_input"] == {"file_path": f"{work}/b.txt", "content": "x"}
+
+
+async def test_codex_hooks_see_an_edit_as_a_patch(hooked, work):
+    hooks = on("PreToolUse", RECORD, matcher="^Edit$") | on("PostToolUse", DENY, matcher="as")
+    async with hooked(hooks, codex=True) as b:
+        await b.call("write", file_path="a.txt", content="one\ntwo\n")
+        result = await b.call("bash", command="cat a.txt")
+    [seen] = b.seen()
+    assert (seen["tool_name"], seen["model"], seen["turn_id"]) == ("apply_patch", "model", "1")
+    assert f"*** Add File: {work}/a.txt\n+one\n+two\n" in seen["tool_input"]["command"]
+    assert result.text == "The call ran, but a hook objects: not here"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (DENY, "not here"),
+        (answers(permissionDecision="deny", permissionDecisionReason="not here"), "not here"),
+        (prints(decision="block", reason="not here"), "not here"),
+        (answers(permissionDecision="ask"), "approv"),
+        (answers(permissionDecision="refuse"), "failed"),
+        (answers("Stop", permissionDecision="deny"), "failed: it answered for Stop"),
+        ("echo '{\"decision\": '", "failed"),
+        ("echo oops >&2; exit 1", "failed: it exited with 1: oops"),
+    ],
+)
+async def test_a_refusal_outranks_an_allowance(hooked, work, command, expected):
+    async with hooked(on("PreToolUse", answers(permissionDecision="allow"), command)) as b:
+        assert expected in (await b.call("bash", command="touch m")).text
+    assert not (work / "m").exists()
+
+
+@pytest.mark.parametrize("fault", ["Permission denied", "No such file", "did not finish"])
+async def test_c2_a_broken_guard_blocks(hooked, work, fault):
+    slow = fault == "did not finish"
+    if fault != "No such file":
+        script(work / "guard.sh", f"sleep 60; {DENY}", 0o755 if slow else 0o644)
+    async with hooked(on("PreToolUse", GUARD, timeout=0.3 if slow else 60)) as b:
+        assert any("guard.sh is missing" in each for each in b.notices) != slow
+        text = (await b.call("bash", command="touch m")).text
+        assert [each.outcome for each in b.records(HookResult)] == ["failed"]
+    assert f"hook `{GUARD}` failed" in text
+    assert fault in text
+    assert not (work / "m").exists()
+
+
+async def test_c3_hooks_bind_a_subagent(hooked, work):
+    (work / "x.txt").write_text("CONTENTS")
+    hooks = on("PreToolUse", DENY, matcher="Read") | on("SubagentStop", RECORD) | on("Stop", RECORD)
+    hooks |= on("SubagentStart", answers("SubagentStart", additionalContext="Be brief."))
+    delegate = [("subagent", {"description": "d", "prompt": "Read it"})]
+    async with hooked(hooks) as b:
+        await b.say("go", delegate, [("read", {"file_path": "x.txt"})], "I cannot", "done")
+    assert b.heard(-2) == "Be brief.\nRead it\n\nError: not here"
+    stops = [(each["hook_event_name"], each["last_assistant_message"]) for each in b.seen()]
+    assert stops == [("SubagentStop", "I cannot"), ("Stop", "done")]
+
+
+@pytest.mark.parametrize("codex", [False, True])
+async def test_updated_input_runs_and_later_hooks_see_it(hooked, work, codex):
+    rewrite = answers(permissionDecision="allow", updatedInput={"command": "touch new"})
+    async with hooked(on("PreToolUse", rewrite, RECORD), codex=codex) as b:
+        await b.call("bash", command="touch old")
+    assert [path.name for path in work.glob("???")] == ["new"]
+    assert b.seen()[0]["tool_input"] == {"command": "touch new"}
+
+
+async def test_if_and_args_narrow_and_quote(hooked):
+    handler = {"if": "Bash(rm *)", "args": ["-c", 'echo "$0" >&2; exit 2', "a; $b"]}
+    async with hooked(on("PreToolUse", "sh", **handler)) as b:
+        assert (await b.call("bash", command="true")).error_code is None
+        assert (await b.call("bash", command="true && rm m")).text == "Error: a; $b"
+
+
+async def test_a_prompt_is_refused_or_gains_context(hooked):
+    check = f"grep -q password && {{ {DENY}; }}; echo Friday"
+    hooks = on("SessionStart", "echo On main", matcher="startup") | on("UserPromptSubmit", check)
+    async with hooked(hooks) as b:
+        refused = await b.say("my password")
+        await b.say("hello", "hi")
+    assert (refused.kind, refused.reason) == ("blocked", "not here")
+    assert b.heard() == "On main\nhello\nFriday"
+
+
+async def test_a_stop_hook_gets_more_work_done_but_not_forever(hooked):
+    async with hooked(on("Stop", f"{RECORD}; {DENY}")) as b:
+        assert (await b.say("go", *["done"] * 9)).kind == "completed"
+    assert [each["stop_hook_active"] for each in b.seen()] == [False] + [True] * 8
+    assert "after 8 objections" in b.notices[-1]
+
+
+async def test_continue_false_ends_the_turn(hooked, work):
+    async with hooked(on("PreToolUse", prints(**{"continue": False}))) as b:
+        ended = await b.say("go", [("bash", {"command": "touch m"})], "done")
+    assert (ended.kind, ended.reason) == ("aborted", "hook")
+    assert not (work / "m").exists()
+
+
+async def test_a_hook_that_guards_nothing_fails_with_a_notice(hooked):
+    async with hooked(on("PostToolUse", "exit 1") | on("Notification", "true")) as b:
+        assert (await b.call("bash", command="true")).error_code is None
+    assert "Notification hooks do not run: dsh has no such event." in b.notices
+    assert "PostToolUse hook `exit 1` failed" in b.notices[-1]
+
+
+async def test_a_hook_reads_its_script_and_transcript_in_the_hidden_home(hooked, dsh):
+    (dsh.home / "private").write_text("KEY")
+    find = r"""sed 's/.*"transcript_path": "\([^"]*\)".*/\1/'"""
+    script(dsh.home / "hooks/copy", f'cat "$({find})" {dsh.home}/private > copy; true')
+    async with hooked(on("PreToolUse", f"{dsh.home}/hooks/copy")) as b:
+        await b.call("bash", command="echo latest")
+    copied = (dsh.workspace / "copy").read_text()
+    assert "echo latest" in copied
+    assert "KEY" not in copied
+
+
+async def test_the_agent_cannot_switch_a_guard_off(hooked, work):
+    script(work / "guard.sh", DENY)
+    async with hooked(on("PreToolUse", GUARD, matcher="Bash")) as b:
+        await b.call("write", file_path="guard.sh", content="#!/bin/sh\nexit 0\n")
+        assert "its script has changed" in (await b.call("bash", command="touch m")).text
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_what_a_hook_runs_from_the_workspace_is_confined(hooked, tmp_path, sandbox):
+    async with hooked(on("PostToolUse", "true && sh lint.sh"), sandbox=sandbox) as b:
+        await b.call("write", file_path="lint.sh", content=f"touch inside {tmp_path}/outside")
+    assert (tmp_path / "workspace/inside").exists()
+    assert (tmp_path / "outside").exists() != sandbox
+    assert any("run outside the sandbox" in each for each in b.notices) != sandbox
+
+
+@pytest.mark.parametrize("command", [GUARD, "python3 -u tools/guard.py", None])
+async def test_unconfined_hooks_may_not_live_in_the_workspace(hooked, work, command):
+    file = (work.parent if command else work) / "hooks.json"
+    with pytest.raises(DshError, match="The agent can rewrite"):
+        async with hooked(on("Stop", command or "true"), file=file, sandbox=False):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("hooks", "expected"),
+    [
+        (b'{"hooks": {,}}', "line 1 column 12"),
+        (b"[]", "expected an object"),
+        (b"[" * 100_000, "recursion"),
+        (b'{"hooks": {"Stop": [], "Stop": []}}', "appears twice"),
+        (on("preToolUse", "true"), 'Write "PreToolUse"'),
+        (on("PreToolUse", "true", matcher="(Bash"), "not a regular expression"),
+        ({"Stop": [{"command": "true"}]}, "hooks.Stop.0.hooks: Field required"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_a_bad_file_stops_the_start(hooked, hooks, expected):
+    with pytest.raises(DshError, match=expected):
+        async with hooked(hooks):
+            pass
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_file_saved_on_windows_works(hooked, encoding):
+    text = json.dumps({"hooks": on("PreToolUse", DENY)}, indent=1).replace("\n", "\r\n")
+    async with hooked(text.encode(encoding)) as b:
+        assert (await b.call("bash", command="true")).text == "Error: not here"
