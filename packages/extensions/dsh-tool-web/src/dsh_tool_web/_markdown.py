@@ -1,0 +1,52 @@
+"""HTML as Markdown, less what a reader would not see."""
+
+import re
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup, ParserRejectedMarkup, Tag
+from markdownify import MarkdownConverter
+
+from dsh_web import Page
+
+MAX_TAGS = 100_000
+"""More would take too long to convert."""
+
+_UNSEEN = ("script", "style", "noscript", "template", "svg", "iframe", "object")
+_HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+
+
+def markdown_of(page: Page) -> str:
+    pieces = page.body.split("<", MAX_TAGS)
+    cut = "\n\n[The rest of the page is too long to convert.]" if len(pieces) > MAX_TAGS else ""
+    # The opening stops a page that is only an address from being taken for a mistake.
+    html = "<html>" + "<".join(pieces[:MAX_TAGS])
+    try:
+        soup = BeautifulSoup(html, "html.parser")
+    except ParserRejectedMarkup:
+        return html + cut
+    for tag in soup.find_all(True):
+        if _is_unseen(tag):
+            tag.extract()
+        for key in tag.attrs.keys() & {"href", "src"}:
+            tag[key] = _absolute(page.url, str(tag[key]))
+    converter = MarkdownConverter(
+        heading_style="ATX", escape_asterisks=False, escape_underscores=False
+    )
+    try:
+        text = converter.convert_soup(soup)
+    except (RecursionError, ValueError):
+        text = soup.get_text("\n")
+    return re.sub(r"\n{3,}", "\n\n", text).strip() + cut
+
+
+def _is_unseen(tag: Tag) -> bool:
+    style = str(tag.get("style", ""))
+    return tag.name in _UNSEEN or tag.has_attr("hidden") or bool(_HIDING.search(style))
+
+
+def _absolute(base: str, link: str) -> str:
+    with suppress(ValueError):
+        if (target := urljoin(base, link)).startswith(("http:", "https:", "mailto:")):
+            return target
+    return ""
