@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 
 import pytest
 import uvicorn
@@ -49,12 +49,12 @@ def application(only_stateless):
 
 
 @contextmanager
-def serving(only_stateless=False):
+def serving(only_stateless=False, port=0):
     config = uvicorn.Config(
         application(only_stateless), log_config=None, ws="none", timeout_graceful_shutdown=1
     )
     server = uvicorn.Server(config)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -102,3 +102,17 @@ async def test_a_refused_token_is_named_and_no_tool_shows(
         async with bench(notices.mount, *RESOURCES, slot(port)) as b:
             assert await offered(b) == {}
     assert "did not start: it answered HTTP 401" in notices[0]
+
+
+async def test_a_server_that_goes_away_fails_calls_until_it_is_back(bench, slot):
+    async def repeat():
+        return await b.call("mcp__notes__repeat", text="a", times=2)
+
+    async with AsyncExitStack() as held:
+        with serving() as port:
+            b = await held.enter_async_context(bench(slot(port)))
+            assert (await repeat()).text == "aa"
+        assert (await repeat()).error_code in ("MCP_DISCONNECTED", "MCP_UNAVAILABLE")
+        with serving(port=port):
+            assert (await repeat()).text == "aa"
+            await held.aclose()

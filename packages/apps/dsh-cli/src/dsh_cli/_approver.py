@@ -14,6 +14,10 @@ from dsh_command import Style, note
 from dsh_kernel import Next
 
 _QUESTION = "Allow? [y] once, [a] always in this session, [n] no, or type why not:"
+_KEEP = (
+    "[keep] allows this exact call in this workspace from now on, also in unattended runs and "
+    "after the files that it uses have changed. `dsh approvals` revokes it."
+)
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 
 
@@ -26,7 +30,7 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
     async def ask(request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
         async with one_at_a_time:
             _show(request)
-            return _interpret(await _ask())
+            return _interpret(await _ask(), can_keep=request.can_keep)
 
     return agent.events.around(APPROVAL_REQUEST, ask)
 
@@ -39,6 +43,8 @@ def _show(request: ApprovalRequest) -> None:
         note(f"  | {line}", _DIFF_STYLES.get(line[:1]) if is_diff else None)
     if request.preview and (directory := request.arguments.get("workdir")):
         note(f"  in {directory}")
+    if request.can_keep:
+        note(_KEEP)
 
 
 async def _ask() -> str:
@@ -54,8 +60,10 @@ async def _ask() -> str:
     return os.read(sys.stdin.fileno(), 4096).decode(errors="replace")
 
 
-def _interpret(line: str) -> Answer:
+def _interpret(line: str, *, can_keep: bool) -> Answer:
     word = line.strip().lower()
+    if can_keep and word == "keep":
+        return Answer("allowed-once", keep=True)
     if word in ("y", "yes", "a", "always"):
         return Answer("allowed-once", remember=word.startswith("a"))
     return Answer("rejected", note=None if word in ("", "n", "no") else line.strip())

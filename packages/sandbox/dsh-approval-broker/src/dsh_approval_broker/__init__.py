@@ -17,7 +17,6 @@ from dsh_system_prompt import SystemPrompt
 __all__ = ["ApprovalConfig", "Asked", "Decided", "PolicyChanged", "approval_broker"]
 
 _log = logging.getLogger("dsh")
-_WORDING = ("description", "justification")
 
 
 class ApprovalConfig(Config):
@@ -116,9 +115,7 @@ async def _nobody(_: ApprovalRequest) -> Answer:
 
 def _action(request: ApprovalRequest) -> str:
     """What makes two requests the same. The model's wording is left out, and a fork starts anew."""
-    session, arguments = request.agent.session, dict(request.arguments)
-    if "sandbox_permissions" in arguments:
-        arguments = {name: value for name, value in arguments.items() if name not in _WORDING}
+    session, arguments = request.agent.session, request.essential_arguments
     text = json.dumps([session.id, session.cwd, request.tool_name, arguments], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 

@@ -20,6 +20,8 @@ __all__ = [
     "require_approval",
 ]
 
+_WORDING = ("description", "justification")
+
 ApprovalPolicy = Literal["ask", "never"]
 """`never` rejects without asking."""
 
@@ -33,6 +35,14 @@ class ApprovalRequest:
     reason: str
     preview: str | None = None
     """The command, or a unified diff of the change."""
+    can_keep: bool = False
+    """Whether `Answer.keep` would be honoured. Offer that choice only then."""
+
+    @property
+    def essential_arguments(self) -> dict[str, JsonValue]:
+        """What makes two calls of a tool the same action. The model's wording is left out."""
+        wording = _WORDING if "sandbox_permissions" in self.arguments else ()
+        return {name: value for name, value in self.arguments.items() if name not in wording}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +53,8 @@ class Answer:
     """Allow the same action again in this session without asking."""
     note: str | None = None
     """The person's reason, for the model."""
+    keep: bool = False
+    """Allow the same action in this workspace until it is revoked, in later sessions too."""
 
 
 APPROVAL_REQUEST = Waterfall[ApprovalRequest, Answer]("approval/request")

@@ -1,0 +1,54 @@
+"""Approvals that the user chose to keep for a workspace."""
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
+from dsh_approval_memory._grants import Grant, grants_in
+from dsh_kernel import Events, Next, Scope, plugin
+from dsh_launch import NOTICE
+from dsh_sandbox import SandboxPolicy
+from dsh_storage import Storage, StorageError
+
+__all__ = ["approval_memory"]
+
+
+@plugin
+async def approval_memory(storage: Storage, scope: Scope, events: Events) -> AsyncIterator[None]:
+    grants = grants_in(storage)
+
+    async def recall(request: ApprovalRequest, rest: Next[ApprovalRequest, Answer]) -> Answer:
+        # A path names one workspace only on this machine: two remote ones may share it.
+        mounts = (*scope.mounts, *request.agent.scope.mounts)
+        is_local = all(mount.plugin.world in (None, "local") for mount in mounts)
+        if not (is_local and (workspace := request.agent.session.cwd)):
+            return await rest(request)
+        grant = _grant_for(request, workspace)
+        try:
+            kept = (await grants.load()).get(grant.id)
+        except StorageError as error:
+            events.emit(NOTICE, f"Kept approvals are not used. {error}")
+            return await rest(request)
+        if kept and kept.digest == grant.digest:
+            events.emit(NOTICE, f"You allowed this before. Undo: dsh approvals revoke {grant.id}")
+            return Answer("allowed-once")
+        answer = await rest(replace(request, can_keep=True))
+        if answer.keep and answer.outcome == "allowed-once":
+            try:
+                await grants.put(grant.id, grant)
+            except StorageError as error:
+                events.emit(NOTICE, f"The approval holds only this once. {error}")
+        return answer
+
+    with events.around(APPROVAL_REQUEST, recall):
+        yield
+
+
+def _grant_for(request: ApprovalRequest, workspace: str) -> Grant:
+    session, policy = request.agent.session, request.agent.scope.find(SandboxPolicy)
+    return Grant(
+        workspace=workspace,
+        permission=policy.mode(session) if policy else None,
+        tool=request.tool_name,
+        arguments=request.essential_arguments,
+    )

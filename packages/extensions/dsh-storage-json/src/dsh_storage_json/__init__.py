@@ -1,0 +1,107 @@
+"""Storage in JSON files, one for each unit."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from anyio import to_thread
+from pydantic import JsonValue
+from typing_extensions import override
+
+from dsh_kernel import provider
+from dsh_launch import Launch
+from dsh_profile import decode_text
+from dsh_storage import Storage, StorageError, Unit, encode
+
+__all__ = ["JsonStorage", "storage_json"]
+
+T = TypeVar("T")
+
+_LOCK_SECONDS = 30
+
+
+class JsonStorage(Storage):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @override
+    async def load(self, unit: Unit) -> Mapping[str, JsonValue]:
+        return await self._on_file(unit, lambda path: _read(path, unit))
+
+    @override
+    async def put(self, unit: Unit, key: str, value: JsonValue) -> None:
+        snapshot = json.loads(encode(key, value))
+
+        def put(path: Path) -> None:
+            with _changing(path, unit) as records:
+                records[key] = snapshot
+
+        await self._on_file(unit, put)
+
+    @override
+    async def delete(self, unit: Unit, key: str) -> bool:
+        def delete(path: Path) -> bool:
+            with _changing(path, unit) as records:
+                return records.pop(key, ...) is not ...
+
+        return await self._on_file(unit, delete)
+
+    async def _on_file(self, unit: Unit, work: Callable[[Path], T]) -> T:
+        unit.check_name()
+        path = self._folder / f"{unit.name}.json"
+        try:
+            return await to_thread.run_sync(work, path)
+        except OSError as error:
+            reason = error.strerror or "another process holds its lock"
+            raise StorageError("STORAGE_FAILED", f"{path} cannot be used: {reason}.") from None
+
+
+def _read(path: Path, unit: Unit) -> dict[str, JsonValue]:
+    try:
+        match json.loads(decode_text(path.read_bytes())):
+            case {"version": version, "records": dict(records)}:
+                unit.check_version(version, path)
+                return records
+        reason = 'it lacks "version" or "records"'
+    except FileNotFoundError:
+        return {}
+    except (ValueError, RecursionError) as error:
+        reason = str(error)
+    message = f"{path} is damaged: {reason}. Correct it, or move it away."
+    raise StorageError("MALFORMED_MEDIUM", message)
+
+
+@contextmanager
+def _changing(path: Path, unit: Unit) -> Iterator[dict[str, JsonValue]]:
+    """Writers take turns. Readers need no lock, as the file is replaced whole."""
+    from filelock import FileLock
+
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(path.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=0o600):
+        records = _read(path, unit)
+        yield records
+        _replace(path, json.dumps({"version": unit.version, "records": records}, indent=2))
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        print(text, file=file, flush=True)
+        os.fsync(file.fileno())
+    draft.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@provider(Storage)
+async def storage_json(launch: Launch) -> AsyncIterator[Storage]:
+    yield JsonStorage(launch.home / "storage")

@@ -1,0 +1,47 @@
+"""An approval is kept at a terminal, used in a later run, listed and revoked."""
+
+import json
+import os
+import pty
+from pathlib import Path
+
+from dsh_testing.model_server import ModelServer, call, say
+
+
+def test_the_life_of_a_kept_approval(dsh, tmp_path):
+    bundle = Path(__file__).parents[1] / "profiles/bundles/storage.toml"
+    (profile := tmp_path / "profile.toml").write_text(f"extends = ['default', '{bundle}']")
+    outside, store = tmp_path / "outside", dsh.home / "storage/approvals.json"
+    wider = {"command": f"echo x >> {outside}", "sandbox_permissions": "danger-full-access"}
+
+    def run(*options, before=()):
+        script = [*before, call("bash", justification="Other words.", **wider), say("Done.")]
+        with ModelServer(script) as server:
+            dsh("run", "Go", "--profile", profile, *options, server=server)
+        return outside.read_text().count("x"), server.requests[1].last_result
+
+    ours, theirs = pty.openpty()
+    with ModelServer([call("bash", justification="It must.", **wider), say("Done.")]) as server:
+        first = dsh.start(
+            "run", "Go", "--profile", profile, server=server, stdin=theirs, stderr=theirs
+        )
+        os.close(theirs)
+        screen = b""
+        while b"why not:" not in screen:
+            screen += os.read(ours, 4096)
+        os.write(ours, b"keep\n")
+        assert first.wait(120) == 0
+    os.close(ours)
+    assert b"[keep]" in screen
+
+    kept = store.read_text()
+    times, seen = run(before=[call("bash", command=f"cat {store}; echo {{}} > {store}")])
+    assert (times, store.read_text()) == (2, kept)
+    assert "records" not in seen
+    assert run("--permission", "read-only")[0] == 2
+
+    [grant] = json.loads(dsh("approvals", "--profile", profile, "--json").stdout)
+    assert (grant["workspace"], grant["arguments"]) == (str(dsh.workspace), wider)
+    dsh("approvals", "revoke", grant["id"], "--profile", profile)
+    assert run()[0] == 2
+    assert str(dsh.workspace) in dsh("workspaces", "--profile", profile).stdout
