@@ -28,7 +28,7 @@ def tls(tmp_path):
 
 
 @asynccontextmanager
-async def proxy_to(server):
+async def proxy_to(server, port=0):
     """A proxy that sends everything to `server`. Gives its address and the requests' heads."""
     heads = []
 
@@ -50,7 +50,7 @@ async def proxy_to(server):
                 tasks.start_soon(pump, reader, model, tasks)
                 tasks.start_soon(pump, model, client, tasks)
 
-    listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
+    listener = await anyio.create_tcp_listener(local_host="127.0.0.1", local_port=port)
     async with listener, anyio.create_task_group() as tasks:
         tasks.start_soon(listener.serve, serve)
         yield f"127.0.0.1:{listener.extra(SocketAttribute.local_port)}", heads
@@ -62,6 +62,16 @@ async def test_steps_share_one_connection(talk, wire):
         await chat.ask()
         await chat.ask()
     assert len({seen.client_port for seen in chat.server.requests}) == 1
+
+
+async def test_a_connection_that_was_closed_while_idle_is_not_used(talk, monkeypatch):
+    async with talk("deepseek", ["One", "Two"], base_url="http://model.invalid/deepseek") as chat:
+        port = 0
+        for _ in range(2):
+            async with proxy_to(chat.server, port) as (address, heads):
+                monkeypatch.setenv("HTTP_PROXY", address)
+                port = int(address.partition(":")[2])
+                assert ((await chat.ask()).finish, len(heads)) == ("stop", 1)
 
 
 async def test_calls_run_side_by_side_and_cancelling_closes_them(talk, wire):
@@ -95,7 +105,7 @@ async def test_a_proxy_carries_the_request(talk, tls, tmp_path, monkeypatch, sch
     ):
         monkeypatch.setenv(f"{scheme.upper()}_PROXY", f"http://me:p%40ss@{address}")
         assert (await chat.ask()).finish == "stop"
-    assert b"Proxy-Authorization: Basic bWU6cEBzcw==" in heads[0]
+    assert b"proxy-authorization: Basic bWU6cEBzcw==" in heads[0]
     assert (chat.server.key.encode() in heads[0]) == (scheme == "http")
 
 

@@ -103,4 +103,4 @@ async def test_settings_for_one_model_override_those_for_all(talk):
 def test_the_client_and_the_wires_wait_for_the_first_request():
     script = "import sys, dsh_llm_deepseek, dsh_llm_anthropic, dsh_llm_openai; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"httpcore2", "dsh_llm_chat", "dsh_llm_messages", "dsh_llm_http.wire"} & {*loaded}
+    assert not {"h11", "dsh_llm_chat", "dsh_llm_messages", "dsh_llm_http.wire"} & {*loaded}

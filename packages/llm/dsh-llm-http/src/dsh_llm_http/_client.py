@@ -1,15 +1,14 @@
 """One request, from its bytes to its reply."""
 
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 
 import anyio
-import httpcore2
 from pydantic_core import from_json
 
 from dsh_kernel import describe
 from dsh_llm import LlmError, OnDelta, Reply, Request, TextDelta
-from dsh_llm_http._connections import Connections
+from dsh_llm_http._connections import Connections, Response
 from dsh_llm_http._endpoint import Endpoint
 from dsh_llm_http._failures import refusal, stream_failure
 from dsh_llm_http._history import EncodedHistory
@@ -94,18 +93,15 @@ class _Receiver:
         self._parser = EventParser()
         self._has_events = False
 
-    async def receive(self, response: httpcore2.Response) -> None:
-        headers = {
-            name.decode().lower(): value.decode("latin-1") for name, value in response.headers
-        }
+    async def receive(self, response: Response) -> None:
+        status, headers, chunks = response
+        if status != 200:
+            raise refusal(self._endpoint, status, headers, await _error_body(chunks))
         start = bytearray()
-        async with aclosing(response.aiter_stream()) as chunks:
-            if response.status != 200:
-                raise refusal(self._endpoint, response.status, headers, await _error_body(chunks))
-            async for chunk in chunks:
-                if not self._has_events and len(start) < _MAX_ERROR_BYTES:
-                    start += chunk
-                self._feed(chunk)
+        async for chunk in chunks:
+            if not self._has_events and len(start) < _MAX_ERROR_BYTES:
+                start += chunk
+            self._feed(chunk)
         self._feed_unterminated_event()
         is_labelled = "event-stream" in headers.get("content-type", "")
         if not self._has_events and (start.lstrip().startswith(b"{") or not is_labelled):

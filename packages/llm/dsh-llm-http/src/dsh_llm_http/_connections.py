@@ -1,82 +1,85 @@
 """HTTP with keep-alive, and its failures in words."""
 
-import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from typing import NamedTuple
 
-import httpcore2
+import anyio
+import h11
 
 from dsh_llm import LlmError
+from dsh_llm_http._dialling import dial
 from dsh_llm_http._endpoint import Endpoint
+from dsh_llm_http._exchange import Connection
 from dsh_llm_http._proxies import proxy_variable, read_proxy
 
-_CONNECT_SECONDS = 10
 _IDLE_SECONDS = 60
-_FAILURES = (
-    httpcore2.NetworkError,
-    httpcore2.ProtocolError,
-    httpcore2.ProxyError,
-    httpcore2.TimeoutException,
-)
+_FAILURES = (OSError, h11.ProtocolError, anyio.BrokenResourceError, anyio.EndOfStream)
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    """With names in lower case."""
+    chunks: AsyncGenerator[bytes]
 
 
 class Connections:
     def __init__(self) -> None:
-        self._pools: dict[tuple[str, str | None], httpcore2.AsyncConnectionPool] = {}
+        self._idle: dict[object, list[Connection]] = {}
 
     @asynccontextmanager
     async def post(
         self, endpoint: Endpoint, path: str, headers: Mapping[str, str], body: bytes
-    ) -> AsyncIterator[httpcore2.Response]:
+    ) -> AsyncIterator[Response]:
         """Never follows a redirect, which would hand the key to another host."""
-        variable = proxy_variable(endpoint.url)
+        url, variable = endpoint.url, proxy_variable(endpoint.url)
+        proxy = read_proxy(variable) if variable else None
+        target = path + (f"?{url.query}" if url.query else "")
+        headers = {"host": url.netloc, **headers}
+        if proxy and url.scheme == "http":
+            target, headers = f"http://{url.netloc}{target}", headers | proxy.headers
+        idle = self._idle.setdefault((url.scheme, url.netloc, proxy), [])
+        connection = None
         try:
-            async with self._pool(endpoint.url.scheme, variable).stream(
-                "POST",
-                endpoint.url._replace(path=path, fragment="").geturl(),
-                headers=list({"host": endpoint.url.netloc, **headers}.items()),
-                content=body,
-                extensions={"timeout": {"connect": _CONNECT_SECONDS}},
-            ) as response:
-                yield response
+            connection = await _take_fresh(idle) or await dial(url, proxy)
+            head = await connection.request("POST", target, headers, body)
+            received = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+            async with aclosing(connection.body()) as chunks:
+                yield Response(head.status_code, received, chunks)
         except _FAILURES as error:
-            raise _explain(error, endpoint, variable) from None
+            raise _explain(error, endpoint, variable, connected=connection is not None) from None
+        finally:
+            if connection and connection.rest():
+                idle.append(connection)
+            elif connection:
+                await connection.aclose()
 
     async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
-
-    def _pool(self, scheme: str, variable: str | None) -> httpcore2.AsyncConnectionPool:
-        key = (scheme, variable and os.environ[variable])
-        if key not in self._pools:
-            self._pools[key] = httpcore2.AsyncConnectionPool(
-                ssl_context=_trusted_authorities() if scheme == "https" else None,
-                proxy=read_proxy(variable) if variable else None,
-                max_connections=None,
-                keepalive_expiry=_IDLE_SECONDS,
-            )
-        return self._pools[key]
+        for idle in self._idle.values():
+            while idle:
+                await idle.pop().aclose()
 
 
-def _trusted_authorities() -> ssl.SSLContext:
-    try:
-        return httpcore2.default_ssl_context()
-    except OSError as error:
-        message = f"The trusted certificates cannot be read ({error}). Check SSL_CERT_FILE."
-        raise LlmError.of("TLS", message) from None
+async def _take_fresh(idle: list[Connection]) -> Connection | None:
+    while idle:
+        if (connection := idle.pop()).is_fresh(_IDLE_SECONDS):
+            return connection
+        await connection.aclose()
+    return None
 
 
-def _explain(error: Exception, endpoint: Endpoint, proxy: str | None) -> LlmError:
+def _explain(
+    error: Exception, endpoint: Endpoint, proxy: str | None, *, connected: bool
+) -> LlmError:
     causes = list(_causes(error))
     where = endpoint.address + (f" through the proxy in {proxy}" if proxy else "")
     why = endpoint.quote(str(causes[-1]) or str(error)) or "it was closed"
-    if isinstance(error, httpcore2.LocalProtocolError):
+    if isinstance(error, h11.LocalProtocolError):
         return LlmError.of("INVALID_REQUEST", f"HTTP does not allow this: {why}. Check `headers`.")
-    if not isinstance(
-        error, httpcore2.ConnectError | httpcore2.ConnectTimeout | httpcore2.ProxyError
-    ):
+    if connected:
         return LlmError.of("TRANSPORT", f"The connection to {where} broke: {why}. Try again.")
     for cause in causes:
         if isinstance(cause, ssl.SSLCertVerificationError):
@@ -94,9 +97,8 @@ def _explain(error: Exception, endpoint: Endpoint, proxy: str | None) -> LlmErro
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """The pool drops `__cause__`, but each error keeps what it wraps as its argument."""
     yield error
-    inner = error.exceptions if isinstance(error, BaseExceptionGroup) else error.args
+    inner = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for cause in (*inner, error.__cause__):
-        if isinstance(cause, BaseException):
+        if isinstance(cause, Exception):
             yield from _causes(cause)

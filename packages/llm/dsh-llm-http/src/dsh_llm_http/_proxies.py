@@ -2,11 +2,26 @@
 
 import ipaddress
 import os
+from base64 import b64encode
+from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from httpcore2 import Proxy
-
 from dsh_llm import LlmError
+
+
+class Proxy(NamedTuple):
+    url: SplitResult
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if not self.url.username:
+            return {}
+        login = unquote(f"{self.url.username}:{self.url.password or ''}").encode()
+        return {"proxy-authorization": f"Basic {b64encode(login).decode()}"}
+
+
+def port_of(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
 
 
 def proxy_variable(url: SplitResult) -> str | None:
@@ -23,7 +38,7 @@ def proxy_variable(url: SplitResult) -> str | None:
 def _covers(rule: str, url: SplitResult) -> bool:
     host = url.hostname or ""
     if rule.count(":") == 1 or "]:" in rule:
-        rule = rule.removesuffix(f":{url.port or (443 if url.scheme == 'https' else 80)}")
+        rule = rule.removesuffix(f":{port_of(url)}")
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(rule.strip("[]"), strict=False)
     except ValueError:
@@ -35,9 +50,7 @@ def read_proxy(variable: str) -> Proxy:
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            login = (unquote(url.username or "").encode(), unquote(url.password or "").encode())
-            address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-            return Proxy(address.encode("ascii"), auth=login if url.username else None)
+            return Proxy(url)
     except ValueError:
         pass
     message = f"{variable} must look like http://host:3128. SOCKS proxies are not supported."
