@@ -63,7 +63,9 @@ def _distribution(requirement: str) -> str:
 
 def _table(name: str, entries: Mapping[str, Any]) -> str:
     lines = [
-        toml_list(key, sorted(value)) if isinstance(value, list) else f"{_key(key)} = {json.dumps(value)}\n"
+        toml_list(key, sorted(value))
+        if isinstance(value, list)
+        else f"{_key(key)} = {json.dumps(value)}\n"
         for key, value in entries.items()
         if not isinstance(value, dict)
     ]

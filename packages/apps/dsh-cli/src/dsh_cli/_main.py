@@ -1,7 +1,5 @@
 """Picks the subcommand, and turns whatever goes wrong into one message and an exit code."""
 
-import gc
-import io
 import logging
 import os
 import sys
@@ -13,6 +11,7 @@ from typing import Any
 
 from typing_extensions import override
 
+from dsh_cli._process import prepare_process
 from dsh_command import FAILED, INTERRUPTED, USAGE, exit_code_for, note
 
 SHIPPED_PROFILES = (Path(__file__).parent / "profiles").resolve()
@@ -40,11 +39,7 @@ class _Lines(logging.Handler):
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    # Launch makes many lasting objects and little garbage, so early collections are wasted.
-    gc.set_threshold(50_000)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_process()
     debug = False
     try:
         name = _take_command(arguments)

@@ -134,8 +134,11 @@ def _start(launch: Launch, ends: Sequence[int], pty: Pty | None) -> subprocess.P
         stdin = report
     if pty:
         moves.append(f"<>{shlex.quote(pty.path)}")
-    program, argv = launch.program, launch.argv
-    if moves:
+    program, argv = launch.program, list(launch.argv)
+    if moves and os.path.basename(program) == "sh" and argv[1:2] == ["-c"] and argv[2:]:
+        # A sandbox's runner starts with an sh of its own, which spares each step one exec.
+        argv = [*argv[:2], f"exec {' '.join(moves)}; {argv[2]}", *argv[3:]]
+    elif moves:
         script = " ".join(['exec "$@"', *moves])
         program, argv = "/bin/sh", ["sh", "-c", script, "sh", program, *argv[1:]]
     return subprocess.Popen(

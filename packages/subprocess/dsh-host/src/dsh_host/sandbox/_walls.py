@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Iterable, Mapping, NamedTuple
+from functools import lru_cache
+from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 WRITE, READ, HIDDEN = "write", "read", "hidden"
 
@@ -62,10 +63,14 @@ class Walls(NamedTuple):
 
 def access_at(path: str, layers: Mapping[str, str]) -> str:
     while path not in layers:
-        path, child = os.path.dirname(path), path
+        path, child = _parent(path), path
         if path == child:
             return READ
     return layers[path]
+
+
+# Every command asks about the same few dozen paths.
+_parent: Callable[[str], str] = lru_cache(maxsize=1024)(os.path.dirname)
 
 
 def ancestors(path: str) -> list[str]:
