@@ -38,7 +38,7 @@ class Unit(NamedTuple):
     def check_version(self, stored: object, where: object) -> None:
         if stored != self.version:
             message = (
-                f'{where} holds version {stored} of "{self.name}", and this dsh reads version '
+                f'{where} holds version {stored!r} of "{self.name}", and this dsh reads version '
                 f"{self.version}. Use the dsh that wrote it, or move the file away."
             )
             raise StorageError("VERSION_MISMATCH", message)
