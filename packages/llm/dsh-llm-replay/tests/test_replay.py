@@ -72,7 +72,7 @@ async def test_cursors_are_per_session_and_purpose_and_leftovers_are_reported(pl
         adapter.assert_consumed()
 
 
-async def test_a_log_plays_its_failures_calls_and_interruptions(playing):
+async def test_a_log_plays_its_calls_interruptions_and_only_its_final_failures(playing):
     busy = Failure(code="SERVER", message="Busy")
     read = ToolCall(id="c1", name="read", arguments="{}")
     records = [
@@ -80,12 +80,16 @@ async def test_a_log_plays_its_failures_calls_and_interruptions(playing):
         said(read),
         said(read),
         said(Text(text="Hal"), interrupted=True),
+        AssistantAttempt(turn=2, step=1, failure=busy),
     ]
     chat = Conversation(playing(log(*records) + b'{"type": "torn'))
-    assert (await chat.fail()).failure == busy
     assert (await chat.ask()).content == (read,)
     assert (await chat.ask()).content[0].id != "c1"
-    assert [(await chat.fail()).code for _ in range(2)] == ["ABORTED", "REPLAY_EXHAUSTED"]
+    assert [(await chat.fail()).code for _ in range(3)] == [
+        "ABORTED",
+        "ABORTED",
+        "REPLAY_EXHAUSTED",
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -13,6 +13,8 @@ from dsh_llm import Image, Llm, Message
 
 
 async def with_attachments(task: str, paths: Sequence[Path], agent: Agent) -> Message:
+    if not paths:
+        return Message.from_user(task)
     if not (store := agent.scope.find(Attachments)):
         raise _invalid(
             'This profile stores no attachments. Extend "default", or the images bundle.'

@@ -1,29 +1,17 @@
 """The two kinds of file that can be played."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import ConfigDict, JsonValue, ValidationError
 from pydantic_core import from_json, to_json
 
 from dsh_kernel import Value
 from dsh_llm import Block, Failure, LlmError, Reasoning, Text, ToolCall, Usage
-from dsh_session import FORMAT_VERSION, AssistantAttempt, AssistantMessage
+from dsh_llm_replay._logs import LogReader, first_problem
+from dsh_llm_replay._takes import Recording, Take
 
 _MAX_BYTES = 256 << 20
-_INTERRUPTED = Failure(code="ABORTED", message="The recorded answer was interrupted here.")
-
-
-class Take(NamedTuple):
-    """One model call. The content is streamed first, whatever follows."""
-
-    content: tuple[Block, ...]
-    usage: Usage | None = None
-    out_of_tokens: bool = False
-    failure: Failure | None = None
-    hangs: bool = False
 
 
 class _Written(Value):
@@ -57,8 +45,7 @@ class _Step(_Written):
         return Take(tuple(content), self.usage, self.truncated, self.error, self.hang)
 
 
-def read_takes(name: str) -> dict[str, list[Take]]:
-    """By the purpose of the request that each answers."""
+def read_recording(name: str) -> Recording:
     try:
         path = Path(name).expanduser()
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
@@ -67,67 +54,19 @@ def read_takes(name: str) -> dict[str, list[Take]]:
         if (encoding := json.detect_encoding(data)) != "utf-8":
             data = data.decode(encoding).encode()
         if data.lstrip().startswith(b"["):
-            return _read_script(data)
-        return {"turn": list(_read_log(data))}
+            return _read_script(name, data)
+        return LogReader(name).read(data)
     except (OSError, ValueError, RuntimeError) as error:
         remedy = "Name a session log, or a JSON list of steps, as replay/PATH."
         raise LlmError.of("INVALID_REPLAY", f"Cannot replay {name}: {error}. {remedy}") from None
 
 
-def _read_script(data: bytes) -> dict[str, list[Take]]:
-    takes: dict[str, list[Take]] = {}
+def _read_script(name: str, data: bytes) -> Recording:
+    recording = Recording(name, is_log=False)
     for number, written in enumerate(from_json(data, allow_inf_nan=False), 1):
         try:
             step = _Step.model_validate(written)
-            takes.setdefault(step.purpose, []).append(step.to_take(number))
+            recording.takes.setdefault(step.purpose, []).append(step.to_take(number))
         except ValidationError as error:
-            raise ValueError(f"step {number}: {_first_problem(error)}") from None
-    return takes
-
-
-def _read_log(data: bytes) -> Iterator[Take]:
-    lines = data.split(b"\n")
-    if not lines[0].strip():
-        raise ValueError("it does not start with a session's header")
-    for number, line in enumerate(lines, 1):
-        try:
-            event = from_json(line) if line.strip() else None
-        except ValueError:
-            if 1 < number == len(lines):
-                return  # A crash tore the last record.
-            raise ValueError(f"line {number} is not JSON") from None
-        try:
-            if number == 1:
-                _check_header(event)
-            elif take := _recorded(event):
-                yield take
-        except ValidationError as error:
-            raise ValueError(f"line {number}: {_first_problem(error)}") from None
-
-
-def _check_header(header: object) -> None:
-    match header:
-        case {"version": int(version)} if version <= FORMAT_VERSION:
-            return
-        case {"version": int()}:
-            raise ValueError("a newer dsh wrote it")
-    raise ValueError("it does not start with a session's header")
-
-
-def _recorded(event: object) -> Take | None:
-    match event:
-        case {"surfaceOp": {"op": "replace"}}:
-            pass  # It rewrote the history, and no model said it.
-        case {"type": AssistantAttempt.type, "data": data}:
-            attempt = AssistantAttempt.from_data(data)
-            return Take(attempt.content, failure=attempt.failure)
-        case {"type": AssistantMessage.type, "data": data}:
-            said = AssistantMessage.from_data(data)
-            failure = _INTERRUPTED if said.interrupted else None
-            return Take(said.message.content, said.usage, said.finish == "max-tokens", failure)
-    return None
-
-
-def _first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+            raise ValueError(f"step {number}: {first_problem(error)}") from None
+    return recording

@@ -5,6 +5,7 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -13,6 +14,7 @@ from pydantic_core import from_json
 from dsh_cli._approver import asking_at_the_terminal
 from dsh_cli._attach import with_attachments
 from dsh_cli._progress import showing_progress
+from dsh_cli._replaying import play_all, report, report_part
 from dsh_command import (
     DONE,
     FAILED,
@@ -28,6 +30,7 @@ from dsh_command import (
 from dsh_kernel import DshError, well_formed
 from dsh_llm import Message
 from dsh_profile import decode_text
+from dsh_replay import Replay
 from dsh_runtime import Blueprint, Conversation, RunResult, open_harness
 from dsh_session import SESSION_EVENT, Appended, SessionEvent
 from dsh_structured_output import StructuredOutput, output_of_schema
@@ -56,13 +59,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     blueprint = blueprint_from(options)
     output = _read_schema(options.output_schema) if options.output_schema else None
-    task = _read_task(options.task)
+    may_hold_tasks = (blueprint.profile.model or "").startswith("replay/")
+    task = None if options.task is None and may_hold_tasks else _read_task(options.task)
     return run_until_signal(lambda: run_task(blueprint, task, options, output))
 
 
 async def run_task(
     blueprint: Blueprint,
-    task: str,
+    task: str | None,
     options: Namespace,
     output: StructuredOutput[JsonValue] | None = None,
 ) -> int:
@@ -73,23 +77,29 @@ async def run_task(
         if options.json:
             stack.enter_context(harness.scope.events.on(SESSION_EVENT, _print_event))
         conversation = await stack.enter_async_context(agent_from(options, harness))
-        message = (
-            await with_attachments(task, options.attach, conversation.agent)
-            if options.attach
-            else task
+        agent, replay = conversation.agent, harness.scope.find(Replay)
+        recorded = await replay.next_task(agent) if replay and task is None else None
+        message = recorded or await with_attachments(
+            task or _read_task(None), options.attach, agent
         )
-        stack.enter_context(asking_at_the_terminal(conversation.agent))
-        async with showing_progress(conversation.agent):
-            result = await _answer(conversation, message, output)
-            if result.error:
+        answer = partial(_answer, conversation, output=output)
+        stack.enter_context(asking_at_the_terminal(agent))
+        async with showing_progress(agent):
+            result = await (
+                play_all(agent, replay, message, answer) if replay and recorded else answer(message)
+            )
+            if result.error and result.error.code != "REPLAY_DIFFERS":
                 note(f"dsh: {result.error.message}", "red")
             if not options.json:
                 _print_answer(result, structured=output is not None)
-    return _EXIT_CODES.get(result.reason, FAILED)
+            code = _EXIT_CODES.get(result.reason, FAILED)
+            if verdict := replay and replay.verdict(agent):
+                return report(verdict, result.error) if recorded else report_part(verdict) or code
+            return code
 
 
 async def _answer(
-    conversation: Conversation, task: str | Message, output: StructuredOutput[JsonValue] | None
+    conversation: Conversation, task: Message, output: StructuredOutput[JsonValue] | None
 ) -> RunResult[JsonValue] | RunResult[None]:
     if output:
         return await conversation.run(task, output_type=output)

@@ -1,0 +1,79 @@
+"""One session's way through one recording."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+from dsh_llm import Block, LlmError, Message, Request, Text, ToolCall
+from dsh_llm_replay._likeness import Likeness
+from dsh_llm_replay._takes import Expected, Recording, Take
+
+_NO_SUMMARY = Take((Text(text="The recording holds no summary of this part."),))
+
+
+class Performance:
+    """What an agent shares with its subagents."""
+
+    def __init__(self, likeness: Likeness) -> None:
+        self.likeness = likeness
+        self.matched = 0
+        self.difference: str | None = None
+
+
+class Playback:
+    def __init__(self, recording: Recording, performance: Performance) -> None:
+        self.recording = recording
+        self.performance = performance
+        self.played = Counter[str]()
+        self.unstarted = list(recording.children)
+        self._awaited: dict[str | None, tuple[ToolCall, Expected]] = {}
+
+    @property
+    def unplayed(self) -> int:
+        """A log's summaries do not count: when they are needed depends on the window."""
+        takes = self.recording.takes
+        purposes = ["turn"] if self.recording.is_log else takes
+        return sum(len(takes[purpose]) - self.played[purpose] for purpose in purposes)
+
+    def next_take(self, request: Request) -> Take:
+        if self.performance.difference:
+            raise LlmError.of("REPLAY_DIFFERS", self.performance.difference)
+        purpose, recording = request.purpose, self.recording
+        takes = recording.takes.get(purpose, [])
+        if self.played[purpose] == len(takes):
+            if recording.is_log and purpose == "compaction":
+                return _NO_SUMMARY
+            missing = f"{recording.path} has no {purpose} step {len(takes) + 1}."
+            raise LlmError.of("REPLAY_EXHAUSTED", f"{missing} Add one, or use a real model.")
+        take = takes[self.played[purpose]]
+        self.played[purpose] += 1
+        return take._replace(content=tuple(self._for_this_run(take.content, request)))
+
+    def compare(self, result: Message) -> None:
+        performance = self.performance
+        if performance.difference or not (awaited := self._awaited.pop(result.tool_call_id, None)):
+            return
+        call, expected = awaited
+        if (lines := performance.likeness.difference(expected.message, result)) is None:
+            performance.matched += 1
+            return
+        performance.difference = (
+            f"A tool result differs from {self.recording.path}, line {expected.line} "
+            f"(turn {expected.turn}, step {expected.step}; - recorded, + now):\n"
+            f"{call.name} {call.arguments[:200]}\n{lines}"
+        )
+
+    def _for_this_run(self, content: tuple[Block, ...], request: Request) -> Iterator[Block]:
+        used = {call.id for message in request.messages for call in message.tool_calls}
+        for block in content:
+            if not isinstance(block, ToolCall):
+                yield block
+                continue
+            arguments = block.arguments
+            if self.recording.is_log:
+                arguments = self.performance.likeness.arguments_for(request, arguments)
+            call_id = f"call_{os.urandom(8).hex()}" if block.id in used else block.id
+            call = ToolCall(id=call_id, name=block.name, arguments=arguments)
+            if expected := self.recording.results.get((self.played["turn"], block.id)):
+                self._awaited[call_id] = call, expected
+            yield call
