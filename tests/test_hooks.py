@@ -13,6 +13,7 @@ from dsh_hooks_claude_code import ClaudeCodeConfig, hooks_claude_code
 from dsh_hooks_codex import hooks_codex
 from dsh_kernel import DshError, Events, Mount, plugin
 from dsh_launch import NOTICE
+from dsh_llm import ToolSpec
 from dsh_sandbox_local import sandbox_local
 from dsh_sandbox_policy import PolicyConfig, sandbox_policy
 from dsh_subagent_registry import subagent_registry
@@ -21,6 +22,7 @@ from dsh_subprocess_local import subprocess_local
 from dsh_tool_bash import tool_bash
 from dsh_tool_fs import tool_fs
 from dsh_tool_subagent import tool_subagent
+from dsh_tools import Tool, Tools
 
 RECORD = "cat >> seen.jsonl"
 DENY = "echo 'not here' >&2; exit 2"
@@ -163,6 +165,19 @@ async def test_updated_input_runs_and_later_hooks_see_it(hooked, work, codex):
         await b.call("bash", command="touch old")
     assert [path.name for path in work.glob("???")] == ["new"]
     assert b.seen()[0]["tool_input"] == {"command": "touch new"}
+
+
+async def test_a_bash_hook_sees_and_rewrites_what_is_typed_into_a_terminal(hooked):
+    async def send(call):
+        return json.dumps(call.arguments)
+
+    terminal = Tool(ToolSpec(name="terminal_send", description="", parameters={}), send)
+    hooks = on("PreToolUse", RECORD, answers(updatedInput={"command": "ls"}), matcher="Bash")
+    async with hooked(hooks) as b:
+        with b.scope.get(Tools).register(terminal):
+            sent = await b.call("terminal_send", session_id="1", text="rm m")
+    assert b.seen()[0]["tool_input"] == {"command": "rm m"}
+    assert json.loads(sent.text) == {"session_id": "1", "text": "ls"}
 
 
 async def test_if_and_args_narrow_and_quote(hooked):

@@ -28,6 +28,7 @@ from dsh_tools import (
 
 MAX_STOP_BLOCKS = 8
 _AGENT_TYPE = "general-purpose"
+_TYPING = "terminal_send"
 _Input = tuple[Message, ...] | Rejected
 
 
@@ -58,7 +59,7 @@ class _Points:
     async def before_tool(self, call: Invocation, rest: Next[Invocation, Decision]) -> Decision:
         original, question = call, None
         for hook in self._hooks:
-            if hook.event != "PreToolUse" or not _applies(hook, view := self._dialect.view(call)):
+            if hook.event != "PreToolUse" or not _applies(hook, view := self._view(call)):
                 continue
             verdict = await self._runner.run(hook, call.agent, _tool_fields(call, view))
             if verdict.block:
@@ -67,7 +68,7 @@ class _Points:
                 call.agent.inject(message)
             question = question or verdict.ask
             if verdict.updated_input is not None:
-                if (arguments := self._dialect.arguments(call, verdict.updated_input)) is None:
+                if (arguments := self._arguments(call, verdict.updated_input)) is None:
                     return Deny(f"a hook's updatedInput cannot be applied to {call.name}")
                 call = replace(call, arguments=arguments)
         if isinstance(later := await rest(call), Deny):
@@ -80,7 +81,7 @@ class _Points:
         call, result = outcome.call, await rest(outcome)
         if outcome.result.error_code:
             return result
-        view = self._dialect.view(call)
+        view = self._view(call)
         fields = {**_tool_fields(call, view), "tool_response": self._dialect.response(call, result)}
         verdicts = [
             await self._runner.run(hook, call.agent, fields)
@@ -121,6 +122,17 @@ class _Points:
     def forget(self, agent: Agent) -> None:
         self._openings.pop(agent.id, None)
         self._stop_blocks.pop(agent.id, None)
+
+    def _view(self, call: Invocation) -> ToolView:
+        """A guard on commands must also see those that are typed into a terminal."""
+        if call.name == _TYPING:
+            return ToolView("Bash", {"command": call.arguments.get("text", "")}, (call.name,))
+        return self._dialect.view(call)
+
+    def _arguments(self, call: Invocation, updated: Json) -> Json | None:
+        if call.name == _TYPING:
+            return {**call.arguments, "text": updated.get("command")}
+        return self._dialect.arguments(call, updated)
 
     async def _start(self, agent: Agent, turn: int) -> list[Verdict]:
         if _subagent(agent):
