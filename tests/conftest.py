@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import dsh_harness
-from dsh_cli import SHIPPED_PROFILES
 from dsh_testing.model_server import ROUTES, ModelServer
 
 
@@ -80,18 +79,16 @@ def dsh(tmp_path):
 
 @pytest.fixture
 def served(dsh, monkeypatch):
-    """`async with served(script, model, *bundles, set=...) as (harness, server)`."""
+    """`async with served(script, model, set=...) as (harness, server)`, in this process."""
 
     @asynccontextmanager
-    async def served(script, model, *bundles, cwd=dsh.workspace, base="local", **options):
-        profile = dsh.workspace.parent / "profile.toml"
-        parents = [base, *(str(SHIPPED_PROFILES / f"bundles/{name}.toml") for name in bundles)]
-        profile.write_text(f"extends = {json.dumps(parents)}\n[llm-retry]\nfirst_delay = 0.0\n")
+    async def served(script, model, *, cwd=dsh.workspace, profile="local", set=None):  # noqa: A002
+        settings = {"llm-retry.first_delay": 0.0, **(set or {})}
         with ModelServer(script) as server:
             for name, value in server.env.items():
                 monkeypatch.setenv(name, value)
             route = ROUTES.get(model, model)
-            async with dsh_harness.open(profile, cwd=cwd, model=route, **options) as harness:
+            async with dsh_harness.open(profile, cwd=cwd, model=route, set=settings) as harness:
                 yield harness, server
 
     return served

@@ -9,7 +9,6 @@ from subprocess import run
 
 import pytest
 
-from dsh_cli import SHIPPED_PROFILES
 from dsh_testing.model_server import ModelServer, call, calls
 from dsh_testing.suites.attachments import png
 from dsh_tools import Tools
@@ -25,13 +24,10 @@ def picture(dsh):
 
 
 @pytest.fixture
-def attach(dsh, tmp_path):
-    profile = tmp_path / "images.toml"
-    profile.write_text(f"extends = ['local', '{SHIPPED_PROFILES / 'bundles/images.toml'}']")
-
+def attach(dsh):
     def attach(*files, model="anthropic/x", **options):
         flags = [word for file in files for word in ("--attach", file)]
-        return dsh("run", "--profile", profile, "--model", model, *flags, "Look", **options)
+        return dsh("run", "--profile", "local", "--model", model, *flags, "Look", **options)
 
     return attach
 
@@ -39,7 +35,7 @@ def attach(dsh, tmp_path):
 @pytest.mark.parametrize("model", SEEING)
 async def test_pixels_reach_the_model_but_not_the_log(served, dsh, model):
     script = [calls(LOOK, call("bash", command="true"), LOOK), "Seen", "Again"]
-    async with served(script, model, "images") as (harness, server):
+    async with served(script, model) as (harness, server):
         first = await harness.run("go")
         async with harness.agent(resume=first.session_id) as chat:
             assert (await chat.run("more")).text == "Again"
@@ -50,7 +46,7 @@ async def test_pixels_reach_the_model_but_not_the_log(served, dsh, model):
 
 async def test_a_session_with_images_moves_to_a_blind_model_and_back(served, dsh):
     script = [LOOK, "Seen", LOOK, "Blind", "Seen again"]
-    async with served(script, "anthropic", "images") as (harness, server), harness.agent() as chat:
+    async with served(script, "anthropic") as (harness, server), harness.agent() as chat:
         for model in ("anthropic/x", "deepseek-official/deepseek-v4-pro", "anthropic/x"):
             chat.agent.options = replace(chat.agent.options, model=harness.model(model))
             assert (await chat.run("go")).reason == "completed"
@@ -62,18 +58,18 @@ async def test_a_session_with_images_moves_to_a_blind_model_and_back(served, dsh
 
 async def test_a_model_that_turns_out_blind_is_refused_only_once(served):
     script = [LOOK, call("bash", command="true"), "Done"]
-    async with served(script, "openai/x-blind", "images") as (harness, server):
+    async with served(script, "openai/x-blind") as (harness, server):
         result = await harness.run("go")
     assert (result.error, result.text) == (None, "Done")
     assert len(server.refusals) == 1
 
 
 async def test_a_lost_image_does_not_end_its_session(served, dsh):
-    async with served([LOOK, "Seen"], "openai", "images") as (harness, _):
+    async with served([LOOK, "Seen"], "openai") as (harness, _):
         first = await harness.run("go")
     shutil.rmtree(dsh.home / "attachments")
     async with (
-        served([lambda seen: seen.last_result], "openai", "images") as (harness, _),
+        served([lambda seen: seen.last_result], "openai") as (harness, _),
         harness.agent(resume=first.session_id) as chat,
     ):
         assert "image not shown" in (await chat.run("more")).text
@@ -83,7 +79,7 @@ async def test_old_images_leave_the_request_half_at_a_time(served, dsh):
     for shade in range(7):
         (dsh.workspace / f"{shade}.png").write_bytes(png(shade=shade))
     script = [*(call("read_image", file_path=f"{shade}.png") for shade in range(7)), "Done"]
-    async with served(script, "openai", "images", set={"llm-images.max_images": 4}) as (
+    async with served(script, "openai", set={"llm-images.max_images": 4}) as (
         harness,
         server,
     ):
@@ -102,7 +98,7 @@ async def test_bad_and_forbidden_files_are_errors_for_the_model(served, dsh):
         f"{dsh.home}/private.png": "sandbox",
     }
     script = [calls(*(call("read_image", file_path=name) for name in words)), "Sorry"]
-    async with served(script, "openai", "images", base="default") as (harness, server):
+    async with served(script, "openai", profile="default") as (harness, server):
         await harness.run("go")
     for word, result in zip(words.values(), server.requests[-1].results, strict=True):
         assert result.startswith("Error")
@@ -110,7 +106,7 @@ async def test_bad_and_forbidden_files_are_errors_for_the_model(served, dsh):
 
 
 async def test_the_tool_is_small(served):
-    async with served([], "openai", "images") as (harness, _):
+    async with served([], "openai") as (harness, _):
         (spec,) = (each for each in await harness.get(Tools).schemas() if each.name == "read_image")
     assert len(spec.model_dump_json()) < 300
 

@@ -151,7 +151,7 @@ async def test_m1_reasoning_survives_a_fork_and_a_compaction(served, model):
     script = [first, "Done", second, overflow]
     script += [lambda seen: "A summary" if "that summary now" in seen.text else "Done again"] * 5
     settings = {"llm-openai.send_reasoning": "always"}
-    async with served(script, model, "compaction", set=settings) as (harness, server):
+    async with served(script, model, set=settings) as (harness, server):
         fork = await harness.get(Sessions).fork((await harness.run("word " * 3000)).session_id)
         async with harness.agent(resume=fork.id) as chat:
             assert (await chat.run("more")).text == "Done again"
@@ -233,7 +233,7 @@ def test_a_cost_limit_stops_the_command(dsh):
 
 async def test_a_cost_limit_binds_subagents(served):
     script = [call("subagent", description="x", prompt="Work").using(DOLLAR), *[WORK] * 9]
-    async with served(script, "openai", "subagents", set=PRICED) as (harness, server):
+    async with served(script, "openai", set=PRICED) as (harness, server):
         result = await harness.run("go", limits=Limits(max_cost=2.5))
     assert (result.detail, result.cost, len(server.requests)) == ("max-cost", 3, 3)
 

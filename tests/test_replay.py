@@ -26,9 +26,9 @@ def elsewhere(dsh, tmp_path):
 
 @pytest.fixture
 def record(served):
-    async def record(script, *bundles, tasks=("go",), limits=None, **options):
+    async def record(script, tasks=("go",), limits=None, **options):
         async with (
-            served(script, "openai", *bundles, **options) as (harness, _),
+            served(script, "openai", **options) as (harness, _),
             harness.agent(limits=limits) as chat,
         ):
             for task in tasks:
@@ -40,8 +40,8 @@ def record(served):
 
 @pytest.fixture
 def play(served, elsewhere):
-    async def play(log, *bundles, **options):
-        opening = served([], f"replay/{log}", *bundles, cwd=elsewhere, **options)
+    async def play(log, **options):
+        opening = served([], f"replay/{log}", cwd=elsewhere, **options)
         async with opening as (harness, server), harness.agent() as chat:
             replay = harness.get(Replay)
             while task := await replay.next_task(chat.agent):
@@ -94,9 +94,9 @@ async def test_paths_and_times_may_differ_and_calls_follow_the_workspace(
         call("glob", pattern="*.txt"),
         "Done",
     ]
-    log = await record(script, base="default")
+    log = await record(script, profile="default")
     (dsh.workspace / "new.txt").unlink()
-    assert await play(log, base="default") == (6, 0, None)
+    assert await play(log, profile="default") == (6, 0, None)
     assert (elsewhere / "new.txt").exists()
     assert not (dsh.workspace / "new.txt").exists()
 
@@ -122,9 +122,9 @@ async def test_a_compacted_log_replays_on_any_window(record, play, window):
     def script(seen):
         return "A summary" if "that summary now" in seen.prompts[-1] else next(steps)
 
-    log = await record(script, "compaction", set={"llm-openai.window": 8000})
+    log = await record(script, set={"llm-openai.window": 8000})
     assert b"compaction/summary" in log.read_bytes()
-    assert await play(log, "compaction", set={"compaction.window": window} if window else {}) == (
+    assert await play(log, set={"compaction.window": window} if window else {}) == (
         8,
         0,
         None,
@@ -142,13 +142,13 @@ async def test_subagents_play_their_own_logs(record, play, elsewhere):
             return calls(*(call("subagent", description=name, prompt=name) for name in "AB"))
         return CAT if task == "B" else call("bash", command="echo A")
 
-    log = await record(script, "subagents")
+    log = await record(script)
     children = set(log.parent.glob("*.jsonl")) - {log}
-    assert await play(log, "subagents") == (4, 0, None)
+    assert await play(log) == (4, 0, None)
     (elsewhere / "a.txt").write_text("changed\n")
-    difference = (await play(log, "subagents")).difference
+    difference = (await play(log)).difference
     assert any(child.name in difference for child in children)
     assert "+ changed" in difference
     for child in children:
         child.unlink()
-    assert "needs its own log" in (await play(log, "subagents")).difference
+    assert "needs its own log" in (await play(log)).difference
