@@ -2,11 +2,16 @@ import json
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import requires
 
 import pytest
+from packaging.requirements import Requirement
 
 from dsh_cli import SHIPPED_PROFILES
+from dsh_profile import Folders, installed, load_profile
 from dsh_testing.model_server import ModelServer
+
+SHIPPED = sorted(path.stem for path in SHIPPED_PROFILES.glob("*.toml"))
 
 
 def imported_by(dsh, *arguments, **options):
@@ -35,11 +40,26 @@ def test_a_default_run_imports_nothing_heavy(dsh):
     }
 
 
-@pytest.mark.parametrize("name", ["default", "local", "minimal"])
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {"ssh", "e2b"}))
 def test_a_shipped_profile_boots(dsh, name):
+    """The remote ones boot against their servers in test_remote_worlds.py."""
     with ModelServer(["hi"]) as server:
         assert dsh("run", "go", "--profile", name, server=server).stdout == "hi\n"
-    assert (server.requests[0].tools == ("bash",)) == (name == "minimal")
+    assert (server.requests[0].tools == ("bash",)) == name.endswith("minimal")
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_the_extra_of_a_profiles_name_installs_its_plugins(name):
+    def required(extra):
+        for line in requires("dsh-harness"):
+            wanted = Requirement(line)
+            if not wanted.marker or wanted.marker.evaluate({"extra": extra}):
+                yield wanted.name
+                yield from (each for more in wanted.extras for each in required(more))
+
+    slots = load_profile(name, Folders(SHIPPED_PROFILES, SHIPPED_PROFILES)).slots.values()
+    plugins = installed("dsh.plugins")
+    assert {plugins[slot["use"].value].distribution for slot in slots} <= set(required(name))
 
 
 def test_profile_list_has_the_shipped_ones_and_survives_a_broken_one(dsh):
@@ -49,7 +69,7 @@ def test_profile_list_has_the_shipped_ones_and_survives_a_broken_one(dsh):
         row["name"]: row["description"]
         for row in json.loads(dsh("profile", "list", "--json").stdout)
     }
-    assert set(rows) == {"bad", *(path.stem for path in SHIPPED_PROFILES.glob("*.toml"))}
+    assert set(rows) == {"bad", *SHIPPED}
     assert "not valid TOML" in rows["bad"]
 
 

@@ -22,7 +22,7 @@ def package_pyproject(package: Package, workspace: Mapping[str, Any]) -> str:
     project, version = package.project, workspace["project"]["version"]
 
     def pinned(requirement: str) -> str:
-        return re.sub(r"^(dsh-[\w-]+).*", rf"\1=={version}", requirement)
+        return re.sub(r"^(dsh-[\w\[\],-]+).*", rf"\1=={version}", requirement)
 
     python = package.dsh.get("python", workspace["project"]["requires-python"])
     text = (

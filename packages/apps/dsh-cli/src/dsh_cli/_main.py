@@ -26,6 +26,9 @@ _BUILT_IN = {
 }
 # Name: summary, and the distribution that registers it under `dsh.commands`.
 _ADD_ONS: dict[str, tuple[str, str]] = {
+    "skills": ("list the skills, also broken and shadowed ones", "dsh-tool-skill"),
+    "approvals": ("list or revoke the approvals that you kept", "dsh-approval-memory"),
+    "workspaces": ("list recent workspaces", "dsh-recent-workspaces"),
     "acp": ("serve an editor over the Agent Client Protocol", "dsh-acp-server"),
     "sdk": ("serve the SDK protocol on stdin and stdout", "dsh-sdk-server"),
 }
