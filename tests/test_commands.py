@@ -62,6 +62,13 @@ def test_the_extra_of_a_profiles_name_installs_its_plugins(name):
     assert {plugins[slot["use"].value].distribution for slot in slots} <= set(required(name))
 
 
+def test_a_users_profile_extends_a_shipped_bundle_by_name(dsh):
+    (dsh.workspace / "mine.toml").write_text('extends = ["default", "bundles/lsp"]')
+    assert "tool-lsp" in json.loads(dsh("profile", "check", "mine.toml", "--json").stdout)["order"]
+    (dsh.workspace / "mine.toml").write_text('extends = "bundles/lps"')
+    assert '"bundles/lsp"?' in dsh("profile", "check", "mine.toml", expect=2).stderr
+
+
 def test_profile_list_has_the_shipped_ones_and_survives_a_broken_one(dsh):
     (dsh.home / "profiles").mkdir()
     (dsh.home / "profiles/bad.toml").write_text("[")

@@ -83,7 +83,7 @@ def test_json_prints_the_events_of_the_log(dsh):
 
 def test_the_first_request_is_small_and_later_ones_extend_it(dsh):
     with ModelServer([bash("true"), bash("false"), "ok"]) as server:
-        dsh("run", "go", server=server)
+        dsh("run", "go", server=server, env={"HOME": str(dsh.home)})  # Without one's own skills.
     first, *later = server.requests
     assert len(first.raw) < 10_000
     for request in later:

@@ -9,7 +9,7 @@ import trustme
 from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from dsh_llm_http._proxies import proxy_variable
+from dsh_llm_http.proxies import proxy_variable
 from dsh_testing.model_server import say
 
 

@@ -9,7 +9,7 @@ from urllib.parse import SplitResult
 import httpcore2
 
 from dsh_kernel import describe
-from dsh_llm_http._proxies import proxy_variable, read_proxy
+from dsh_llm_http.proxies import proxy_variable, read_proxy
 from dsh_web import WebError
 
 __all__ = ["MAX_BYTES", "Reply", "exchange", "proxy_variable"]
@@ -46,7 +46,7 @@ async def exchange(
     sent = {"host": url.netloc, "user-agent": "dsh", "accept-encoding": "gzip", **headers}
     try:
         pool = httpcore2.AsyncConnectionPool(
-            proxy=read_proxy(variable) if variable else None, network_backend=network
+            proxy=_proxy(variable) if variable else None, network_backend=network
         )
         method = "GET" if body is None else "POST"
         request = pool.stream(method, url.geturl(), headers=list(sent.items()), content=body)
@@ -56,6 +56,12 @@ async def exchange(
         where = f"{url.hostname}" + (f" through the proxy in {variable}" if variable else "")
         message = f"The request to {where} failed: {describe(error)[:300]}"
         raise WebError("WEB_PROVIDER_ERROR", message) from None
+
+
+def _proxy(variable: str) -> httpcore2.Proxy:
+    proxy = read_proxy(variable)
+    address = f"{proxy.url.scheme}://{proxy.url.netloc.rpartition('@')[2]}"
+    return httpcore2.Proxy(address.encode(), headers=list(proxy.headers.items()))
 
 
 async def _read(response: httpcore2.Response) -> Reply:

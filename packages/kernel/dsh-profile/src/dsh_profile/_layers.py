@@ -41,7 +41,8 @@ class Folders(NamedTuple):
 
 def find_profile(name: str, folders: Folders, extended_by: Path | None = None) -> Path:
     where = f"{extended_by}: extends: " if extended_by else ""
-    if name.endswith(".toml") or "/" in name or os.sep in name:
+    is_bundle = extended_by and name.startswith("bundles/")
+    if name.endswith(".toml") or (("/" in name or os.sep in name) and not is_bundle):
         path = (extended_by.parent if extended_by else Path()) / os.path.expanduser(name)
         if not os.path.isfile(path):
             raise ProfileError(f"{where}There is no profile file at {path}.")
@@ -50,7 +51,9 @@ def find_profile(name: str, folders: Folders, extended_by: Path | None = None) -
     for folder in reversed(folders) if extended_by else folders:
         if os.path.isfile(path := folder / f"{name}.toml"):
             return path.resolve()
-    raise ProfileError(f'{where}No profile is named "{name}". {suggestion(name, folders.named())}')
+    bundles = (f"bundles/{path.stem}" for path in folders.shipped.glob("bundles/*.toml"))
+    hint = suggestion(name, bundles if is_bundle else folders.named())
+    raise ProfileError(f'{where}No profile is named "{name}". {hint}')
 
 
 def read_layers(path: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -13,7 +13,7 @@ from dsh_llm import LlmError
 from dsh_llm_http._dialling import dial
 from dsh_llm_http._endpoint import Endpoint
 from dsh_llm_http._exchange import Connection
-from dsh_llm_http._proxies import proxy_variable, read_proxy
+from dsh_llm_http.proxies import proxy_variable, read_proxy
 
 _IDLE_SECONDS = 60
 _FAILURES = (OSError, h11.ProtocolError, anyio.BrokenResourceError, anyio.EndOfStream)

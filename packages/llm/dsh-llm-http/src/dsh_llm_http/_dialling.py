@@ -12,7 +12,7 @@ from anyio.streams.tls import TLSStream
 
 from dsh_llm import LlmError
 from dsh_llm_http._exchange import Connection
-from dsh_llm_http._proxies import Proxy, port_of
+from dsh_llm_http.proxies import Proxy, port_of
 
 _CONNECT_SECONDS = 10
 
