@@ -9,7 +9,7 @@ from dsh_escalation import EscalatingArgs, Escalation
 from dsh_jobs import Jobs
 from dsh_kernel import DshError, task_group
 from dsh_sandbox import SandboxPolicy
-from dsh_shell import Command, Shell
+from dsh_shell import COMMAND_STARTED, Command, CommandStarted, Running, Shell
 from dsh_shell_tool._rendering import render
 from dsh_shell_tool._work import CommandWork
 from dsh_tools import Invocation, Tool, ToolResult, tool
@@ -48,9 +48,14 @@ def shell_tool(
             policy=await escalation.policy_for(args, call, _preview(args)),
         )
         timeout = shell.timeout_for(command)
+
+        def announce(running: Running) -> None:
+            started = CommandStarted(call.agent.session, call.call_id, running)
+            call.agent.events.emit(COMMAND_STARTED, started)
+
         if jobs is None:
-            return render(await shell.run(command), timeout)
-        work = CommandWork(name, _label(args.command), shell, command)
+            return render(await shell.run(command, announce), timeout)
+        work = CommandWork(name, _label(args.command), shell, command, announce)
         how = _in_background if args.run_in_background else _in_foreground
         return await how(jobs, call.agent, work, timeout)
 

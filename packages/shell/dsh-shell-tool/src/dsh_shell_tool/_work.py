@@ -1,5 +1,7 @@
 """A command as a job's work."""
 
+from collections.abc import Callable
+
 import anyio
 from typing_extensions import override
 
@@ -12,13 +14,21 @@ _LAST_WORDS_SECONDS = 5.0
 
 
 class CommandWork(Work):
-    def __init__(self, kind: str, label: str, shell: Shell, command: Command) -> None:
+    def __init__(
+        self,
+        kind: str,
+        label: str,
+        shell: Shell,
+        command: Command,
+        on_start: Callable[[Running], object],
+    ) -> None:
         self.kind, self.label = kind, label
         self.launched = anyio.Event()
         """Set once the command has started, or has failed to."""
         self.finished: Finished | None = None
         self._shell = shell
         self._command = command
+        self._on_start = on_start
         self._running: Running | None = None
         self._reading = anyio.Lock(fast_acquire=True)
         self._was_read = False
@@ -30,6 +40,7 @@ class CommandWork(Work):
             await anyio.lowlevel.checkpoint()  # Let the caller begin to wait for a failure.
             async with self._shell.start(self._command) as running:
                 self._running = running
+                self._on_start(running)
                 self.launched.set()
                 try:
                     done = self.finished = await running.wait()

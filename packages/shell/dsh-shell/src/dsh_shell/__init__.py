@@ -1,10 +1,12 @@
 """The shell seam: run one script in a fresh shell."""
 
-from dsh_shell._service import Running, Shell
+from dsh_shell._service import COMMAND_STARTED, CommandStarted, Running, Shell
 from dsh_shell._values import Command, Confinement, Finished, Output, Request, ShellConfig
 
 __all__ = [
+    "COMMAND_STARTED",
     "Command",
+    "CommandStarted",
     "Confinement",
     "Finished",
     "Output",

@@ -2,13 +2,16 @@ import math
 import ntpath
 import posixpath
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from typing import NamedTuple
 
 import anyio
 
-from dsh_kernel import DshError, Service
+from dsh_kernel import DshError, Event, Service
 from dsh_sandbox import SandboxMode, SandboxUnavailableError
+from dsh_session import Session
 from dsh_shell._values import Command, Finished, Output, Request, ShellConfig
 from dsh_subprocess import Collected, Stream
 
@@ -47,6 +50,17 @@ class Running(ABC):
         return Output(stdout, stderr)
 
 
+class CommandStarted(NamedTuple):
+    session: Session
+    call_id: str
+    running: Running
+    """For `collected` only: `read` would take the output from the model."""
+
+
+COMMAND_STARTED = Event[CommandStarted]("shell/started")
+"""A tool call's command, in its agent's scope. Output is pulled, so unwatched it costs nothing."""
+
+
 class Shell(Service):
     """Callers use `run` and `start`. A provider implements `launch`."""
 
@@ -71,7 +85,9 @@ class Shell(Service):
         """Run for as long as the block lasts, whatever the command's timeout."""
         return self.launch(self._request(command))
 
-    async def run(self, command: Command) -> Finished:
+    async def run(
+        self, command: Command, on_start: Callable[[Running], object] | None = None
+    ) -> Finished:
         """Run to the end. A non-zero exit, a denial and a timeout are results, not errors.
 
         Raises `SpawnError` or `SandboxUnavailableError` if the command never ran. Cancellation ends
@@ -80,6 +96,8 @@ class Shell(Service):
         with anyio.move_on_after(self.timeout_for(command)) as starting:
             async with self.start(command) as running:
                 deadline, starting.deadline = starting.deadline, math.inf
+                if on_start:
+                    on_start(running)
                 with anyio.CancelScope(deadline=deadline):
                     return await running.wait()
                 await running.terminate()
