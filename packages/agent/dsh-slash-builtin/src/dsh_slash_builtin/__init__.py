@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dsh_kernel import plugin
 from dsh_slash import SlashCommand, SlashCommands
 from dsh_slash_builtin._changes import show_changes
-from dsh_slash_builtin._reports import show_agents, show_cost, show_help, show_jobs
+from dsh_slash_builtin._reports import show_agents, show_cost, show_help, show_jobs, show_skills
 from dsh_slash_builtin._sessions import compact, fork, leave, resume, start_anew
 from dsh_slash_builtin._switches import choose_model, choose_permission
 
@@ -22,6 +22,7 @@ _COMMANDS = (
     SlashCommand("new", "start a new session", start_anew, needs_idle=True),
     SlashCommand("jobs", "list background jobs, or stop one", show_jobs, "[kill ID]"),
     SlashCommand("agents", "list this session's subagents", show_agents),
+    SlashCommand("skills", "list the skills", show_skills),
     SlashCommand("cost", "show what this session has used", show_cost),
     SlashCommand("diff", "show the uncommitted changes", show_changes),
     SlashCommand("quit", "leave; the session is kept", leave),

@@ -3,7 +3,9 @@
 from dsh_compaction import Compaction
 from dsh_jobs import Jobs
 from dsh_kernel import DshError
-from dsh_session import USAGE
+from dsh_llm import dollars
+from dsh_session import SPENDING
+from dsh_skill import Skills
 from dsh_slash import Frontend, SlashCommands
 from dsh_subagent import Subagents
 
@@ -44,12 +46,26 @@ async def show_agents(frontend: Frontend, _: str) -> None:
         frontend.show("This session has no subagents.")
 
 
+async def show_skills(frontend: Frontend, _: str) -> None:
+    rows: list[tuple[str, str]] = []
+    if skills := frontend.agent.scope.find(Skills):
+        catalog = await skills.catalog(frontend.agent.session)
+        rows += [("/" * s.for_user + s.name, s.description) for s in catalog.skills.values()]
+        rows += [("broken", f"{each.location}: {each.reason}") for each in catalog.broken]
+    if rows:
+        frontend.show_table(rows)
+    else:
+        frontend.show("There are no skills.")
+
+
 async def show_cost(frontend: Frontend, _: str) -> None:
     agent = frontend.agent
-    usage = agent.session.project(USAGE)
+    spent = agent.session.project(SPENDING).session
+    usage = spent.usage
     rows = [
         ("input", f"{usage.prompt_tokens:,} tokens, {usage.cache_read_tokens or 0:,} cached"),
         ("output", f"{usage.output_tokens:,} tokens"),
+        ("cost", dollars(None if spent.has_unknown_cost else spent.cost or 0)),
     ]
     if compaction := agent.scope.find(Compaction):
         tokens, window = await compaction.context_use(agent)

@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from dsh_agent import Agent
 from dsh_kernel import DshError, Registry, provider
+from dsh_skill import Skills
 from dsh_slash import Choice, Frontend, SlashCommand, SlashCommands
 
 __all__ = ["slash_registry"]
@@ -36,10 +37,15 @@ class RegisteredCommands(SlashCommands):
 
     @override
     async def completions(self, agent: Agent) -> Sequence[Choice]:
-        return [
+        choices = [
             Choice(name, f"/{name} {command.arguments}".strip(), command.summary)
             for name, command in self._commands.items()
         ]
+        if skills := agent.scope.find(Skills):
+            for name, skill in (await skills.catalog(agent.session)).skills.items():
+                if skill.for_user and name not in self._commands:
+                    choices.append(Choice(name, f"/{name}", skill.description))
+        return choices
 
     @override
     async def dispatch(self, frontend: Frontend, line: str) -> bool:

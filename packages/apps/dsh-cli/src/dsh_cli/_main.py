@@ -29,6 +29,7 @@ _ADD_ONS: dict[str, tuple[str, str]] = {
     "skills": ("list the skills, also broken and shadowed ones", "dsh-tool-skill"),
     "approvals": ("list or revoke the approvals that you kept", "dsh-approval-memory"),
     "workspaces": ("list recent workspaces", "dsh-recent-workspaces"),
+    "chat": ("talk to an agent in this terminal; the default", "dsh-chat"),
     "acp": ("serve an editor over the Agent Client Protocol", "dsh-acp-server"),
     "sdk": ("serve the SDK protocol on stdin and stdout", "dsh-sdk-server"),
 }
@@ -67,7 +68,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _take_command(arguments: list[str]) -> str | None:
     if arguments and not arguments[0].startswith("-"):
         return arguments.pop(0)
-    return _server_of_profile(arguments)
+    if {"-h", "--help", "--version"}.intersection(arguments):
+        return _server_of_profile(arguments)
+    return _server_of_profile(arguments) or "chat"
 
 
 def _server_of_profile(arguments: list[str]) -> str | None:

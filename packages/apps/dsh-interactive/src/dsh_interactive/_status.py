@@ -7,7 +7,7 @@ from dsh_compaction import Compaction, ContextUse
 from dsh_llm import Usage
 from dsh_permissions import Permissions
 from dsh_runtime import Harness
-from dsh_session import USAGE
+from dsh_session import SPENDING
 
 
 class Status(NamedTuple):
@@ -18,15 +18,19 @@ class Status(NamedTuple):
     """A preset's name, or `unconfined` on a profile that has none."""
     context: ContextUse | None
     usage: Usage
+    cost: float | None
+    """In dollars, if every call so far had a price."""
 
 
 async def status_of(harness: Harness, agent: Agent) -> Status:
     permissions, compaction = agent.scope.find(Permissions), agent.scope.find(Compaction)
     worlds = (mount.plugin.world for mount in harness.scope.mounts if mount.plugin.world)
+    spent = agent.session.project(SPENDING).session
     return Status(
         model=agent.options.model.route,
         world=next(worlds, "local"),
         permission=permissions.current(agent.session) if permissions else "unconfined",
         context=await compaction.context_use(agent) if compaction else None,
-        usage=agent.session.project(USAGE),
+        usage=spent.usage,
+        cost=spent.cost,
     )

@@ -1,0 +1,235 @@
+"""One person and one agent at a time: what is typed goes in, and what happens is shown."""
+
+import logging
+import time
+from argparse import Namespace
+from collections import deque
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+
+import anyio
+from typing_extensions import override
+
+from dsh_agent import AGENT_STATUS, MODEL_DELTA, Agent, AgentHandle, ModelDelta
+from dsh_approval import APPROVAL_REQUEST
+from dsh_chat import _looks as looks
+from dsh_chat._asking import Person
+from dsh_chat._completion import Completions
+from dsh_chat._dialog import Dialog
+from dsh_chat._looks import styled
+from dsh_chat._screen import Occupant, Screen
+from dsh_chat._transcript import Transcript
+from dsh_command import limits_from, one_line
+from dsh_interactive import Status, answered_by, status_of
+from dsh_kernel import DshError, describe, task_group
+from dsh_llm import Message
+from dsh_permissions import CUSTOM, Permissions
+from dsh_runtime import Harness
+from dsh_session import SESSION_EVENT, Appended, InboxSpliced, SessionPersistence
+from dsh_shell import COMMAND_STARTED, CommandStarted
+from dsh_slash import Choice, Frontend, SlashCommands
+from dsh_todo import TODOS
+
+_SPINNER = "◐◓◑◒"
+_TICK_SECONDS = 0.15
+
+
+class Chat(Frontend, Occupant):
+    _agent: Agent
+    _transcript: Transcript
+
+    def __init__(self, harness: Harness, screen: Screen, options: Namespace) -> None:
+        self._harness, self._screen, self._options = harness, screen, options
+        self._person = Person(screen)
+        self._attachment = AsyncExitStack()
+        self._status: Status | None = None
+        self._typed: deque[str] = deque()
+        self._command: anyio.CancelScope | None = None
+        self._submitted, self._changed = anyio.Event(), anyio.Event()
+
+    async def run(self, resume: str | None) -> None:
+        handle = await self._harness.start_agent(
+            resume=resume,
+            permission=self._options.permission,
+            limits=limits_from(self._options),
+            setup=answered_by(self._person),
+        )
+        try:
+            self._attach(handle, is_new=resume is None)
+            async with task_group() as tasks:
+                tasks.start_soon(self._deliver)
+                tasks.start_soon(self._keep_fresh)
+                await self._screen.run(self)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._attachment.aclose()
+            if _was_used(self._agent):
+                self._screen.print("", styled(f"To go on: dsh --resume {self._agent.id}", "dim"))
+
+    @property
+    @override
+    def agent(self) -> Agent:
+        return self._agent
+
+    @override
+    async def switch(self, session_id: str | None) -> None:
+        old, permission = self._agent, self._options.permission
+        if session_id is None and (permissions := old.scope.find(Permissions)):
+            current = permissions.current(old.session)
+            permission = permission if current == CUSTOM else current
+        handle = await self._harness.start_agent(
+            resume=session_id,
+            model=old.options.model,
+            permission=permission,
+            limits=old.options.limits,
+            setup=answered_by(self._person),
+        )
+        with anyio.CancelScope(shield=True):
+            await self._attachment.aclose()
+        self._attach(handle, is_new=session_id is None)
+
+    @override
+    async def pick(self, title: str, choices: Sequence[Choice], current: str = "") -> str | None:
+        hint = "↑↓ or type to narrow, then Enter · Esc goes back"
+        return await self._screen.ask(Dialog(title, choices, hint, current))
+
+    @override
+    def show(self, text: str) -> None:
+        self._screen.print(styled(text))
+
+    @override
+    def show_table(self, rows: Sequence[Sequence[str]]) -> None:
+        self._screen.print(*looks.table_lines(rows))
+
+    @override
+    def show_diff(self, diff: str) -> None:
+        self._screen.print(*looks.diff_lines(diff.rstrip("\n").split("\n")))
+
+    @override
+    def quit(self) -> None:
+        self._screen.close()
+
+    @override
+    def submit(self, text: str) -> None:
+        self._typed.append(text)
+        self._submitted.set()
+
+    @override
+    def interrupt(self) -> bool:
+        if self._command:
+            self._command.cancel()
+        elif self._agent.status == "running":
+            self._agent.cancel("user")
+        else:
+            return False
+        return True
+
+    @override
+    def unfold(self) -> None:
+        self._transcript.unfold()
+
+    @override
+    def live_lines(self, width: int) -> list[str]:
+        transcript, running = self._transcript, self._agent.status == "running"
+        lines = transcript.live_lines(width)
+        if running or self._command:
+            now = time.monotonic()
+            doing = f"{transcript.activity} · {now - transcript.began:.0f} s" if running else "busy"
+            spinner = styled(_SPINNER[int(now / _TICK_SECONDS) % len(_SPINNER)], "cyan")
+            lines += ["", f"{spinner} {styled(f'{doing} · Esc interrupts', 'dim')}"]
+            todos = [t for t in self._agent.session.project(TODOS) if t.status != "completed"]
+            lines += looks.todo_lines(todos[:3], width)
+        waiting = [*transcript.waiting, *self._typed]
+        return lines + [styled(f"  ↳ {one_line(text, width - 4)}", "cyan") for text in waiting]
+
+    @override
+    def status_line(self, width: int) -> str:
+        return looks.status_line(self._status, width) if self._status else ""
+
+    def _attach(self, handle: AgentHandle, *, is_new: bool) -> None:
+        agent, screen, stack = handle.agent, self._screen, self._attachment
+        self._agent, screen.editor.completer = agent, Completions(agent)
+        self._transcript = Transcript(screen.print, lambda: screen.width, screen.editor.give_back)
+        stack.enter_context(agent.events.on(SESSION_EVENT, self._on_event))
+        stack.enter_context(agent.events.on(MODEL_DELTA, self._on_delta))
+        stack.enter_context(agent.events.on(COMMAND_STARTED, self._on_command))
+        stack.enter_context(agent.events.on(AGENT_STATUS, lambda _: self._changed.set()))
+        stack.enter_context(agent.events.around(APPROVAL_REQUEST, self._person.approve))
+        if is_new:
+            stack.push_async_callback(self._forget_if_unused, agent)
+        stack.push_async_callback(handle.dispose)
+        where = f"in {agent.session.cwd} · {'/help lists commands' if is_new else agent.id}"
+        screen.print("", f"{styled('dsh', 'bold')} {styled(where, 'dim')}")
+        self._transcript.replay(agent.session.events)
+        self._changed.set()
+
+    async def _forget_if_unused(self, agent: Agent) -> None:
+        """Or --continue would find it, and not the last session in which something happened."""
+        if not _was_used(agent) and (logs := self._harness.scope.find(SessionPersistence)):
+            with suppress(DshError):
+                await logs.delete(agent.id)
+
+    def _on_event(self, appended: Appended) -> None:
+        if appended.session is self._agent.session:
+            self._transcript.on_event(appended.event)
+        else:
+            self._transcript.on_subagent_event(appended.event)
+        self._changed.set()
+
+    def _on_delta(self, streamed: ModelDelta) -> None:
+        if streamed.agent is self._agent:
+            self._transcript.on_delta(streamed.delta)
+            self._screen.refresh()
+
+    def _on_command(self, started: CommandStarted) -> None:
+        if started.session is self._agent.session:
+            self._transcript.watch(started.call_id, started.running)
+
+    async def _deliver(self) -> None:
+        """In order, so that a message typed after /new reaches the new session."""
+        while True:
+            await self._submitted.wait()
+            self._submitted = anyio.Event()
+            while self._typed:
+                text = self._typed.popleft()
+                try:
+                    if not await self._run_command(text):
+                        running = self._agent.status == "running"
+                        send = self._agent.steer if running else self._agent.followup
+                        send(Message.from_user(text))
+                except Exception as error:  # A plugin's faulty command must not end the chat.
+                    logging.getLogger("dsh").debug("The command failed", exc_info=error)
+                    self._screen.print(styled(describe(error), "red"))
+                self._changed.set()
+
+    async def _run_command(self, text: str) -> bool:
+        commands = self._agent.scope.get(SlashCommands)
+        if text.startswith("/") and text.split(maxsplit=1)[0][1:] in commands.commands:
+            self._screen.print("", *looks.prompt_lines(text))
+        self._changed.set()
+        try:
+            with anyio.CancelScope() as self._command:
+                return await commands.dispatch(self, text)
+        finally:
+            self._command = None
+        self._screen.warn("Interrupted.")
+        return True
+
+    async def _keep_fresh(self) -> None:
+        """It sleeps while nothing happens."""
+        while True:
+            if self._agent.status == "idle" and not self._command:
+                await self._changed.wait()
+            if self._changed.is_set():
+                self._changed = anyio.Event()
+                with suppress(DshError):  # The agent may be on its way out.
+                    self._status = await status_of(self._harness, self._agent)
+            self._screen.refresh()
+            await anyio.sleep(_TICK_SECONDS)
+            with anyio.move_on_after(2):
+                await self._transcript.read_output()
+            self._screen.refresh()
+
+
+def _was_used(agent: Agent) -> bool:
+    return any(isinstance(event.record, InboxSpliced) for event in agent.session.events)

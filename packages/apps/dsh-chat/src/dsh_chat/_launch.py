@@ -1,0 +1,72 @@
+"""From the command line to a running chat, and back."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from typing_extensions import override
+
+from dsh_chat._chat import Chat
+from dsh_chat._editor import Editor
+from dsh_chat._history import PromptHistory
+from dsh_chat._looks import how_to_set_a_key, styled
+from dsh_chat._screen import Screen
+from dsh_command import DONE
+from dsh_kernel import task_group
+from dsh_launch import CHECKUP, Finding
+from dsh_runtime import Blueprint, Harness, open_harness
+from dsh_slash import Frontend, SlashCommand, SlashCommands
+
+
+class Launcher:
+    def __init__(self, blueprint: Blueprint, options: Namespace) -> None:
+        self.wants_demo = False
+        self._blueprint, self._options = blueprint, options
+        self._history = PromptHistory(blueprint.launch.home / "chat-history.jsonl")
+        self._screen = Screen(Editor(self._history))
+
+    async def run(self) -> int:
+        screen, options = self._screen, self._options
+        demo = SlashCommand("demo", "leave, and watch a scripted model fix a test", self._demo)
+        with _logging_to(screen):
+            async with open_harness(self._blueprint, screen.warn) as harness, task_group() as tasks:
+                resume = await harness.latest_session() if options.latest else options.resume
+                if not self._history.path.exists():
+                    tasks.start_soon(self._check_the_model, harness)
+                with harness.get(SlashCommands).register(demo):
+                    await Chat(harness, screen, options).run(resume)
+        return DONE
+
+    async def _demo(self, frontend: Frontend, _: str) -> None:
+        self.wants_demo = True
+        frontend.quit()
+
+    async def _check_the_model(self, harness: Harness) -> None:
+        """Only on a first run, since a checkup examines every plugin."""
+
+        async def nothing_more(_: None) -> list[Finding]:
+            return []
+
+        for finding in await harness.scope.events.run(CHECKUP, None, nothing_more):
+            if finding.subject == "model" and finding.status != "ok":
+                problem = styled(f"{finding.detail}. {finding.remedy or ''}", "yellow")
+                self._screen.print("", problem, *how_to_set_a_key())
+
+
+@contextmanager
+def _logging_to(screen: Screen) -> Iterator[None]:
+    """A line written straight to stderr would land in the middle of the prompt."""
+
+    class Handler(logging.Handler):
+        @override
+        def emit(self, record: logging.LogRecord) -> None:
+            screen.warn(self.format(record) if self.level == logging.DEBUG else record.getMessage())
+
+    logger = logging.getLogger("dsh")
+    before = logger.handlers
+    logger.handlers = [Handler(handler.level) for handler in before]
+    try:
+        yield
+    finally:
+        logger.handlers = before

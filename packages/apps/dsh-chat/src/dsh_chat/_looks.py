@@ -1,0 +1,122 @@
+"""Things as lines for the terminal. Outside text gets there only through `styled`."""
+
+import sys
+from collections.abc import Sequence
+
+from dsh_command import Style, one_line, paint, printable
+from dsh_interactive import Status, call_gist
+from dsh_llm import dollars
+from dsh_session import ToolCalled, ToolReturned
+from dsh_todo import Todo, TodoStatus
+
+_DIFF: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
+_TODO: dict[TodoStatus, tuple[str, Style | None]] = {
+    "pending": ("○", None),
+    "in_progress": ("◐", "cyan"),
+    "completed": ("✓", "dim"),
+}
+_OUTPUT_ROWS, _DIFF_ROWS, _PROMPT_ROWS = 4, 40, 12
+
+
+def styled(text: str, style: Style | None = None) -> str:
+    return paint(printable(text), style, sys.stdout) if text else ""
+
+
+def clipped(text: str, width: int) -> str:
+    line = printable(text[: width + 1].rpartition("\r")[2] or text[:width]).expandtabs(4)
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def folded(count: int) -> list[str]:
+    return [styled(f"  … {count:,} more lines (Ctrl-O shows them)", "dim")] if count > 0 else []
+
+
+def prompt_lines(text: str) -> list[str]:
+    shown = text[:2000].split("\n")[:_PROMPT_ROWS]
+    lines = [styled("  " if i else "> ", "cyan") + styled(x, "bold") for i, x in enumerate(shown)]
+    if rest := len(text) - len("\n".join(shown)):
+        lines.append(styled(f"  … and {rest:,} more characters", "dim"))
+    return lines
+
+
+def diff_lines(lines: Sequence[str]) -> list[str]:
+    return [
+        "  " + styled(line.removesuffix("\r"), _diff_style(line)).replace("\t", "    ")
+        for line in lines
+    ]
+
+
+def _diff_style(line: str) -> Style | None:
+    return "bold" if line.startswith(("diff ", "--- ", "+++ ")) else _DIFF.get(line[:1])
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(["", styled(name.ljust(widths[0]), "cyan"), *map(styled, padded)]).rstrip()
+        for name, *cells in rows
+        for padded in [map(str.ljust, cells, widths[1:])]
+    ]
+
+
+def todo_lines(todos: Sequence[Todo], width: int) -> list[str]:
+    marked = ((*_TODO[todo.status], one_line(todo.content, width - 4)) for todo in todos)
+    return [styled(f"  {mark} {text}", style) for mark, style, text in marked]
+
+
+def call_line(call: ToolCalled, width: int, mark: Style) -> str:
+    name = one_line(call.name, 40)
+    gist = one_line(call_gist(call.arguments), max(width - len(name) - 3, 10))
+    return f"{styled('●', mark)} {styled(name, 'bold')} {gist}"
+
+
+def output_lines(text: str, width: int) -> list[str]:
+    """The end of a command's output."""
+    rows = [row for row in text[-4000:].replace("\r\n", "\n").split("\n") if row.strip()]
+    return [styled(f"  │ {clipped(row, width - 4)}", "dim") for row in rows[-_OUTPUT_ROWS:]]
+
+
+def result_lines(call: ToolCalled, result: ToolReturned, width: int) -> list[str]:
+    meta, text = result.meta or {}, result.message.text.rstrip()
+    count = text.count("\n") + 1
+    if result.error:
+        body = [styled(f"  {one_line(text, 3 * width)}", "red")]
+    elif isinstance(diff := meta.get("diff"), str) and diff:
+        rows = diff.rstrip("\n").split("\n")[2 if diff.startswith("--- ") else 0 :]
+        body = diff_lines([clipped(row.removesuffix("\r"), 3 * width) for row in rows[:_DIFF_ROWS]])
+        body += folded(len(rows) - _DIFF_ROWS)
+    elif count <= 1 or "exitCode" in meta:
+        body = [*folded(count - _OUTPUT_ROWS), *output_lines(text, width)]
+    else:
+        body = [styled(f"  │ {count:,} lines", "dim")]
+    failed = result.error or meta.get("exitCode")
+    return [call_line(call, width, "red" if failed else "green"), *body]
+
+
+def status_line(status: Status, width: int) -> str:
+    """What does not fit is taken from the model's name, never from the permission mode."""
+    facts = [status.world, status.permission]
+    if use := status.context:
+        share = f"{use.tokens / use.window:.0%}" if use.window else f"{use.tokens:,}"
+        facts.append(f"context {share}")
+    if status.cost is not None:
+        facts.append(dollars(status.cost))
+    elif tokens := status.usage.total_tokens:
+        facts.append(f"{tokens:,} tokens")
+    room = width - len(" · ".join(facts)) - 5
+    model = status.model if len(status.model) <= room else status.model.partition("/")[2]
+    if room > 3:
+        facts.insert(0, one_line(model, room))
+    exposed = ("unconfined", "danger-full-access")
+    painted = (styled(fact, "yellow" if fact in exposed else "dim") for fact in facts)
+    return "  " + styled(" · ", "dim").join(painted)
+
+
+def how_to_set_a_key() -> list[str]:
+    rows = [
+        ("DeepSeek", "export DEEPSEEK_API_KEY=...; dsh"),
+        ("Anthropic", "export ANTHROPIC_API_KEY=...; dsh --model anthropic/MODEL"),
+        ("OpenAI", "export OPENAI_API_KEY=...; dsh --model openai/MODEL"),
+        ("Your own", "export OPENAI_BASE_URL=.../v1; dsh --model openai/MODEL"),
+    ]
+    return ["", *table_lines(rows), "", "To watch dsh at work with no key, type /demo."]

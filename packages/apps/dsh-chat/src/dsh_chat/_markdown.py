@@ -1,0 +1,67 @@
+"""Draws a piece of Markdown. rich is slow to import, so this is loaded at the first answer."""
+
+import os
+import re
+from functools import lru_cache
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Heading, Markdown, MarkdownElement, TableElement
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.theme import Theme
+from typing_extensions import override
+
+from dsh_chat._blocks import Piece
+from dsh_command import printable
+
+# rich would drop `<T>` and `[1]: url`, and an entity could spell a mark that reorders text.
+_PARSER = MarkdownIt("js-default").disable(["entity", "reference"])
+_THEME = Theme({"markdown.code": "cyan", "markdown.h2": "bold", "markdown.h3": "bold"})
+_PADDING = re.compile(r"(?<! ) +((?:\x1b\[0m)?)$")
+
+
+class _Heading(Heading):
+    LEVEL_ALIGN = dict.fromkeys(Heading.LEVEL_ALIGN, "left")
+
+
+class _Table(TableElement):
+    @override
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Prose(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
+        "heading_open": _Heading,
+        "table_open": _Table,
+    }
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", code_theme="ansi_dark", hyperlinks=False)
+        self.parsed = _PARSER.parse(text)
+
+
+@lru_cache(maxsize=4)  # The unfinished piece is often the same as in the last frame.
+def markdown_lines(piece: Piece, width: int) -> list[str]:
+    plain = bool(os.environ.get("NO_COLOR"))
+    console = Console(width=width, theme=_THEME, color_system=None if plain else "standard")
+    text = printable(piece.text)
+    with console.capture() as captured:
+        if piece.language is None:
+            console.print(_Prose(text))
+        else:
+            # Not wrapped, so that a long line is still one line when it is copied.
+            syntax = Syntax("", piece.language.partition(" ")[0] or "text", theme="ansi_dark")
+            console.print(syntax.highlight(f"{text}\n"), soft_wrap=True, end="")
+    lines = [_PADDING.sub(r"\1", line) for line in captured.get().removesuffix("\n").split("\n")]
+    if piece.language is None:
+        while lines and not re.sub(r"\x1b\[[\d;]*m", "", lines[0]).strip():
+            del lines[0]
+    else:
+        lines = [f"  {line}" for line in lines]
+    return [""] * piece.spaced + lines

@@ -1,0 +1,250 @@
+"""The terminal: finished text goes to its scrollback, and a few lines below are redrawn."""
+
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+from prompt_toolkit.application import Application
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.formatted_text import ANSI
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    CompletionsMenu,
+    ConditionalContainer,
+    Dimension,
+    DynamicContainer,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    VerticalAlign,
+    Window,
+)
+from prompt_toolkit.output import create_output
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.styles import Style
+from prompt_toolkit.widgets import SearchToolbar
+
+from dsh_chat._dialog import Dialog
+from dsh_chat._editor import Editor, keyboard
+from dsh_chat._looks import styled
+from dsh_kernel import DshError
+
+_MENU = "bg:default fg:default"
+_STYLE = {
+    "prompt": "ansicyan bold",
+    "completion-menu": _MENU,
+    "completion-menu.completion.current": f"{_MENU} noreverse ansicyan bold",
+    "completion-menu.meta.completion": f"{_MENU} dim",
+    "completion-menu.meta.completion.current": f"{_MENU} ansicyan",
+    "scrollbar.background": _MENU,
+    "scrollbar.button": _MENU,
+}
+
+
+class Occupant(ABC):
+    """What is on the screen, and what its keys do."""
+
+    @abstractmethod
+    def live_lines(self, width: int) -> list[str]: ...
+
+    @abstractmethod
+    def status_line(self, width: int) -> str: ...
+
+    @abstractmethod
+    def submit(self, text: str) -> None: ...
+
+    @abstractmethod
+    def interrupt(self) -> bool:
+        """Whether there was anything to stop."""
+
+    @abstractmethod
+    def unfold(self) -> None: ...
+
+
+class Screen:
+    def __init__(self, editor: Editor) -> None:
+        self.editor = editor
+        self._output = create_output()
+        if isinstance(self._output, Vt100_Output):
+            self._output.enable_cpr = False  # Nothing here depends on the cursor's row.
+        self._app: Application[None] | None = None
+        self._unprinted: list[str] = []
+        self._dialog: Dialog | None = None
+        self._one_dialog = anyio.Lock()
+        self._leaving_until = 0.0
+        search = SearchToolbar()
+        self._prompt = _input(BufferControl(editor.buffer, search_buffer_control=search.control))
+        self._field, self._search = self._prompt, search
+
+    @property
+    def width(self) -> int:
+        return max(self._output.get_size().columns - 1, 20)
+
+    def print(self, *lines: str) -> None:
+        """Add to the scrollback. The lines must be safe already: see `styled`."""
+        self._unprinted += lines
+        if self._app:
+            self._app.invalidate()
+        else:
+            self._flush()
+
+    def warn(self, text: str) -> None:
+        self.print(styled(text, "yellow"))
+
+    def refresh(self) -> None:
+        if self._app:
+            self._app.invalidate()
+
+    def close(self) -> None:
+        if self._app and self._app.is_running and not self._app.is_done:
+            self._app.exit()
+
+    async def ask(self, dialog: Dialog, *introduction: str) -> str | None:
+        """It waits for a pause in typing, so that keys meant for a message cannot answer it."""
+        async with self._one_dialog:
+            await self.editor.wait_for_a_pause()
+            self.print(*introduction)
+            self._focus(dialog, _input(BufferControl(dialog.buffer)))
+            try:
+                await dialog.answered.wait()
+            finally:
+                self._focus(None, self._prompt)
+        return dialog.answer
+
+    async def run(self, occupant: Occupant) -> None:
+        """Until `close`, or until the terminal is gone."""
+        app = self._app = Application(
+            self._layout(occupant),
+            Style.from_dict(_STYLE),
+            include_default_pygments_style=False,
+            key_bindings=self._bindings(occupant),
+            erase_when_done=True,
+            min_redraw_interval=0.04,
+            before_render=lambda _: self._flush(),
+            input=keyboard(),
+            output=self._output,
+        )
+        app.ttimeoutlen = app.timeoutlen = 0.05  # How long Esc may be the start of another key.
+        try:
+            with suppress(EOFError, OSError):
+                await app.run_async(set_exception_handler=False, handle_sigint=False)
+        finally:
+            self._app = None
+            self._flush()
+
+    def _flush(self) -> None:
+        # The library's own way leaves raw mode for a moment, which garbles keys typed just then.
+        if lines := self._unprinted:
+            self._unprinted = []
+            with suppress(OSError):
+                if self._app:
+                    self._app.renderer.erase()
+                self._output.write_raw("\n".join(lines) + "\n")
+                self._output.flush()
+
+    def _focus(self, dialog: Dialog | None, field: Window) -> None:
+        self._dialog, self._field = dialog, field
+        if self._app:
+            self._app.layout.focus(field)
+            self._app.invalidate()
+
+    def _layout(self, occupant: Occupant) -> Layout:
+        def above() -> list[str]:
+            asked = ["", *self._dialog.lines(self.width)] if self._dialog else []
+            room = max(self._output.get_size().rows - 6, 1)
+            return (asked or [*occupant.live_lines(self.width), ""])[-room:]
+
+        def below() -> list[str]:
+            if time.monotonic() < self._leaving_until:
+                return ["", styled("  Ctrl-C again leaves", "yellow")]
+            hint = styled(f"  {self._dialog.hint}", "dim") if self._dialog else ""
+            return ["", hint or occupant.status_line(self.width)]
+
+        menu = CompletionsMenu(max_height=8, scroll_offset=1)
+        rows: list[AnyContainer] = [
+            _text(above),
+            DynamicContainer(lambda: self._field),
+            self._search,
+            ConditionalContainer(menu, Condition(lambda: self._dialog is None)),
+            _text(below),
+        ]
+        return Layout(HSplit(rows, align=VerticalAlign.TOP), self._field)
+
+    def _bindings(self, occupant: Occupant) -> KeyBindings:
+        keys, editor = KeyBindings(), self.editor
+        asking = Condition(lambda: self._dialog is not None)
+        typing = Condition(lambda: bool(self._app and not self._app.layout.is_searching))
+        empty = Condition(lambda: not editor.buffer.text)
+
+        def insert(event: KeyPressEvent, text: str) -> None:
+            event.current_buffer.insert_text(text)
+
+        keys.add("enter", filter=typing)(lambda event: self._enter(event, occupant))
+        keys.add("escape", "enter", filter=typing)(lambda event: insert(event, "\n"))
+        keys.add("c-j", filter=typing)(lambda event: insert(event, "\n"))
+        keys.add(Keys.BracketedPaste)(lambda event: insert(event, editor.fold(event.data)))
+        keys.add("escape", filter=typing)(lambda _: self._escape(occupant))
+        keys.add("c-c", filter=typing)(lambda _: self._control_c(occupant))
+        keys.add("c-d", filter=empty & ~asking)(lambda _: self.close())
+        keys.add("c-o")(lambda _: occupant.unfold())
+        keys.add("up", filter=asking)(lambda _: self._move(-1))
+        keys.add("down", filter=asking)(lambda _: self._move(1))
+        if sys.platform != "win32":
+            keys.add("c-z")(lambda event: event.app.suspend_to_background())
+        return keys
+
+    def _move(self, step: int) -> None:
+        if self._dialog:
+            self._dialog.move(step)
+
+    def _enter(self, event: KeyPressEvent, occupant: Occupant) -> None:
+        buffer = event.current_buffer
+        try:
+            if buffer.document.text_before_cursor.endswith("\\"):
+                buffer.delete_before_cursor()
+                buffer.insert_text("\n")
+            elif self._dialog:
+                self._dialog.accept(self.editor.take(buffer))
+            elif buffer.text.strip():
+                self.editor.complete_a_sole_command()
+                occupant.submit(self.editor.take(buffer))
+        except DshError as error:
+            self.print(styled(str(error), "red"))
+
+    def _escape(self, occupant: Occupant) -> None:
+        if self._dialog:
+            self._dialog.close(None)
+        elif self.editor.buffer.complete_state:
+            self.editor.buffer.cancel_completion()
+        else:
+            occupant.interrupt()
+
+    def _control_c(self, occupant: Occupant) -> None:
+        if occupant.interrupt():
+            return
+        if self.editor.buffer.text:
+            self.editor.buffer.reset()
+        elif time.monotonic() < self._leaving_until:
+            self.close()
+        else:
+            self._leaving_until = time.monotonic() + 3
+
+
+def _text(lines: Callable[[], list[str]]) -> Window:
+    return Window(FormattedTextControl(lambda: ANSI("\n".join(lines()))), dont_extend_height=True)
+
+
+def _input(control: BufferControl) -> Window:
+    return Window(
+        control,
+        height=Dimension(min=1, max=12),
+        dont_extend_height=True,
+        wrap_lines=True,
+        get_line_prefix=lambda line, wraps: [("class:prompt", "  " if line or wraps else "> ")],
+    )

@@ -1,0 +1,324 @@
+"""The chat, through a real pseudo-terminal whose screen is emulated."""
+
+import os
+import re
+import select
+import signal
+import struct
+import subprocess
+import sys
+import time
+
+import pyte
+import pytest
+
+from dsh_testing.model_server import ModelServer, call, say
+
+pytestmark = pytest.mark.only_on("linux", "darwin")
+
+ESC, ENTER, UP, DOWN = "\x1b", "\r", "\x1b[A", "\x1b[B"
+CTRL_C, CTRL_D, CTRL_J, CTRL_O = "\x03", "\x04", "\n", "\x0f"
+PATIENCE = 30
+ESCALATED = {"sandbox_permissions": "danger-full-access", "justification": "It is outside."}
+GATED = "echo ready-$((6*7)); until [ -e gate ]; do sleep 0.05; done"
+TAKE_TERMINAL = (
+    "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+class Terminal:
+    def __init__(self, dsh, arguments, env):
+        self.master, slave = os.openpty()
+        os.set_blocking(self.master, False)
+        self.screen = pyte.HistoryScreen(100, 30, history=10_000)
+        self.raw, self._stream = b"", pyte.ByteStream(self.screen)
+        self.resize(100, 30)
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", TAKE_TERMINAL, dsh.program, *map(str, arguments)],
+            cwd=dsh.workspace,
+            env={**os.environ, "TERM": "xterm-256color", **env},
+            start_new_session=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
+        )
+        dsh.started.append(self.process)
+        os.close(slave)
+
+    def resize(self, columns, rows):
+        import fcntl
+        import termios
+
+        self.screen.resize(rows, columns)
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    @property
+    def text(self):
+        """The scrollback, then the screen."""
+        width = range(self.screen.columns)
+        above = ["".join(row[x].data for x in width) for row in self.screen.history.top]
+        return "\n".join(line.rstrip() for line in [*above, *self.screen.display])
+
+    def read(self, seconds=0.05):
+        if select.select([self.master], [], [], seconds)[0]:
+            try:
+                data = os.read(self.master, 1 << 16)
+            except OSError:
+                time.sleep(seconds)
+                return
+            self.raw += data
+            self._stream.feed(data)
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            self.read()
+
+    def expect(self, *texts):
+        def shown():
+            ended, screen = self.process.poll() is not None, self.text
+            found = all(text in screen for text in texts)
+            assert found or not ended, screen
+            return found
+
+        self.until(shown)
+
+    def idle(self):
+        self.until(lambda: "Esc interrupts" not in self.text)
+
+    def press(self, keys):
+        data, deadline = memoryview(keys.encode()), time.monotonic() + PATIENCE
+        while data:
+            assert time.monotonic() < deadline, self.text
+            if select.select([], [self.master], [], 0.05)[1]:
+                data = data[os.write(self.master, data[: 1 << 16]) :]
+            self.read(0)
+
+    def send(self, line):
+        self.press(line + ENTER)
+
+    def ended(self):
+        self.until(lambda: self.process.poll() is not None)
+        for _ in range(5):
+            self.read()
+        assert b"Traceback" not in self.raw, self.text
+        return self.process.returncode
+
+    def hang_up(self):
+        if self.master:
+            os.close(self.master)
+            self.master = None
+
+
+@pytest.fixture
+def chat(dsh):
+    terminals = []
+
+    def start(*arguments, server=None, env=None):
+        terminals.append(Terminal(dsh, arguments, (server.env if server else {}) | (env or {})))
+        terminals[-1].expect(" · local · ")
+        return terminals[-1]
+
+    yield start
+    for terminal in terminals:
+        terminal.hang_up()
+
+
+def test_task_steer_approve_diff_interrupt_quit_and_resume(dsh, chat):
+    (dsh.workspace / "a.txt").write_text("one\n")
+    script = [
+        call("bash", command=GATED),
+        call("bash", command="touch ../outside", **ESCALATED),
+        call("read", file_path="a.txt"),
+        call("edit", file_path="a.txt", old_string="one", new_string="two"),
+        say("Half of an ans").stalled(),
+        "We are **back**.",
+    ]
+    with ModelServer(script) as server:
+        terminal = chat(server=server)
+        terminal.send("Change a.txt")
+        terminal.expect("│ ready-42")
+        terminal.send("and be brief")
+        terminal.expect("↳ and be brief")
+        (dsh.workspace / "gate").touch()
+        terminal.expect("It is outside.", "│ touch ../outside", "Allow this?")
+        assert "and be brief" in server.requests[1].prompts
+        assert "ready-42" in server.requests[1].last_result
+        assert not (dsh.workspace.parent / "outside").exists()
+        terminal.send("y")
+        terminal.expect("  -one\n  +two", "Half of an ans")
+        assert (dsh.workspace.parent / "outside").exists()
+        assert re.search(rb"\x1b\[32m\+two", terminal.raw)
+        terminal.press(ESC)
+        terminal.expect("Interrupted. The session is kept.")
+        terminal.send("/quit")
+        assert terminal.ended() == 0
+        assert terminal.text.count("Half of an ans") == 1
+
+        terminal = chat(
+            "--resume", re.search(r"dsh --resume (\S+)", terminal.text)[1], server=server
+        )
+        terminal.expect("> Change a.txt", "> and be brief", "+two", "Interrupted.")
+        terminal.send("Go on")
+        terminal.expect("We are back.")
+    assert {"Change a.txt", "and be brief", "Go on"} <= set(server.requests[-1].prompts)
+
+
+def test_each_answer_to_an_approval(dsh, chat):
+    def touch(name):
+        return call("bash", command=f"echo >> ../{name}", **ESCALATED)
+
+    with ModelServer([touch("no"), touch("yes"), touch("yes"), touch("never")]) as server:
+        terminal = chat("chat", server=server)
+        terminal.send("go")
+        terminal.expect("Allow this?")
+        terminal.press(ENTER)  # Nothing is selected yet.
+        terminal.send("use the workspace")
+        terminal.expect("│ echo >> ../yes")
+        assert "The user said: use the workspace" in server.requests[1].last_result
+        terminal.press(DOWN + DOWN + ENTER)
+        terminal.expect("│ echo >> ../never")
+        terminal.press(ESC)
+        terminal.expect("Interrupted.")
+    written = {p.name: p.read_text() for p in dsh.workspace.parent.iterdir() if p.is_file()}
+    assert written == {"yes": "\n\n"}
+
+
+def test_no_message_is_lost_to_an_approval_or_an_interrupt(dsh, chat):
+    script = [call("bash", command=GATED), call("bash", command="true", **ESCALATED)]
+    with ModelServer([*script, say("Stuck").stalled()]) as server:
+        terminal = chat("--profile", "default", server=server)
+        terminal.send("go")
+        terminal.expect("ready-42")
+        terminal.press("y")
+        terminal.expect("> y\n")
+        (dsh.workspace / "gate").touch()
+        terminal.expect("Allow this?")
+        terminal.send("n")
+        terminal.expect("Stuck", "> y\n")
+        terminal.send("ou there?")
+        terminal.expect("↳ you there?")
+        terminal.press(ESC)
+        terminal.expect("Interrupted.", "> you there?\n\n  deepseek")
+    assert dsh.events("approval/decided")[0]["outcome"] == "rejected"
+
+
+def test_to_dos_questions_reasoning_and_hostile_text(dsh, chat):
+    hostile = "a\x1b]0;title\x07\x1b[2Jb\u202e"
+    todos = [{"content": f"Plan {hostile}", "status": "in_progress"}]
+    script = [
+        call("todo_write", todos=todos).thinking("Let me see. " * 20 + "The hidden end."),
+        call("ask_user", question=f"Which {hostile}?", options=["Tabs", f"Spaces {hostile}"]),
+        call("bash", command=r"printf '\033]0;title\007'"),
+        f"# Title\n\nUse List<T> [bold]x[/bold] &#x202e; {hostile}\n\n```\n{hostile}\n```\nDone.",
+    ]
+    with ModelServer(script) as server:
+        terminal = chat(server=server)
+        terminal.send("go")
+        terminal.expect("◐ Plan a", "▸ Thought: Let me see.", "Your answer")
+        assert "The hidden end." not in terminal.text
+        terminal.press(CTRL_O)
+        terminal.expect("The hidden end.")
+        terminal.press(DOWN + ENTER)
+        terminal.expect("List<T> [bold]x[/bold]", r"a\x1b]0;title\x07", "Done.")
+    assert server.requests[2].last_result == "Tabs"
+    assert not re.search("\x1b]|\x1b\\[2J|\x07|\u202e", terminal.raw.decode(errors="replace"))
+
+
+def test_editing_completion_history_and_commands(dsh, chat):
+    (dsh.workspace / "deep/er").mkdir(parents=True)
+    (dsh.workspace / "deep/er/needle.py").touch()
+    subprocess.run(["git", "init", "-q"], cwd=dsh.workspace, check=True)
+    with ModelServer(["First.", "Second."]) as server:
+        terminal = chat(server=server)
+        terminal.press(f"one{CTRL_J}two\\{ENTER}@de")
+        terminal.expect(" deep/\n")
+        terminal.press("\x7f\x7fneed")
+        terminal.until(lambda: re.search(r"@need\n +deep/er/needle.py", terminal.text))
+        terminal.send("\t")
+        terminal.expect("First.")
+        assert "one\ntwo\n@deep/er/needle.py" in server.requests[0].prompts
+        terminal.idle()
+        terminal.press("/perm")
+        terminal.until(lambda: re.search(r"/perm\n +/permission \[MODE]", terminal.text))
+        terminal.press(ENTER)
+        terminal.expect("→ workspace-write")
+        terminal.send("read")
+        terminal.expect("local · read-only")
+        terminal.send("/modle")
+        terminal.expect("Did you mean /model?")
+        terminal.send("/new\r/diff")
+        terminal.expect("Not tracked by git:", "local · read-only")
+        terminal.press(CTRL_D)
+        assert terminal.ended() == 0
+        assert len(list((dsh.home / "sessions").glob("*.jsonl"))) == 1
+        assert (dsh.home / "chat-history.jsonl").stat().st_mode & 0o077 == 0
+
+        terminal = chat(server=server)
+        terminal.press(UP)
+        terminal.expect("> /diff")
+        terminal.press(CTRL_C)
+        terminal.send("/resume")
+        terminal.expect("→ one two @deep")
+        terminal.press(ENTER)
+        terminal.expect("First.")
+        terminal.press(CTRL_C + CTRL_C)
+        assert terminal.ended() == 0
+
+
+def test_a_huge_paste_and_resizes_lose_nothing(dsh, chat):
+    pasted = "0123456789 é\r" * 400_000
+    with ModelServer([call("bash", command=GATED), "Got it."]) as server:
+        terminal = chat("--profile", "minimal", server=server)
+        terminal.press(f"Read \x1b[200~{pasted}\x1b[201~ please")
+        terminal.expect("Read [paste 1: 5,200,000 characters] please")
+        terminal.press(ENTER)
+        terminal.expect("ready-42")
+        terminal.press("a draft")
+        for size in ((8, 3), (200, 50), (1, 1), (60, 20)):
+            terminal.resize(*size)
+            terminal.read(0.2)
+        (dsh.workspace / "gate").touch()
+        terminal.expect("Got it.", "> a draft")
+    assert f"Read {pasted} please".replace("\r", "\n") in server.requests[0].prompts
+
+
+@pytest.mark.parametrize("how", ["hang-up", "terminate"])
+def test_a_terminal_that_goes_during_an_approval_allows_nothing(dsh, chat, how):
+    with ModelServer([call("bash", command="touch ../outside", **ESCALATED)]) as server:
+        terminal = chat(server=server)
+        terminal.send("go")
+        terminal.expect("Allow this?")
+        if how == "hang-up":
+            terminal.hang_up()
+            terminal.process.wait(PATIENCE)
+        else:
+            terminal.process.terminate()
+            assert terminal.ended() == 128 + signal.SIGTERM
+            assert terminal.raw.rfind(b"\x1b[?2004l") > terminal.raw.rfind(b"\x1b[?2004h")
+    assert dsh.events("approval/decided")[0]["outcome"] == "cancelled"
+    assert dsh.events()[-1]["type"] == "turn/end"
+    assert not (dsh.workspace.parent / "outside").exists()
+
+
+def test_a_first_run_with_no_key_explains_and_offers_the_demo(chat):
+    terminal = chat(env={"NO_COLOR": "1"})
+    terminal.expect("DEEPSEEK_API_KEY is not set", "type /demo")
+    terminal.send("/demo")
+    assert terminal.ended() == 0
+    assert "The tests pass." in terminal.text
+    assert not re.search(rb"\x1b\[[\d;]*3[1-6][;m]", terminal.raw)
+
+
+def test_without_a_terminal_it_points_to_run(dsh):
+    assert "dsh run" in dsh(expect=2).stderr
+    assert "chat" in dsh("--help").stdout
+
+
+def test_run_pays_nothing_for_the_chat(dsh):
+    with ModelServer(["done"]) as server:
+        report = dsh("run", "go", server=server, env={"PYTHONVERBOSE": "1"}).stderr
+    imported = set(re.findall(r"^import '(\w+)", report, re.MULTILINE))
+    assert "dsh_agent_loop" in imported
+    assert not imported & {"prompt_toolkit", "rich", "dsh_chat", "dsh_slash", "dsh_todo"}
+    assert not {"todo_write", "ask_user"} & set(server.requests[0].tools)
