@@ -126,6 +126,20 @@ def test_c1_a_mistake_names_its_file_and_a_remedy(load, text, expected):
     assert expected in str(caught.value)
 
 
+def test_a_slot_with_no_settings_still_meets_its_validators(load, tmp_path):
+    (tmp_path / "user/picky.py").write_text(
+        "from pydantic import model_validator\n"
+        "from dsh_kernel import Config, plugin\n"
+        "class Picky(Config):\n"
+        "    @model_validator(mode='after')\n"
+        "    def never(self): raise ValueError('set a host or a command')\n"
+        "@plugin\n"
+        "async def picky(config: Picky): yield\n"
+    )
+    with pytest.raises(ProfileError, match="set a host or a command"):
+        load('[box]\nuse = "./picky.py"')
+
+
 def test_a_circle_of_profiles_is_refused(load):
     with pytest.raises(ProfileError, match="circle"):
         load('extends = "other"', other='extends = "mine"')

@@ -48,9 +48,16 @@ def plain(value: object) -> object:
     return value.value if isinstance(value, Typed) else value
 
 
+def _defaults_need_no_check(model: type[Config]) -> bool:
+    return not (
+        model.__pydantic_decorators__.model_validators
+        or model.model_config.get("validate_default")
+        or any(each.is_required() or each.validate_default for each in model.model_fields.values())
+    )
+
+
 def _validate(model: type[Config], settings: Mapping[str, Setting]) -> Config:
-    fields = model.model_fields.values()
-    if not settings and not any(each.is_required() or each.validate_default for each in fields):
+    if not settings and _defaults_need_no_check(model):
         return model.model_construct()  # Spares building a validator for every plugin at launch.
     values = {}
     for key, setting in settings.items():
