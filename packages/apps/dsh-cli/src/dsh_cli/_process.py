@@ -1,9 +1,13 @@
 """Settings of the whole process, which the command may choose and a library must not."""
 
+import dataclasses
 import gc
 import io
 import sys
+from collections.abc import Callable
+from functools import cache
 from types import ModuleType
+from typing import Any
 
 _OBJECTS_OF_A_LAUNCH = 150_000
 
@@ -14,6 +18,8 @@ def prepare_process() -> None:
             stream.reconfigure(errors="backslashreplace")
     _put_off_the_first_collection()
     _load_no_pydantic_plugins()
+    if sys.version_info < (3, 13):
+        _compile_dataclass_methods_when_called()
 
 
 def _put_off_the_first_collection() -> None:
@@ -38,3 +44,21 @@ def _load_no_pydantic_plugins() -> None:
     loader = ModuleType("pydantic.plugin._loader")
     vars(loader)["get_plugins"] = tuple
     sys.modules.setdefault(loader.__name__, loader)
+
+
+def _compile_dataclass_methods_when_called() -> None:
+    """Before 3.13 each method is compiled apart: an eighth of a launch, and most never run."""
+    compile_method: Callable[..., Callable[..., object]] = vars(dataclasses)["_create_fn"]
+
+    def when_called(name: str, *source: Any, **namespaces: Any) -> Callable[..., object]:
+        if name == "__init__":  # Others read its signature.
+            return compile_method(name, *source, **namespaces)
+        compiled = cache(lambda: compile_method(name, *source, **namespaces))
+
+        def method(*arguments: object) -> object:
+            return compiled()(*arguments)
+
+        method.__name__ = name
+        return method
+
+    vars(dataclasses)["_create_fn"] = when_called
