@@ -1,5 +1,8 @@
+import pytest
+
 from dsh_agent import AgentRegistry
 from dsh_kernel import Mount
+from dsh_launch import NOTICE
 from dsh_sandbox import SandboxPolicy
 from dsh_sandbox_local import sandbox_local
 from dsh_sandbox_policy import PolicyConfig, sandbox_policy
@@ -54,14 +57,103 @@ async def test_a_subagent_is_never_wider_than_its_parent(bench):
 
 async def test_paths_are_real_and_resolved_once(bench, tmp_path, monkeypatch):
     home = tmp_path.resolve()
+    (home / "ws").mkdir()
     monkeypatch.setenv("HOME", str(home))
     (home / "link").symlink_to("cache")
     settings = {"writable_roots": ["~/link"], "deny_read": [".env"], "allow_read": ["~/.npmrc"]}
-    async with bench(*mounts(**settings)) as b:
+    async with bench(*mounts(**settings), cwd=home / "ws") as b:
         policy = await b.scope.get(SandboxPolicy).resolve(b.agent.session)
         (home / "link").unlink()
         (home / "link").symlink_to("/")
         assert await b.scope.get(SandboxPolicy).resolve(b.agent.session) == policy
     assert policy.writable_roots == (str(home / "cache"),)
-    assert {str(home / ".env"), str(home / ".ssh")} <= set(policy.deny_read)
+    assert {str(home / "ws/.env"), str(home / ".ssh")} <= set(policy.deny_read)
+    assert str(home / ".npmrc") not in policy.deny_read
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    home = tmp_path.resolve()
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("ws/.git/hooks", "ws/sub", "cache", "out", ".ssh"):
+        (home / name).mkdir(parents=True)
+    return home
+
+
+@pytest.fixture
+def resolved(bench, home):
+    async def resolve(cwd=home / "ws", **settings):
+        notices = []
+        async with bench(*mounts(**settings), cwd=cwd) as b:
+            with (
+                b.agent.events.on(NOTICE, notices.append),
+                b.scope.events.on(NOTICE, notices.append),
+            ):
+                return await b.scope.get(SandboxPolicy).resolve(b.agent.session), "".join(notices)
+
+    return resolve
+
+
+async def test_a_secret_that_was_made_readable_stays_read_only(resolved, home):
+    policy, _ = await resolved(home, allow_read=["~/.npmrc"])
     assert str(home / ".npmrc") in set(policy.protected) - set(policy.deny_read)
+
+
+@pytest.mark.parametrize("setting", ["writable_roots", "allow_read"])
+@pytest.mark.parametrize(
+    ("entry", "link", "target"),
+    [
+        ("build", "ws/build", "out"),
+        ("build/", "ws/build", ".ssh"),
+        ("build", "ws/build", "ws/.git/hooks"),
+        ("./sub/../build/.ssh", "ws/build", ""),
+        ("build/../.ssh", "ws/build", "out"),
+        ("~/ws/sub/build", "ws/sub/build", ".ssh"),
+        ("{home}/cache/build", "cache/build", ".ssh"),
+    ],
+)
+async def test_a_planted_link_widens_no_later_session(resolved, home, setting, entry, link, target):
+    entry, settings = entry.format(home=home), {"writable_roots": ["~/cache"], "allow_read": []}
+    before, _ = await resolved(**settings)
+    settings[setting].append(entry)
+    assert (await resolved(**settings))[1] == ""
+    (home / link).symlink_to(home / target)
+    after, notices = await resolved(**settings)
+    for field in ("writable_roots", "protected", "deny_read", "allow_read"):
+        assert getattr(after, field) == getattr(before, field)
+    assert f"ignores {entry} in {setting}" in notices
+
+
+async def test_a_secret_behind_a_replaceable_link_is_hidden_with_a_warning(resolved, home):
+    (home / "ws/.env").symlink_to(home / "out")
+    policy, notices = await resolved(deny_read=[".env"])
+    assert str(home / "out") in policy.deny_read
+    assert "Add the real path to deny_read" in notices
+    assert (await resolved(deny_read=[".env", "~/out"]))[1] == ""
+
+
+async def test_a_subagent_has_its_parents_paths_and_its_own_temp_directory(bench, home):
+    (home / "ws/.env").symlink_to(home / "out")
+    async with bench(*mounts(deny_read=[".env"]), cwd=home / "ws") as b:
+        policies = b.scope.get(SandboxPolicy)
+        theirs = await policies.resolve(b.agent.session)
+        (home / "ws/.env").unlink()
+        header = SessionHeader(cwd=str(home / "ws"), parent_session=b.agent.id, delegation_depth=1)
+        child = await b.scope.get(AgentRegistry).create(b.agent.options, header)
+        own = await policies.resolve(child.agent.session)
+    assert own.deny_read == theirs.deny_read
+    assert own.temp_directory != theirs.temp_directory
+
+
+async def test_a_linked_git_directory_in_the_workspace_is_guarded(resolved, home):
+    (home / "ws/.git").rename(home / "ws/data")
+    (home / "ws/.git").symlink_to("data")
+    assert str(home / "ws/data/hooks") in (await resolved())[0].protected
+
+
+async def test_a_planted_link_does_not_send_the_search_for_submodules_outside(resolved, home):
+    (home / "out/other/objects").mkdir(parents=True)
+    (home / "out/other/HEAD").touch()
+    (home / "ws/.git/modules").symlink_to(home / "out")
+    await resolved()
+    assert not (home / "out/other/hooks").exists()

@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from dsh_agent import AGENT_DISPOSED, Agent, AgentRegistry
 from dsh_kernel import DshError, Events, provider
-from dsh_launch import Launch
+from dsh_launch import NOTICE, Launch
 from dsh_sandbox import MODES, Policy, Sandbox, SandboxMode, SandboxPolicy
 from dsh_sandbox_policy._paths import PolicyConfig, surveyed_policy
 from dsh_session import Projection, Record, Session
@@ -38,11 +38,13 @@ class SessionPolicies(SandboxPolicy):
         self,
         default: SandboxMode,
         survey: Callable[[str, str], Awaitable[Policy]],
+        sandbox: Sandbox,
         processes: Subprocess,
         agents: AgentRegistry | None,
     ) -> None:
         self._default = default
         self._survey = survey
+        self._sandbox = sandbox
         self._processes = processes
         self._agents = agents
         self._surveyed: dict[str, tuple[str, Policy]] = {}
@@ -67,28 +69,35 @@ class SessionPolicies(SandboxPolicy):
     async def resolve(
         self, session: Session | None = None, mode: SandboxMode | None = None
     ) -> Policy:
-        key = session.id if session else _NO_SESSION
-        # Once, before the session's first command: later, the agent could have moved things.
         async with self._lock:
-            if key not in self._surveyed:
-                workspace = (session and session.header.cwd) or self._processes.cwd
-                temp_directory = await self._processes.temp_directory(key)
-                self._surveyed[key] = temp_directory, await self._survey(workspace, temp_directory)
-            else:
-                with suppress(DshError):  # The call that needs the world reports its loss.
-                    await self._follow_temp_directory(key)
-            return replace(self._surveyed[key][1], mode=mode or self.mode(session))
+            return replace(await self._paths(session), mode=mode or self.mode(session))
 
-    async def _follow_temp_directory(self, key: str) -> None:
-        """A remote world has a new one after each reconnection."""
-        known, policy = self._surveyed[key]
-        if (current := await self._processes.temp_directory(key)) != known:
-            real = (await self._survey(policy.workspace_root, current)).temp_directory
-            readable = (
-                real if each == policy.temp_directory else each for each in policy.allow_read
-            )
-            policy = replace(policy, temp_directory=real, allow_read=tuple(readable))
-            self._surveyed[key] = current, policy
+    async def _paths(self, session: Session | None) -> Policy:
+        """Found before the session's first command: later, the agent could have moved things."""
+        key = session.id if session else _NO_SESSION
+        if key in self._surveyed:
+            known, policy = self._surveyed[key]
+            with suppress(DshError):  # The call that needs the world reports its loss.
+                # A remote world has a new one after each reconnection.
+                if (current := await self._processes.temp_directory(key)) != known:
+                    self._surveyed[key] = current, await self._with_temp_directory(policy, current)
+            return self._surveyed.get(key, (known, policy))[1]
+        temp_directory = await self._processes.temp_directory(key)
+        parent = session and self._delegator(session)
+        if parent and self._workspace(parent) == self._workspace(session):
+            policy = await self._with_temp_directory(await self._paths(parent), temp_directory)
+        else:
+            policy = await self._survey(self._workspace(session), temp_directory)
+        self._surveyed[key] = temp_directory, policy
+        return policy
+
+    def _workspace(self, session: Session | None) -> str:
+        return (session and session.header.cwd) or self._processes.cwd
+
+    async def _with_temp_directory(self, policy: Policy, temp_directory: str) -> Policy:
+        [real] = (await self._sandbox.survey(policy.workspace_root, [temp_directory])).paths
+        readable = (real if each == policy.temp_directory else each for each in policy.allow_read)
+        return replace(policy, temp_directory=real, allow_read=tuple(readable))
 
     def forget(self, agent: Agent) -> None:
         self._surveyed.pop(agent.id, None)
@@ -127,8 +136,8 @@ async def sandbox_policy(
     prompt: SystemPrompt | None,
     agents: AgentRegistry | None,
 ) -> AsyncIterator[SandboxPolicy]:
-    survey = partial(surveyed_policy, sandbox, config, launch.home)
-    policies = SessionPolicies(config.mode, survey, processes, agents)
+    survey = partial(surveyed_policy, sandbox, config, launch.home, partial(events.emit, NOTICE))
+    policies = SessionPolicies(config.mode, survey, sandbox, processes, agents)
     telling = prompt.context("sandbox", policies.describe) if prompt else nullcontext()
     with events.on(AGENT_DISPOSED, policies.forget), telling:
         yield policies

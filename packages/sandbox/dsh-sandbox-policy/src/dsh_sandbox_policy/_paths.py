@@ -1,12 +1,14 @@
 """From settings to the paths of one session's policy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
 from dsh_kernel import Config
 from dsh_sandbox import Policy, Sandbox, SandboxMode
+from dsh_sandbox_policy._links import is_within, route, writable_link
 
 CREDENTIAL_STORES = (
     "~/.ssh",
@@ -46,21 +48,31 @@ class PolicyConfig(Config):
 
 
 async def surveyed_policy(
-    sandbox: Sandbox, config: PolicyConfig, home: Path, workspace: str, temp_directory: str
+    sandbox: Sandbox,
+    config: PolicyConfig,
+    home: Path,
+    warn: Callable[[str], None],
+    workspace: str,
+    temp_directory: str,
 ) -> Policy:
     secrets = [*CREDENTIAL_STORES, str(home), *config.deny_read]
-    readable = [*(str(home / name) for name in _READABLE_IN_HOME), *config.allow_read]
-    named = [temp_directory, *config.writable_roots, *secrets, *readable]
+    shared = [str(home / name) for name in _READABLE_IN_HOME]
+    chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read]
+    named = _unique([temp_directory, *chosen, *(part for path in chosen for part in route(path))])
     survey = await sandbox.survey(workspace, named)
     real = dict(zip(named, survey.paths, strict=True))
+    writable = [survey.workspace, *survey.git_roots, *(real[p] for p in config.writable_roots)]
+    links = _Links(real, writable, warn)
+    links.warn_of_replaceable(secrets)
 
-    granted = [real[path] for path in config.writable_roots]
+    granted = links.trusted("writable_roots", config.writable_roots)
+    lifted = links.trusted("allow_read", config.allow_read)
     roots = _unique([*granted, *survey.git_roots])
     own = [survey.workspace, real[temp_directory], *roots]
-    lifted = {real[path] for path in config.allow_read}
     denied = _unique(real[path] for path in secrets if real[path] not in lifted)
+    readable = [*links.trusted("allow_read", shared), *lifted, *own]
     # A secret that was made readable is still not the agent's to change.
-    guarded = [real[path] for path in secrets if _beneath_any(real[path], own) or real[path] in own]
+    guarded = [real[path] for path in secrets if is_within(real[path], own)]
     guarded += [path for path in survey.git_files if path not in granted]
     return Policy(
         mode=config.mode,
@@ -69,18 +81,39 @@ async def surveyed_policy(
         writable_roots=roots,
         protected=_unique(guarded),
         deny_read=denied,
-        allow_read=_unique(
-            path
-            for path in (*(real[each] for each in readable), *own)
-            if _beneath_any(path, denied) and path not in denied
-        ),
+        allow_read=_unique(p for p in readable if is_within(p, denied) and p not in denied),
         network=config.network,
     )
 
 
-def _beneath_any(path: str, roots: Iterable[str]) -> bool:
-    # The world's separator need not be this machine's.
-    return any(path.startswith((root.rstrip("/") + "/", root + "\\")) for root in roots)
+class _Links(NamedTuple):
+    """An earlier session may have made any link that lies where agents write."""
+
+    real: Mapping[str, str]
+    writable: list[str]
+    warn: Callable[[str], None]
+
+    def trusted(self, setting: str, paths: Iterable[str]) -> list[str]:
+        kept = []
+        for path in paths:
+            if link := writable_link(path, self.real, self.writable):
+                self.warn(
+                    f"The sandbox ignores {path} in {setting}: {link} is a link that an agent "
+                    f"could have made. If you mean {self.real[path]}, list that."
+                )
+            else:
+                kept.append(self.real[path])
+        return kept
+
+    def warn_of_replaceable(self, secrets: Iterable[str]) -> None:
+        links = {path: writable_link(path, self.real, self.writable) for path in secrets}
+        firm = [self.real[path] for path, link in links.items() if not link]
+        for path, link in links.items():
+            if link and not is_within(self.real[path], firm):
+                self.warn(
+                    f"{self.real[path]} is hidden only while the link {link} leads there, and an "
+                    "agent can change that link. Add the real path to deny_read."
+                )
 
 
 def _unique(paths: Iterable[str]) -> tuple[str, ...]:

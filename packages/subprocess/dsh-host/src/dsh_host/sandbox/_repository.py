@@ -18,7 +18,10 @@ _GUARDED = ("hooks", "config", "config.worktree", "commondir")
 def git_paths(workspace: str) -> tuple[list[str], list[str]]:
     """The directories that a commit writes outside the workspace, and the paths to protect."""
     marker = os.path.join(workspace, ".git")
-    if os.path.islink(marker) or not os.path.exists(marker):
+    if os.path.islink(marker):
+        target = os.path.realpath(marker)
+        return [], list(_guarded(target)) if inside(target, workspace) else []
+    if not os.path.exists(marker):
         return [], []
     if os.path.isdir(marker):
         return [], list(_guarded(marker))
@@ -50,7 +53,9 @@ def _guarded(repository: str) -> Iterator[str]:
     for worktree in next(os.walk(worktrees), ("", [], []))[1]:
         for name in ("commondir", "config.worktree"):
             yield os.path.realpath(os.path.join(worktrees, worktree, name))
-    for folder, children, _ in os.walk(os.path.join(repository, "modules")):
+    modules = os.path.join(repository, "modules")
+    # A planted link would have the whole machine searched, and written to.
+    for folder, children, _ in () if os.path.islink(modules) else os.walk(modules):
         if _is_repository(folder) and not os.path.islink(folder):
             children.clear()
             yield from _guarded(folder)
