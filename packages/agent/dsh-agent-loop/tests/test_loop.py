@@ -23,6 +23,7 @@ from dsh_llm import (
     ToolCallDelta,
 )
 from dsh_session import (
+    HISTORY,
     AssistantAttempt,
     AssistantMessage,
     Projection,
@@ -30,6 +31,7 @@ from dsh_session import (
     StepStarted,
     ToolReturned,
     TurnEnded,
+    UserMessage,
 )
 from dsh_tools import ToolArgs, Tools
 
@@ -248,3 +250,65 @@ async def test_resume_continues_numbering_inbox_and_projections(bench):
             "initial",
             "resume",
         ]
+
+
+async def test_a_prompt_cancelled_before_its_step_enters_with_the_next_turn(bench):
+    async def interrupt(proposal, rest):
+        proposal.agent.cancel()
+        await anyio.sleep_forever()
+
+    async with bench() as b:
+        with b.agent.events.around(PRE_STEP, interrupt):
+            assert (await b.say("first")).kind == "aborted"
+        assert not b.model.requests
+    async with bench(resume=b.agent.id) as b:
+        await b.say("second", "ok")
+        assert texts(b.model.requests[0]) == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("role", "problem"), [("tool", "call-1 has no result"), ("assistant", "call-1 answers no call")]
+)
+async def test_s1_pairing_is_checked_before_every_request(bench, role, problem):
+    async with bench() as b:
+        await b.say("hello", "hi")
+        await b.call("missing")
+        history = b.agent.session.project(HISTORY)
+        seq = history.seqs[[each.role for each in history.messages].index(role, 2)]
+        b.agent.session.append(UserMessage(message=user("gap")), replaces=(seq, seq))
+        asked = len(b.model.requests)
+        error = (await b.say("again", "never")).error
+        assert len(b.model.requests) == asked
+    assert error.code == "SESSION_DAMAGED"
+    assert problem in error.message
+    assert error.message.endswith("--turn 1")
+
+
+async def test_s1_the_pairing_check_reads_no_old_message(bench, monkeypatch):
+    read, tool_calls = [], Message.tool_calls.fget
+    async with bench() as b:
+        await b.say("old", "old")
+        spy = property(lambda message: read.append(message.text) or tool_calls(message))
+        monkeypatch.setattr(Message, "tool_calls", spy)
+        await b.say("middle", "new")
+        read.clear()
+        await b.say("latest", "new")
+    assert "latest" in read
+    assert not {"old", "middle"} & set(read)
+
+
+async def test_a_guard_can_still_reject_a_prompt_that_was_cancelled(bench):
+    verdicts = ["cancel", "reject"]
+
+    async def guard(proposal, rest):
+        if verdicts.pop(0) == "cancel":
+            proposal.agent.cancel()
+            await anyio.sleep_forever()
+        return Rejected(proposal.messages[0].text)
+
+    async with bench() as b:
+        with b.agent.events.around(PRE_STEP, guard):
+            await b.say("secret")
+            assert (await b.say("go on")).reason == "secret"
+        await b.say("third", "ok")
+        assert texts(b.model.requests[0]) == ["third"]

@@ -13,6 +13,7 @@ from dsh_agent import (
     ModelDelta,
     PlannedRequest,
 )
+from dsh_agent_loop._pairing import PairingCheck
 from dsh_llm import (
     Block,
     CallConfig,
@@ -42,6 +43,7 @@ class Asker:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._header: RequestHeader | None = None
+        self._pairing = PairingCheck(agent.session)
 
     async def ask(self, turn: int, step: int) -> tuple[Request, AssistantMessage]:
         """Log the answer and return it. Raises the last `LlmError` if no listener wants a retry."""
@@ -63,6 +65,7 @@ class Asker:
         planned = PlannedRequest(agent, agent.options.model)
         config = await agent.events.run(REQUEST, planned, _as_planned)
         tools = await agent.scope.get(Tools).schemas()
+        self._pairing.require()
         history = session.project(HISTORY)
         if not self._header or (config, tools) != (self._header.config, self._header.tools):
             resumed = any(message.role == "assistant" for message in history.messages)

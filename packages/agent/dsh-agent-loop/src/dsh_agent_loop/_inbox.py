@@ -1,21 +1,44 @@
 """Input that waits for a turn or a step. It lives in the log, so it survives a restart."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dsh_llm import Message
-from dsh_session import InboxSpliced, InboxTarget, Projection, Session, SessionEvent
+from dsh_session import (
+    HistoryRewound,
+    InboxSpliced,
+    InboxTarget,
+    Projection,
+    Session,
+    SessionEvent,
+    StepStarted,
+    TurnEnded,
+)
 
-_Queues = dict[InboxTarget, list[Message]]
+
+class _Input(NamedTuple):
+    queues: dict[InboxTarget, list[Message]]
+    claimed: list[Message]
+    """Out of the queues and not yet in a step. It outlives a cancelled turn."""
 
 
-def _splice(queues: _Queues, event: SessionEvent) -> _Queues:
-    if isinstance(splice := event.record, InboxSpliced):
-        end = splice.start + (splice.removed_count or 0)
-        queues[splice.target][splice.start : end] = splice.inserted
-    return queues
+def _apply(state: _Input, event: SessionEvent) -> _Input:
+    queues, claimed = state
+    match event.record:
+        case InboxSpliced() as splice:
+            span = slice(splice.start, splice.start + (splice.removed_count or 0))
+            if splice.inserted:  # The repair after a crash queues claimed input again.
+                claimed[:] = [message for message in claimed if message not in splice.inserted]
+            elif splice.outcome is None:
+                claimed += queues[splice.target][span]
+            queues[splice.target][span] = splice.inserted
+        case StepStarted() | HistoryRewound():
+            claimed.clear()
+        case TurnEnded(reason=reason) if reason.kind in ("blocked", "error"):
+            claimed.clear()
+    return state
 
 
-_QUEUES = Projection[_Queues](lambda: {"next-turn": [], "next-step": []}, _splice)
+_INPUT = Projection(lambda: _Input({"next-turn": [], "next-step": []}, []), _apply)
 
 
 class Inbox:
@@ -25,15 +48,19 @@ class Inbox:
         """Whether the input for the next step deserves a turn of its own."""
 
     def waiting(self, target: InboxTarget) -> list[Message]:
-        return self._session.project(_QUEUES)[target]
+        return self._session.project(_INPUT).queues[target]
 
     def add(self, target: InboxTarget, message: Message) -> None:
         start = len(self.waiting(target))
         self._session.append(InboxSpliced(target=target, start=start, inserted=(message,)))
 
     def claim(self, *, new_turn: bool) -> tuple[Message, ...]:
+        """What a cancelled turn left comes first, so it too passes the guards of `PRE_STEP`."""
         self.steered = False
-        return (*self._take("next-step"), *(self._take("next-turn", 1) if new_turn else ()))
+        self._take("next-step")
+        if new_turn:
+            self._take("next-turn", 1)
+        return tuple(self._session.project(_INPUT).claimed)
 
     def clear(self) -> None:
         self.steered = False
@@ -45,9 +72,8 @@ class Inbox:
         target: InboxTarget,
         count: int | None = None,
         outcome: Literal["canceled"] | None = None,
-    ) -> list[Message]:
+    ) -> None:
         if taken := self.waiting(target)[:count]:
             self._session.append(
                 InboxSpliced(target=target, start=0, removed_count=len(taken), outcome=outcome)
             )
-        return taken
