@@ -140,3 +140,17 @@ async def test_only_the_owner_can_read(log):
 async def test_listing_reads_only_the_beginning(store, log):
     os.truncate(log, 1 << 40)
     assert [each.title for each in await store.list()] == ["a b"]
+
+
+@pytest.mark.parametrize("tail", [b"", b"\r", b'\r{"torn'])
+async def test_a_log_with_cr_line_ends_is_listed_continued_and_deleted(store, tail):
+    async with store.create(SessionHeader(id="s")) as writer:
+        await writer.append([line(0, "one")])
+    path = Path(store.location("s"))
+    path.write_bytes(path.read_bytes().rstrip().replace(b"\n", b"\r") + tail)
+    assert [summary.title for summary in await store.list()] == ["one"]
+    async with store.load("s") as (_, writer):
+        await writer.append([line(1, "two")])
+    assert await texts(store) == ["one", "two"]
+    await store.delete("s")
+    assert not path.exists()

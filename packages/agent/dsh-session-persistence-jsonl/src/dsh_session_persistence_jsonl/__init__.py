@@ -22,7 +22,7 @@ from dsh_session import (
     read_title,
 )
 from dsh_session_persistence_jsonl._file import LogFile, explained
-from dsh_session_persistence_jsonl._format import as_utf8, parse_header, parse_log
+from dsh_session_persistence_jsonl._format import as_utf8, parse_header, parse_log, split_lines
 
 
 class JsonlConfig(Config):
@@ -73,7 +73,7 @@ class JsonlPersistence(SessionPersistence):
         path = self._path(session_id)
         with closing(LogFile.open(path)) as file:
             # The folder is shared with another product, whose files are not ours to delete.
-            parse_header(as_utf8(file.read(TITLE_BYTES)).partition(b"\n")[0], path)
+            parse_header(split_lines(as_utf8(file.read(TITLE_BYTES)), 1)[0], path)
             file.delete()
 
     @override
@@ -94,7 +94,7 @@ class JsonlPersistence(SessionPersistence):
 
     def _summary(self, path: Path, modified_ns: int) -> LogSummary:
         with path.open("rb", buffering=0) as file:
-            first, *lines = as_utf8(file.read(TITLE_BYTES)).split(b"\n", 32)
+            first, *lines = split_lines(as_utf8(file.read(TITLE_BYTES)), 32)
         header = parse_header(first, path, allow_newer=True)
         if _file_name(header.id) != path.name:  # It was copied or renamed by hand.
             header = header.model_copy(update={"id": unquote(path.stem)})

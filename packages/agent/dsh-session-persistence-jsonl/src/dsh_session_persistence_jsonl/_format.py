@@ -1,5 +1,6 @@
 """A log as bytes: a header line, then one event a line."""
 
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 
@@ -17,14 +18,20 @@ def as_utf8(data: bytes) -> bytes:
     return data
 
 
+def split_lines(data: bytes, limit: int = -1) -> list[bytes]:
+    """Not `splitlines`: no byte may be lost, since the length says where the log goes on."""
+    if b"\r" in data:
+        data = re.sub(rb"\r(?!\n)", b"\n", data)
+    return data.split(b"\n", limit)
+
+
 def parse_header(line: bytes, path: Path, *, allow_newer: bool = False) -> SessionHeader:
     return read_header(line.removeprefix(BOM_UTF8), str(path), allow_newer=allow_newer)
 
 
 def parse_log(data: bytes, path: Path, session_id: str) -> tuple[StoredLog, int]:
     """The log, and how many bytes of `data` it takes. A torn last record is not counted."""
-    # Not splitlines: it also splits at characters that JSON strings may hold.
-    first, *lines = data.split(b"\n")
+    first, *lines = split_lines(data)
     # The file's name decides, so that a copy made by hand is a session of its own.
     header = parse_header(first, path).model_copy(update={"id": session_id})
     length = len(data)
