@@ -1,6 +1,8 @@
 import pytest
 
 from dsh_agent import AgentRegistry
+from dsh_host.files._access import write_refusal
+from dsh_host.sandbox._walls import READ, Walls, access_at
 from dsh_kernel import Mount
 from dsh_launch import NOTICE
 from dsh_sandbox import SandboxPolicy
@@ -157,3 +159,16 @@ async def test_a_planted_link_does_not_send_the_search_for_submodules_outside(re
     (home / "ws/.git/modules").symlink_to(home / "out")
     await resolved()
     assert not (home / "out/other/hooks").exists()
+
+
+@pytest.mark.parametrize("setting", ["writable_roots", "deny_read", "allow_read"])
+@pytest.mark.parametrize("entry", ["*.pem", "**/.env", "$HOME/keys", "%APPDATA%/k", "", "a\0b"])
+def test_an_entry_that_would_match_nothing_is_refused(setting, entry):
+    with pytest.raises(ValueError, match="is not a path"):
+        PolicyConfig(**{setting: [entry]})
+
+
+def test_file_tools_and_shell_agree_on_a_root_that_is_also_protected():
+    walls = Walls("workspace-write", "/ws", "/temp", ("/keys",), protected=("/keys",))
+    assert access_at("/keys/a", walls.layers()) == READ
+    assert "read-only" in write_refusal(walls._asdict(), "/keys/a")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dsh_kernel import Config
 from dsh_sandbox import Policy, Sandbox, SandboxMode
@@ -45,6 +45,18 @@ class PolicyConfig(Config):
     """Hidden beside dsh's home and the usual credential stores."""
     allow_read: list[str] = Field(default_factory=list)
     """Readable after all: one of those, or a path inside one."""
+
+    @field_validator("writable_roots", "deny_read", "allow_read")
+    @classmethod
+    def _plain_paths(cls, paths: list[str]) -> list[str]:
+        # Taken as a file's name, `*.pem` would hide nothing, and nobody would know.
+        for path in paths:
+            if not path or path.startswith(("$", "%")) or "*" in path or "\0" in path:
+                raise ValueError(
+                    f"{path!r} is not a path. Name each file or directory: patterns and "
+                    "variables are not expanded, only a leading ~"
+                )
+        return paths
 
 
 async def surveyed_policy(

@@ -37,7 +37,7 @@ def write_refusal(policy: Policy, path: str) -> str | None:
     if not root:
         return f"under {policy['mode']} the sandbox allows changes only in {', '.join(roots)}"
     protected = _denying(policy["protected"], path)
-    if protected is not None and len(protected) > len(root):
+    if protected is not None and len(protected) >= len(root):
         return f"the sandbox keeps {protected} read-only"
     denied = _denying(policy["deny_read"], path)
     if denied is not None and len(denied) >= len(root):
