@@ -83,29 +83,17 @@ def output_of_model(model: type[M]) -> StructuredOutput[M]:
 
 def output_of_schema(schema: Mapping[str, Any]) -> StructuredOutput[JsonValue]:
     """Raises `INVALID_SCHEMA`. References outside the schema are never fetched."""
-    from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
+    from dsh_structured_output._schema import checker_of
 
-    dialect = validators.validator_for(schema, default=Draft202012Validator)
-    try:
-        dialect.check_schema(dict(schema))
-    except SchemaError as error:
-        message = f"This is not a valid JSON Schema: {error.json_path}: {error.message}."
-        raise DshError("INVALID_SCHEMA", message) from None
-    validator = dialect(schema, registry=Registry())
+    check = checker_of(schema)
     # A tool's arguments must be an object, so any other shape travels in one.
     boxed = schema.get("type") != "object"
 
     def parse(arguments: Mapping[str, JsonValue]) -> JsonValue:
-        value = arguments.get("value") if boxed else dict(arguments)
-        try:
-            if error := exceptions.best_match(validator.iter_errors(value)):
-                raise ValueError(f"{error.json_path}: {error.message}")
-        except Unresolvable as missing:
-            raise ValueError(
-                f"the schema refers to {missing.ref}, which it does not hold"
-            ) from None
+        if boxed and "value" not in arguments:
+            raise ValueError('put the answer in the argument "value"')
+        value = arguments["value"] if boxed else dict(arguments)
+        check(value)
         return value
 
     if not boxed:
