@@ -8,7 +8,7 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from pydantic_core import to_json
 
 from dsh_agent import TURN_STOPPING, Agent
-from dsh_kernel import DshError, Next
+from dsh_kernel import Next
 from dsh_llm import Message, ToolSpec
 from dsh_tools import Invocation, Tool, ToolResult, Tools, parameters_of
 
