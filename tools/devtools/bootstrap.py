@@ -15,7 +15,13 @@ VENV_BIN = ROOT / ".venv" / _BIN
 
 def run(*argv: str | Path) -> None:
     """Run a step from the workspace's root, and stop if it fails."""
-    if code := subprocess.call([str(part) for part in argv], cwd=ROOT):
+    # Left to the user's setting, uv would fill another project's environment and not ours.
+    env = {**os.environ, "UV_PROJECT_ENVIRONMENT": str(VENV_BIN.parent)}
+    try:
+        code = subprocess.call([str(part) for part in argv], cwd=ROOT, env=env)
+    except KeyboardInterrupt:
+        code = 130
+    if code:
         raise SystemExit(code)
 
 
@@ -38,6 +44,8 @@ def find_uv() -> str:
 def install(*selection: str) -> None:
     """Bring .venv up to date, and put it and uv on PATH."""
     uv = find_uv()
+    if not VENV_BIN.exists():
+        print("Installing into .venv. Only the first run takes this long.", file=sys.stderr)
     run(uv, "sync", "--quiet", "--compile-bytecode", *selection)
     os.environ["PATH"] = os.pathsep.join([str(VENV_BIN), os.environ["PATH"], str(Path(uv).parent)])
 

@@ -10,10 +10,21 @@ import subprocess
 import sys
 
 from devtools import ROOT
-from devtools.bootstrap import TOOLS
+from devtools.bootstrap import TOOLS, find_uv
 from devtools.packages import read_packages
 
 _CONDA = TOOLS / "conda"
+_RATTLER = "py-rattler==0.28.0"
+_RATTLER_SCRIPT = """
+import asyncio, sys
+from rattler import VirtualPackage, install, solve
+
+async def main(prefix, *names):
+    records = await solve(["conda-forge"], names, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+asyncio.run(main(*sys.argv[1:]))
+"""
 
 
 def install_programs() -> None:
@@ -22,11 +33,15 @@ def install_programs() -> None:
         return
     os.environ["PATH"] += f":/usr/sbin:{_CONDA / 'bin'}"
     missing: dict[str, set[str]] = {"debian": set(), "conda-forge": set()}
+    conda_names = set()
     for package in read_packages(ROOT):
         for program, origin in package.dsh.get("test-programs", {}).items():
-            if not (os.path.exists(program) if os.path.isabs(program) else shutil.which(program)):
-                source, _, name = origin.partition(":")
+            source, _, name = origin.partition(":")
+            found = shutil.which(program) if not os.path.isabs(program) else os.path.exists(program)
+            if not found:
                 missing[source].add(name)
+            if source == "conda-forge" and (not found or str(found).startswith(str(_CONDA))):
+                conda_names.add(name)
 
     if names := sorted(missing["debian"]):
         sudo = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
@@ -34,11 +49,17 @@ def install_programs() -> None:
         steps = [[*apt, "update"], [*apt, "install", "--yes", "--no-install-recommends", *names]]
         _install(names, steps, f"On Debian or Ubuntu: sudo apt-get install {' '.join(names)}")
     if names := sorted(missing["conda-forge"]):
-        tool = shutil.which("micromamba") or shutil.which("mamba") or "conda"
+        _install(names, [_conda_step(sorted(conda_names))], "Install them, then run this again.")
+
+
+def _conda_step(names: list[str]) -> list[str]:
+    """`names` is all that the prefix should hold, as rattler removes the rest."""
+    if tool := shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda"):
         verb = "install" if (_CONDA / "conda-meta").exists() else "create"
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        steps = [[tool, verb, *options, "--prefix", str(_CONDA), *names]]
-        _install(names, steps, "Install them, or install micromamba and run this again.")
+        return [tool, verb, *options, "--prefix", str(_CONDA), *names]
+    isolated = [find_uv(), "run", "--quiet", "--no-project", "--isolated", "--with", _RATTLER]
+    return [*isolated, "python", "-c", _RATTLER_SCRIPT, str(_CONDA), *names]
 
 
 def _install(names: list[str], steps: list[list[str]], remedy: str) -> None:
