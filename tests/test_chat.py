@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pyte
 import pytest
@@ -184,6 +185,29 @@ def test_each_answer_to_an_approval(dsh, chat):
     assert written == {"yes": "\n\n"}
 
 
+def test_a_kept_approval_holds_in_the_next_session(dsh, chat):
+    memory = ("--set", "approval-memory.use=approval-memory", "--set", "storage.use=storage-json")
+    append = call("bash", command="echo >> ../kept", **ESCALATED)
+    with ModelServer([append, "First.", append, "Second."]) as server:
+        terminal = chat(*memory, server=server)
+        terminal.send("go")
+        terminal.expect("[keep]")
+        terminal.send("keep")
+        terminal.expect("First.")
+        terminal.idle()
+        terminal.send("/new\ragain")
+        terminal.expect("Second.")
+    assert (dsh.workspace.parent / "kept").read_text() == "\n\n"
+
+
+def test_the_manuals_command_works(dsh, chat, tmp_path):
+    manual = (Path(__file__).parents[1] / "docs/chat.md").read_text()
+    (plugin := tmp_path / "mine.py").write_text(manual.split("```python")[1].split("```")[0])
+    terminal = chat("--set", f"mine.use={plugin}")
+    terminal.send("/id")
+    terminal.until(lambda: re.search(r"> /id\n\d{8}-\d{6}", terminal.text))
+
+
 def test_no_message_is_lost_to_an_approval_or_an_interrupt(dsh, chat):
     script = [call("bash", command=GATED), call("bash", command="true", **ESCALATED)]
     with ModelServer([*script, say("Stuck").stalled()]) as server:
@@ -261,9 +285,28 @@ def test_editing_completion_history_and_commands(dsh, chat):
         terminal.send("/resume")
         terminal.expect("→ one two @deep")
         terminal.press(ENTER)
-        terminal.expect("First.")
+        terminal.expect("First.", "local · workspace-write")
         terminal.press(CTRL_C + CTRL_C)
         assert terminal.ended() == 0
+
+
+def test_skills_compaction_and_a_fork_that_keeps_its_mode(dsh, chat):
+    (skill := dsh.home / "skills/greet/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\nname: greet\ndescription: Say hello\n---\nAlways say ahoy.\n")
+    with ModelServer(["Ahoy. " * 500 + "Over.", "They greeted."]) as server:
+        terminal = chat("--permission", "danger-full-access", server=server)
+        terminal.press("/gre")
+        terminal.expect("Say hello")
+        terminal.send("et them")
+        terminal.expect("Over.")
+        assert "Always say ahoy." in server.requests[0].text
+        terminal.idle()
+        for line in ("/skills", "/compact", "/permission read-only", "/fork", "/keys"):
+            terminal.send(line)
+        terminal.expect("  /greet ", "The history went from", "This is a copy.", "Ctrl-O")
+        terminal.press(CTRL_D)
+        assert terminal.ended() == 0
+    assert dsh.events("sandbox/mode")[-1]["mode"] == "read-only"
 
 
 def test_a_huge_paste_and_resizes_lose_nothing(dsh, chat):

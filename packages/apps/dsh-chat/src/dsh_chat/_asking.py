@@ -13,10 +13,11 @@ from dsh_question import Question, Respondent
 from dsh_slash import Choice
 
 _VERDICTS = (
-    Choice("y", "Yes, once", "y"),
-    Choice("a", "Yes, and the same again in this session", "a"),
-    Choice("n", "No", "n, or type why not"),
+    Choice("y", "[y] Yes, once"),
+    Choice("a", "[a] Yes, and the same again in this session"),
+    Choice("n", "[n] No", "or type why not"),
 )
+_KEEP = Choice("keep", "[keep] Yes, always here", "also unattended, and after its files change")
 
 
 class Person(Respondent):
@@ -30,18 +31,25 @@ class Person(Respondent):
         return await self._screen.ask(dialog, "", styled(question.text, "yellow"))
 
     async def approve(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
-        dialog = Dialog("Allow this?", _VERDICTS, "↑↓ or type, then Enter · Esc interrupts")
+        choices = [*_VERDICTS, _KEEP] if request.can_keep else _VERDICTS
+        dialog = Dialog("Allow this?", choices, "↑↓ or type, then Enter · Esc interrupts")
         said = await self._screen.ask(dialog, "", *_request_lines(request))
-        if said is None:
-            request.agent.cancel("user")
-            return Answer("cancelled")
-        if (word := said.lower()) in ("y", "yes", "a", "always"):
-            remember = word.startswith("a")
-            self._screen.print(
-                styled(f"  allowed {'for the session' if remember else 'once'}", "dim")
-            )
-            return Answer("allowed-once", remember=remember)
-        return Answer("rejected", note=None if word in ("n", "no") else said)
+        match said and said.lower():
+            case None:
+                request.agent.cancel("user")
+                return Answer("cancelled")
+            case "y" | "yes":
+                return self._allow("once")
+            case "a" | "always":
+                return self._allow("for the session", remember=True)
+            case "keep" if request.can_keep:
+                return self._allow("here until `dsh approvals` revokes it", keep=True)
+            case word:
+                return Answer("rejected", note=None if word in ("n", "no") else said)
+
+    def _allow(self, extent: str, *, remember: bool = False, keep: bool = False) -> Answer:
+        self._screen.print(styled(f"  allowed {extent}", "dim"))
+        return Answer("allowed-once", remember=remember, keep=keep)
 
 
 def _request_lines(request: ApprovalRequest) -> list[str]:

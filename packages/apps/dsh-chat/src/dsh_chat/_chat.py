@@ -74,7 +74,8 @@ class Chat(Frontend, Occupant):
     @override
     async def switch(self, session_id: str | None) -> None:
         old, permission = self._agent, self._options.permission
-        if session_id is None and (permissions := old.scope.find(Permissions)):
+        # The mode goes with the person, so that no switch of session widens it.
+        if permissions := old.scope.find(Permissions):
             current = permissions.current(old.session)
             permission = permission if current == CUSTOM else current
         handle = await self._harness.start_agent(
@@ -158,7 +159,9 @@ class Chat(Frontend, Occupant):
         if is_new:
             stack.push_async_callback(self._forget_if_unused, agent)
         stack.push_async_callback(handle.dispose)
-        where = f"in {agent.session.cwd} · {'/help lists commands' if is_new else agent.id}"
+        where = (
+            f"in {looks.short_path(agent.session.cwd)} · {'/help, /keys' if is_new else agent.id}"
+        )
         screen.print("", f"{styled('dsh', 'bold')} {styled(where, 'dim')}")
         self._transcript.replay(agent.session.events)
         self._changed.set()

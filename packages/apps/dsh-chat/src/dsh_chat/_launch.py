@@ -10,7 +10,7 @@ from typing_extensions import override
 from dsh_chat._chat import Chat
 from dsh_chat._editor import Editor
 from dsh_chat._history import PromptHistory
-from dsh_chat._looks import how_to_set_a_key, styled
+from dsh_chat._looks import KEYS, how_to_set_a_key, styled
 from dsh_chat._screen import Screen
 from dsh_command import DONE
 from dsh_kernel import task_group
@@ -29,12 +29,14 @@ class Launcher:
     async def run(self) -> int:
         screen, options = self._screen, self._options
         demo = SlashCommand("demo", "leave, and watch a scripted model fix a test", self._demo)
+        keys = SlashCommand("keys", "list the keys", _show_keys)
         with _logging_to(screen):
             async with open_harness(self._blueprint, screen.warn) as harness, task_group() as tasks:
                 resume = await harness.latest_session() if options.latest else options.resume
                 if not self._history.path.exists():
                     tasks.start_soon(self._check_the_model, harness)
-                with harness.get(SlashCommands).register(demo):
+                commands = harness.get(SlashCommands)
+                with commands.register(keys), commands.register(demo):
                     await Chat(harness, screen, options).run(resume)
         return DONE
 
@@ -52,6 +54,10 @@ class Launcher:
             if finding.subject == "model" and finding.status != "ok":
                 problem = styled(f"{finding.detail}. {finding.remedy or ''}", "yellow")
                 self._screen.print("", problem, *how_to_set_a_key())
+
+
+async def _show_keys(frontend: Frontend, _: str) -> None:
+    frontend.show_table(KEYS)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Things as lines for the terminal. Outside text gets there only through `styled`."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -15,6 +16,16 @@ _TODO: dict[TodoStatus, tuple[str, Style | None]] = {
     "in_progress": ("◐", "cyan"),
     "completed": ("✓", "dim"),
 }
+KEYS = (
+    ("Enter", "send; during a turn, steer it"),
+    ("Ctrl-J, Alt-Enter", "new line; so is \\ before Enter"),
+    ("Tab", "complete a /command, a skill or an @file"),
+    ("↑ ↓, Ctrl-R", "go through, or search, earlier messages"),
+    ("Esc", "interrupt; the session is kept"),
+    ("Ctrl-O", "unfold the latest reasoning or result, then the one before"),
+    ("Ctrl-C", "interrupt, or clear the message, or leave if pressed twice"),
+    ("Ctrl-D", "leave"),
+)
 _OUTPUT_ROWS, _DIFF_ROWS, _PROMPT_ROWS = 4, 40, 12
 
 
@@ -27,8 +38,13 @@ def clipped(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def short_path(path: str | None) -> str:
+    home = os.path.expanduser("~") + os.sep
+    return f"~{os.sep}{path[len(home) :]}" if path and path.startswith(home) else path or "."
+
+
 def folded(count: int) -> list[str]:
-    return [styled(f"  … {count:,} more lines (Ctrl-O shows them)", "dim")] if count > 0 else []
+    return [styled(f"  … {count:,} more (Ctrl-O unfolds)", "dim")] if count > 0 else []
 
 
 def prompt_lines(text: str) -> list[str]:
@@ -86,7 +102,8 @@ def result_lines(call: ToolCalled, result: ToolReturned, width: int) -> list[str
         body = diff_lines([clipped(row.removesuffix("\r"), 3 * width) for row in rows[:_DIFF_ROWS]])
         body += folded(len(rows) - _DIFF_ROWS)
     elif count <= 1 or "exitCode" in meta:
-        body = [*folded(count - _OUTPUT_ROWS), *output_lines(text, width)]
+        shown = output_lines(text, width)
+        body = [*folded(sum(bool(row.strip()) for row in text.split("\n")) - len(shown)), *shown]
     else:
         body = [styled(f"  │ {count:,} lines", "dim")]
     failed = result.error or meta.get("exitCode")

@@ -19,6 +19,7 @@ from dsh_command import printable
 # rich would drop `<T>` and `[1]: url`, and an entity could spell a mark that reorders text.
 _PARSER = MarkdownIt("js-default").disable(["entity", "reference"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.h2": "bold", "markdown.h3": "bold"})
+_STYLING = re.compile(r"\x1b\[[\d;]*m")
 _PADDING = re.compile(r"(?<! ) +((?:\x1b\[0m)?)$")
 
 
@@ -41,27 +42,33 @@ class _Prose(Markdown):
         "table_open": _Table,
     }
 
-    def __init__(self, text: str) -> None:
-        super().__init__("", code_theme="ansi_dark", hyperlinks=False)
-        self.parsed = _PARSER.parse(text)
+
+# Made once: each `Markdown` builds a parser of its own, which takes longer than the drawing.
+_PROSE = _Prose("", code_theme="ansi_dark", hyperlinks=False)
+
+
+@lru_cache(maxsize=1)
+def _console(width: int) -> Console:
+    plain = bool(os.environ.get("NO_COLOR"))
+    return Console(width=width, height=24, theme=_THEME, color_system=None if plain else "standard")
 
 
 @lru_cache(maxsize=4)  # The unfinished piece is often the same as in the last frame.
 def markdown_lines(piece: Piece, width: int) -> list[str]:
-    plain = bool(os.environ.get("NO_COLOR"))
-    console = Console(width=width, theme=_THEME, color_system=None if plain else "standard")
-    text = printable(piece.text)
+    console, text = _console(width), printable(piece.text)
     with console.capture() as captured:
         if piece.language is None:
-            console.print(_Prose(text))
+            _PROSE.parsed = _PARSER.parse(text)
+            console.print(_PROSE)
         else:
             # Not wrapped, so that a long line is still one line when it is copied.
             syntax = Syntax("", piece.language.partition(" ")[0] or "text", theme="ansi_dark")
             console.print(syntax.highlight(f"{text}\n"), soft_wrap=True, end="")
     lines = [_PADDING.sub(r"\1", line) for line in captured.get().removesuffix("\n").split("\n")]
     if piece.language is None:
-        while lines and not re.sub(r"\x1b\[[\d;]*m", "", lines[0]).strip():
-            del lines[0]
+        for end in (0, -1):
+            while lines and not _STYLING.sub("", lines[end]).strip():
+                del lines[end]
     else:
         lines = [f"  {line}" for line in lines]
     return [""] * piece.spaced + lines

@@ -164,7 +164,7 @@ class Screen:
             if time.monotonic() < self._leaving_until:
                 return ["", styled("  Ctrl-C again leaves", "yellow")]
             hint = styled(f"  {self._dialog.hint}", "dim") if self._dialog else ""
-            return ["", hint or occupant.status_line(self.width)]
+            return [hint, occupant.status_line(self.width)]
 
         menu = CompletionsMenu(max_height=8, scroll_offset=1)
         rows: list[AnyContainer] = [
