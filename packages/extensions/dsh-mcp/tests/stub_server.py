@@ -28,6 +28,7 @@ def call(name, arguments):
         case "flood":
             sys.stdout.write("x" * (66 << 20))
     texts = {"env": json.dumps(dict(os.environ)), "pid": str(os.getpid()), "big": "x" * (2 << 20)}
+    texts["cwd"] = os.getcwd()
     return {"content": [{"type": "text", "text": texts.get(name, name)}]}
 
 

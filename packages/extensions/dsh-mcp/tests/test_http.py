@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, contextmanager
 import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import JSONResponse, Response
 
 from dsh_kernel import FromEnv, Mount
@@ -18,7 +19,7 @@ from dsh_tool_mcp_resources import tool_mcp_resources
 RESOURCES = (Mount("registry", mcp_resources_registry), Mount("resource-tools", tool_mcp_resources))
 
 
-def application(only_stateless):
+def application(only_stateless, plain_json):
     server = MCPServer("notes", log_level="CRITICAL")
 
     @server.tool()
@@ -33,7 +34,7 @@ def application(only_stateless):
     def scan(page: str) -> bytes:
         return b"\0" * 2000
 
-    inner = server.streamable_http_app()
+    inner = server.streamable_http_app(json_response=plain_json)
     data = {"supported": ["2026-07-28"], "requested": "2025-11-25"}
     refusal = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32022, "message": "", "data": data}}
 
@@ -49,9 +50,12 @@ def application(only_stateless):
 
 
 @contextmanager
-def serving(only_stateless=False, port=0):
+def serving(only_stateless=False, port=0, *, plain_json=False, wrap=lambda app: app):
     config = uvicorn.Config(
-        application(only_stateless), log_config=None, ws="none", timeout_graceful_shutdown=1
+        wrap(application(only_stateless, plain_json)),
+        log_config=None,
+        ws="none",
+        timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
@@ -116,3 +120,13 @@ async def test_a_server_that_goes_away_fails_calls_until_it_is_back(bench, slot)
         with serving(port=port):
             assert (await repeat()).text == "aa"
             await held.aclose()
+
+
+@pytest.mark.parametrize("wrap", [lambda app: app, GZipMiddleware], ids=["plain", "gzip"])
+async def test_a_json_answer_has_a_size_cap(bench, slot, monkeypatch, wrap):
+    monkeypatch.setattr("dsh_mcp._transports.MAX_MESSAGE_BYTES", 100_000)
+    with serving(plain_json=True, wrap=wrap) as port:
+        async with bench(slot(port)) as b:
+            flood = await b.call("mcp__notes__repeat", text="x", times=200_000)
+            assert "it sent a message of over" in flood.text
+            assert (await b.call("mcp__notes__repeat", text="x", times=900)).text == "x" * 900

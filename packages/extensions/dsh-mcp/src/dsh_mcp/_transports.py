@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -12,6 +12,7 @@ from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
+from typing_extensions import override
 
 from dsh_host.processes import Process
 from dsh_kernel import DshError, reveal, task_group
@@ -19,6 +20,7 @@ from dsh_mcp._config import McpConfig
 from dsh_mcp._stdio import exit_of
 
 MAX_MESSAGE_BYTES = 64 << 20
+_TOO_LARGE = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 Lost = Callable[[str], None]
@@ -57,7 +59,7 @@ async def _read(process: Process, client: ObjectSendStream[SessionMessage], lost
                     message = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
                     await client.send(SessionMessage(message))
         if len(pending) > MAX_MESSAGE_BYTES:
-            return lost(f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB")
+            return lost(_TOO_LARGE)
     return lost(await exit_of(process))
 
 
@@ -67,6 +69,29 @@ async def _write(process: Process, client: ObjectReceiveStream[SessionMessage]) 
         with suppress(BrokenPipeError):
             line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
             await process.stdin.write(line.encode() + b"\n")
+
+
+class _CappedBody(httpx2.AsyncByteStream):
+    """A response's body, unpacked here so that compression cannot hide its size."""
+
+    def __init__(self, response: httpx2.Response, lost: Lost) -> None:
+        self._packed = httpx2.Response(200, headers=response.headers, stream=response.stream)
+        self._lost = lost
+        response.headers.pop("content-encoding", None)
+
+    @override
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async with aclosing(self._packed.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                    self._lost(_TOO_LARGE)
+                    return
+                yield chunk
+
+    @override
+    async def aclose(self) -> None:
+        await self._packed.aclose()
 
 
 @asynccontextmanager
@@ -82,6 +107,9 @@ async def over_http(config: McpConfig, lost: Lost) -> AsyncIterator[Any]:
     async def check(response: httpx2.Response) -> None:
         if response.status_code == 401 and response.request.method == "POST":
             lost("it answered HTTP 401. Give it a valid token in headers")
+        # The SDK caps each event of a stream, but reads any other body whole.
+        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            response.stream = _CappedBody(response, lost)
 
     # Requests have their own deadlines, and the stream of notifications may stay quiet for long.
     timeout = httpx2.Timeout(config.startup_timeout, read=None)

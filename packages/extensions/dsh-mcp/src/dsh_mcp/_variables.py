@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Self
 
-from dsh_host.processes._environment import child_environment
+from dsh_host.processes import child_environment
 from dsh_kernel import DshError
 from dsh_mcp._stdio import STARTUP_VARIABLES
 
