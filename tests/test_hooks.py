@@ -22,7 +22,7 @@ from dsh_subprocess_local import subprocess_local
 from dsh_tool_bash import tool_bash
 from dsh_tool_fs import tool_fs
 from dsh_tool_subagent import tool_subagent
-from dsh_tools import Tool, Tools
+from dsh_tools import Tool, ToolResult, Tools
 
 RECORD = "cat >> seen.jsonl"
 DENY = "echo 'not here' >&2; exit 2"
@@ -277,3 +277,41 @@ async def test_a_file_saved_on_windows_works(hooked, encoding):
     text = json.dumps({"hooks": on("PreToolUse", DENY)}, indent=1).replace("\n", "\r\n")
     async with hooked(text.encode(encoding)) as b:
         assert (await b.call("bash", command="true")).text == "Error: not here"
+
+
+def stub_tool(name):
+    async def execute(call):
+        return ToolResult("ran")
+
+    return Tool(ToolSpec(name=name, description="A tool.", parameters={"type": "object"}), execute)
+
+
+@pytest.mark.parametrize(
+    ("tool", "matcher", "shown", "codex"),
+    [
+        ("pwsh", "Bash", "Bash", False),
+        ("pwsh", "Bash|PowerShell", "PowerShell", False),
+        ("pwsh", "Bash", "Bash", True),
+        ("subagent_codex", "Task", "Task", False),
+        ("subagent_fork", "Agent", "spawn_agent", True),
+    ],
+)
+async def test_a_guard_binds_every_tool_of_its_kind(hooked, tool, matcher, shown, codex):
+    async with hooked(on("PreToolUse", f"{RECORD}; {DENY}", matcher=matcher), codex=codex) as b:
+        with b.scope.get(Tools).register(stub_tool(tool)):
+            assert "not here" in (await b.call(tool, command="Remove-Item a")).text
+    assert [each["tool_name"] for each in b.seen()] == [shown]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo Checking; " + prints(decision="block"),
+        prints(permissionDecision="deny", hookSpecificOutput={"hookEventName": "PreToolUse"}),
+        prints(decision="block", hookSpecificOutput={"permissionDecision": "allow"}),
+    ],
+)
+async def test_a_refusal_counts_wherever_it_stands(hooked, work, command):
+    async with hooked(on("PreToolUse", command)) as b:
+        assert (await b.call("write", file_path="a", content="x")).error_code
+    assert not (work / "a").exists()

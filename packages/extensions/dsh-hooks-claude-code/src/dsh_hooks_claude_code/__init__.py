@@ -19,19 +19,20 @@ from dsh_tools import Invocation, ToolResult
 __all__ = ["ClaudeCodeConfig", "hooks_claude_code"]
 
 _NAMES = {
-    "bash": ("Bash",),
-    "pwsh": ("PowerShell",),
-    "read": ("Read",),
-    "read_image": ("Read",),
-    "write": ("Write",),
-    "edit": ("Edit",),
-    "glob": ("Glob",),
-    "grep": ("Grep",),
-    "skill": ("Skill",),
-    "subagent": ("Agent", "Task"),
-    "web_fetch": ("WebFetch",),
-    "web_search": ("WebSearch",),
+    "bash": "Bash",
+    "pwsh": "PowerShell",
+    "read": "Read",
+    "read_image": "Read",
+    "write": "Write",
+    "edit": "Edit",
+    "glob": "Glob",
+    "grep": "Grep",
+    "skill": "Skill",
+    "subagent": "Agent",
+    "web_fetch": "WebFetch",
+    "web_search": "WebSearch",
 }
+_STAND_INS = {"pwsh": "Bash", "subagent": "Task"}
 _RENAMED = {
     "bash": {"timeout_ms": "timeout"},
     "pwsh": {"timeout_ms": "timeout"},
@@ -51,7 +52,7 @@ class ClaudeCode(Dialect):
 
     @override
     def view(self, call: Invocation) -> ToolView:
-        if call.name not in _NAMES:
+        if (kind := self.kind(call)) not in _NAMES:
             return ToolView(call.name, call.arguments)
         renamed = _RENAMED.get(call.name, {})
         given = {key: value for key, value in call.arguments.items() if key not in renamed}
@@ -62,8 +63,7 @@ class ClaudeCode(Dialect):
                 given[key] = self.absolute(call, path)
         if call.name == "web_search" and isinstance(queries := given.pop("queries", None), list):
             given["query"] = "\n".join(map(str, queries))
-        name, *aliases = _NAMES[call.name]
-        return ToolView(name, given, (*aliases, call.name))
+        return ToolView(_NAMES[kind], given, (call.name,), _STAND_INS.get(kind))
 
     @override
     def arguments(

@@ -23,7 +23,7 @@ class Codex(Dialect):
 
     @override
     def view(self, call: Invocation) -> ToolView:
-        match call.name:
+        match self.kind(call):
             case "bash" | "pwsh":
                 return ToolView("Bash", {"command": call.arguments.get("command")}, (call.name,))
             case "write" | "edit":

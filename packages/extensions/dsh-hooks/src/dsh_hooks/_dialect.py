@@ -22,6 +22,12 @@ class ToolView(NamedTuple):
     input: Json
     aliases: tuple[str, ...] = ()
     """Other names that a matcher may use."""
+    stand_in: str | None = None
+    """The name for a hook that asks for it and not for `name`, as its script may check too."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases, *filter(None, [self.stand_in]))
 
 
 class Dialect(ABC):
@@ -48,6 +54,11 @@ class Dialect(ABC):
     def fields(self, agent: Agent) -> Json:
         """More input, for every event."""
         return {}
+
+    @staticmethod
+    def kind(call: Invocation) -> str:
+        """The tool's name, but one for all of `subagent`, `subagent_fork` and their like."""
+        return "subagent" if call.name.startswith("subagent_") else call.name
 
     @staticmethod
     def absolute(call: Invocation, path: str) -> str:

@@ -58,7 +58,7 @@ class Hook(NamedTuple):
         """`if`, as in `Bash(git push *)`. Where it is in doubt, the hook runs."""
         if not (rule := re.fullmatch(r"(\w+)(?:\((.*)\))?", self.condition or "")):
             return True
-        if rule[1] not in (tool.name, *tool.aliases) and (rule[1], tool.name) != ("Edit", "Write"):
+        if rule[1] not in tool.names and (rule[1], tool.name) != ("Edit", "Write"):
             return False
         subject = tool.input.get("command") or tool.input.get("file_path")
         if not (rule[2] and isinstance(subject, str)) or re.search(r"[$`\\]", subject):

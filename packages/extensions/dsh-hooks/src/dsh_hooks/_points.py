@@ -61,7 +61,7 @@ class _Points:
         for hook in self._hooks:
             if hook.event != "PreToolUse" or not _applies(hook, view := self._view(call)):
                 continue
-            verdict = await self._runner.run(hook, call.agent, _tool_fields(call, view))
+            verdict = await self._runner.run(hook, call.agent, _tool_fields(hook, call, view))
             if verdict.block:
                 return Deny(verdict.block)
             for message in _contexts([verdict]):
@@ -82,9 +82,9 @@ class _Points:
         if outcome.result.error_code:
             return result
         view = self._view(call)
-        fields = {**_tool_fields(call, view), "tool_response": self._dialect.response(call, result)}
+        response = {"tool_response": self._dialect.response(call, result)}
         verdicts = [
-            await self._runner.run(hook, call.agent, fields)
+            await self._runner.run(hook, call.agent, {**_tool_fields(hook, call, view), **response})
             for hook in self._hooks
             if hook.event == "PostToolUse" and _applies(hook, view)
         ]
@@ -154,11 +154,12 @@ def _subagent(agent: Agent) -> Json:
 
 
 def _applies(hook: Hook, view: ToolView) -> bool:
-    return hook.matches((view.name, *view.aliases)) and hook.admits(view)
+    return hook.matches(view.names) and hook.admits(view)
 
 
-def _tool_fields(call: Invocation, view: ToolView) -> Json:
-    own: Json = {"tool_name": view.name, "tool_input": {**view.input}, "tool_use_id": call.call_id}
+def _tool_fields(hook: Hook, call: Invocation, view: ToolView) -> Json:
+    name = next((n for n in (view.name, view.stand_in) if n and hook.matches([n])), view.name)
+    own: Json = {"tool_name": name, "tool_input": {**view.input}, "tool_use_id": call.call_id}
     return {**_subagent(call.agent), **own}
 
 

@@ -1,5 +1,6 @@
 """What a hook's exit status and output mean."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from dsh_shell import Finished
 
 _PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 _MAX_REASON_CHARS = 10_000
+_DECISION = re.compile(r'"permissionDecision"|"decision":\s*"(block|deny)"|"continue":\s*false')
 
 
 class HookFailedError(Exception):
@@ -58,7 +60,7 @@ def verdict_of(event: str, done: Finished, timeout: float) -> Verdict:
         raise HookFailedError("it printed too much")
     if stdout.startswith("{"):
         return _from_json(event, stdout)
-    if '"permissionDecision"' in stdout:
+    if _DECISION.search(stdout):
         raise HookFailedError("it printed other text before its JSON")
     return Verdict(context=stdout[:_MAX_REASON_CHARS] if event in _PLAIN_TEXT_IS_CONTEXT else None)
 
@@ -73,12 +75,13 @@ def _from_json(event: str, text: str) -> Verdict:
     specific = output.hook_specific_output or output
     if specific.hook_event_name not in (None, event):
         raise HookFailedError(f"it answered for {specific.hook_event_name}")
-    reason = specific.permission_decision_reason or output.reason or "A hook gave no reason."
-    decision = specific.permission_decision or output.decision
+    reason = specific.permission_decision_reason or output.permission_decision_reason
+    reason = reason or output.reason or "A hook gave no reason."
+    decisions = {specific.permission_decision, output.permission_decision, output.decision}
     halts = (output.model_extra or {}).get("continue") is False
     return Verdict(
-        block=reason[:_MAX_REASON_CHARS] if decision in ("block", "deny") else None,
-        ask=reason if decision == "ask" else None,
+        block=reason[:_MAX_REASON_CHARS] if decisions & {"block", "deny"} else None,
+        ask=reason if "ask" in decisions else None,
         halt=(output.stop_reason or "it gave no reason") if halts else None,
         updated_input=specific.updated_input,
         context=(specific.additional_context or "")[:_MAX_REASON_CHARS],
