@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from dsh_testing.model_server import ModelServer, call, http_error, raw_call, sa
 
 SUBAGENTS = Path(__file__).parents[1] / "profiles/bundles/subagents.toml"
 WIDER = {"sandbox_permissions": "workspace-write", "justification": "It must be written"}
+STUB_MCP = Path(__file__).parents[1] / "packages/extensions/dsh-mcp/tests/stub_server.py"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 NOISY_PLUGIN = """
 from dsh_kernel import Events, plugin
@@ -282,3 +284,34 @@ def test_bad_input_gets_the_right_error_and_noise_stays_off_the_wire(dsh, tmp_pa
     assert "half a line" in stderr
     assert "Traceback" not in stderr
     assert json.dumps(heard).count("A guard is weaker") == 1
+
+
+async def test_an_editors_mcp_servers_serve_one_session_and_end_with_it(dsh, tmp_path):
+    tools = [{"name": name, "inputSchema": {}} for name in ("cwd", "pid")]
+    (settings := tmp_path / "stub.json").write_text(json.dumps({"tools": tools}))
+    arguments = ["-S", str(STUB_MCP), str(settings)]
+    good = schema.McpServerStdio(name="own", command=sys.executable, args=arguments, env=[])
+    missing = schema.McpServerStdio(name="gone", command=str(tmp_path / "none"), args=[], env=[])
+    script = [call("mcp__own__cwd"), call("mcp__own__pid"), say("Done"), say("Plain")]
+    with ModelServer(script) as server:
+        async with editing(dsh, server) as editor:
+            agent, cwd = editor.agent, editor.cwd
+            with pytest.raises(RequestError, match="named 'own'"):
+                await agent.new_session(cwd=cwd, mcp_servers=[good, good])
+            assert not settings.with_suffix(".up").exists()
+            first = (await agent.new_session(cwd=cwd, mcp_servers=[good, missing])).session_id
+            with pytest.raises(RequestError, match="named 'own'"):
+                await agent.load_session(cwd=cwd, session_id=first, mcp_servers=[good, good])
+            editor.id = first
+            assert await editor.prompt("Go") == "end_turn"
+            assert server.requests[1].last_result == cwd
+            assert '"gone" did not start' in editor.text()
+
+            await editor.new()
+            await editor.prompt("Go")
+            assert "mcp__own__cwd" not in server.requests[-1].tools
+
+            os.kill(pid := int(server.requests[2].last_result), 0)
+            await agent.close_session(session_id=first)
+            with pytest.raises(ProcessLookupError):
+                os.kill(pid, 0)

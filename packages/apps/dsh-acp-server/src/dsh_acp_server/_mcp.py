@@ -1,6 +1,7 @@
 """The editor's MCP servers, as plugins of one agent."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,10 @@ def mcp_is_installed() -> bool:
 
 def mounts_for(servers: Sequence[Server]) -> list[Mount]:
     if servers and not mcp_is_installed():
-        raise invalid("The editor passed MCP servers. Install dsh-mcp, or turn them off there.")
+        raise invalid("The editor passed MCP servers. Install dsh-harness[mcp], or turn them off.")
+    for name, count in Counter(server.name for server in servers).items():
+        if count > 1:
+            raise invalid(f"{count} MCP servers are named {name!r:.80}. Rename or remove one.")
     return [_mount(server) for server in servers]
 
 

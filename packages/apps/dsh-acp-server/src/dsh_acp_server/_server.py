@@ -10,13 +10,13 @@ import anyio
 from acp import PROTOCOL_VERSION, schema
 
 from dsh_acp_server._listing import Listing
-from dsh_acp_server._mcp import Server, mcp_is_installed, mounts_for
+from dsh_acp_server._mcp import mcp_is_installed, mounts_for
 from dsh_acp_server._prompts import parts_of
 from dsh_acp_server._thread import Thread
 from dsh_attachments import Attachments
 from dsh_command import note
 from dsh_jsonrpc import RpcError
-from dsh_kernel import DshError, Scope
+from dsh_kernel import DshError, Mount, Scope
 from dsh_runtime import Harness
 from dsh_session import SessionPersistence
 from dsh_stdio_server import Connection, Method, blueprint_for, start_agent, version
@@ -75,7 +75,7 @@ class AcpServer:
         )
 
     async def _new(self, request: schema.NewSessionRequest) -> schema.NewSessionResponse:
-        thread = await self._start(request.cwd, request.mcp_servers)
+        thread = await self._start(request.cwd, mounts_for(request.mcp_servers))
         choices = thread.choices
         return schema.NewSessionResponse(
             session_id=thread.agent.id, modes=choices.modes(), config_options=choices.menus()
@@ -139,21 +139,20 @@ class AcpServer:
         self, request: schema.LoadSessionRequest | schema.ResumeSessionRequest
     ) -> Thread:
         """An editor may load a session that it never closed, and with other MCP servers."""
+        # These come first, so that a request that they refuse leaves the session open.
+        mounts = mounts_for(request.mcp_servers or ())
+        await self._workspace(request.cwd)
         if thread := self._threads.get(request.session_id):
             thread.require_idle()
             await self._threads.pop(request.session_id).close()
         try:
-            return await self._start(request.cwd, request.mcp_servers or (), request.session_id)
+            return await self._start(request.cwd, mounts, request.session_id)
         except DshError as error:
             if error.code == "SESSION_NOT_FOUND":
                 raise RpcError(_RESOURCE_NOT_FOUND, str(error)) from None
             raise
 
-    async def _start(
-        self, cwd: str, servers: Sequence[Server], resume: str | None = None
-    ) -> Thread:
-        mounts = mounts_for(servers)
-
+    async def _start(self, cwd: str, mounts: Sequence[Mount], resume: str | None = None) -> Thread:
         async def setup(scope: Scope) -> None:
             if mounts:
                 await scope.mount(*mounts)
