@@ -30,7 +30,8 @@ async def approval_memory(storage: Storage, scope: Scope, events: Events) -> Asy
             events.emit(NOTICE, f"Kept approvals are not used. {error}")
             return await rest(request)
         if kept and kept.digest == grant.digest:
-            events.emit(NOTICE, f"You allowed this before. Undo: dsh approvals revoke {grant.id}")
+            undo = f"dsh approvals revoke {grant.id} --profile THIS_PROFILE"
+            events.emit(NOTICE, f"You allowed this before. Undo: {undo}")
             return Answer("allowed-once")
         answer = await rest(replace(request, can_keep=True))
         if answer.keep and answer.outcome == "allowed-once":

@@ -45,7 +45,7 @@ async def _revoke(grants: Records[Grant], ids: list[str]) -> None:
         raise DshError("INVALID_USAGE", 'Name the approvals to revoke, or say "all".')
     chosen = list(await grants.load()) if ids == ["all"] else dict.fromkeys(ids)
     if unknown := [each for each in chosen if not await grants.delete(each)]:
-        message = f"There is no approval {', '.join(unknown)}. List them: dsh approvals"
+        message = f"There is no approval {', '.join(unknown)}. List them: dsh approvals --profile P"
         raise DshError("INVALID_ID", message)
     print(f"Revoked {len(chosen)}.")
 
