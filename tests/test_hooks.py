@@ -315,3 +315,13 @@ async def test_a_refusal_counts_wherever_it_stands(hooked, work, command):
     async with hooked(on("PreToolUse", command)) as b:
         assert (await b.call("write", file_path="a", content="x")).error_code
     assert not (work / "a").exists()
+
+
+async def test_a_matcher_that_fits_no_tool_is_named_once(hooked):
+    matchers = ("Bsah", "Edit|MultiEdit", "Task", "mcp__late__.*", "*")
+    groups = [on("PreToolUse", DENY, matcher=each)["PreToolUse"][0] for each in matchers]
+    async with hooked({"PreToolUse": groups}) as b:
+        await b.say("one", "ok")
+        await b.say("two", "ok")
+    idle = [each for each in b.notices if "matcher" in each]
+    assert idle == ['The hook matcher "Bsah" fits no tool of this profile.']

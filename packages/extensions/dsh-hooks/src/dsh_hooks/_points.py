@@ -24,6 +24,7 @@ from dsh_tools import (
     Invocation,
     Outcome,
     ToolResult,
+    Tools,
 )
 
 MAX_STOP_BLOCKS = 8
@@ -40,6 +41,7 @@ class _Points:
         self._openings: dict[str, tuple[Message, ...]] = {}
         """What each agent's start hooks said, until a step takes it."""
         self._stop_blocks: dict[str, tuple[int, int]] = {}
+        self._unchecked = [hook for hook in hooks if hook.event.endswith("ToolUse")]
 
     async def before_step(self, step: PreStep, rest: Next[PreStep, _Input]) -> _Input:
         agent = step.agent
@@ -53,6 +55,8 @@ class _Points:
             return Rejected(reason)
         if isinstance(messages := await rest(step), Rejected):
             return messages
+        if self._unchecked and not _subagent(agent):
+            await self._name_idle_matchers(agent)
         opening, self._openings[agent.id] = self._openings[agent.id], ()
         return (*opening, *messages, *_contexts(verdicts))
 
@@ -122,6 +126,17 @@ class _Points:
     def forget(self, agent: Agent) -> None:
         self._openings.pop(agent.id, None)
         self._stop_blocks.pop(agent.id, None)
+
+    async def _name_idle_matchers(self, agent: Agent) -> None:
+        """A misspelt matcher guards nothing. MCP tools may come later, so theirs are let be."""
+        hooks, self._unchecked = self._unchecked, []
+        specs = await agent.scope.get(Tools).schemas()
+        views = [self._view(Invocation(agent, "", spec.name, {})) for spec in specs]
+        names = [name for view in views for name in view.names]
+        idle = (hook.matcher.pattern for hook in hooks if hook.matcher and not hook.matches(names))
+        for pattern in dict.fromkeys(each for each in idle if "mcp__" not in each):
+            shown = pattern.removeprefix("^(").removesuffix(")$")
+            agent.events.emit(NOTICE, f'The hook matcher "{shown}" fits no tool of this profile.')
 
     def _view(self, call: Invocation) -> ToolView:
         """A guard on commands must also see those that are typed into a terminal."""
