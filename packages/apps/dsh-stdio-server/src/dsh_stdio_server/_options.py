@@ -32,6 +32,7 @@ def add_server_options(parser: ArgumentParser, profile: str) -> None:
     add("--max-steps", type=positive, metavar="N", help="stop a turn after N model calls")
     add("--max-tokens-total", type=positive, metavar="N", help="stop a turn after N tokens")
     add("--max-seconds", type=positive, metavar="N", help="stop a turn after N seconds")
+    parser.set_defaults(max_cost=None)
 
 
 def blueprint_for(options: Namespace, cwd: str, model: str | None) -> Blueprint:
