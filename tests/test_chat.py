@@ -309,6 +309,27 @@ def test_skills_compaction_and_a_fork_that_keeps_its_mode(dsh, chat):
     assert dsh.events("sandbox/mode")[-1]["mode"] == "read-only"
 
 
+def test_jobs_and_subagents_can_be_watched(dsh, chat):
+    script = [
+        call("bash", command="sleep 60", run_in_background=True),
+        call("subagent", description="Look around", prompt="Look"),
+        call("bash", command=GATED),
+    ]
+    with ModelServer(script) as server:
+        terminal = chat(server=server)
+        terminal.send(f"one{ESC}{ENTER}two")
+        terminal.expect("> one\n  two", "  ● bash echo ready")
+        terminal.send("/agents\r/jobs\r/jobs kill bash-1\r/new")
+        terminal.expect("running  Look around", "running  sleep 60", "Job bash-1: killed")
+        terminal.expect("/new cannot run during a turn")
+        terminal.press("\x12kill")  # Ctrl-R
+        terminal.expect("I-search")
+        terminal.press(ENTER)
+        terminal.expect("> /jobs kill bash-1\n\n  deepseek")
+    assert "ask_user" in server.requests[0].tools
+    assert "ask_user" not in server.requests[2].tools
+
+
 def test_a_huge_paste_and_resizes_lose_nothing(dsh, chat):
     pasted = "0123456789 é\r" * 400_000
     with ModelServer([call("bash", command=GATED), "Got it."]) as server:
