@@ -28,6 +28,22 @@ async def noisy(events: Events):
     events.emit(NOTICE, "A guard is weaker")
     yield
 """
+REFUSING_PLUGIN = """
+import anyio
+from dsh_agent import AGENT_CREATED
+from dsh_kernel import DshError, Events, plugin
+from dsh_launch import Launch
+
+@plugin
+async def refusing(events: Events, launch: Launch):
+    async def refuse(agent, rest):
+        while not (launch.cwd / "pid").exists():
+            await anyio.sleep(0.01)
+        raise DshError("REFUSED", "Not today")
+
+    with events.around(AGENT_CREATED, refuse):
+        yield
+"""
 
 
 class Editor:
@@ -315,3 +331,16 @@ async def test_an_editors_mcp_servers_serve_one_session_and_end_with_it(dsh, tmp
             await agent.close_session(session_id=first)
             with pytest.raises(ProcessLookupError):
                 os.kill(pid, 0)
+
+
+async def test_a_session_that_fails_to_start_leaves_no_mcp_server(dsh, tmp_path):
+    (plugin := tmp_path / "refusing.py").write_text(REFUSING_PLUGIN)
+    pid_file = dsh.workspace / "pid"
+    arguments = ["-c", "echo $$ > draft; mv draft pid; exec sleep 600"]
+    mute = schema.McpServerStdio(name="mute", command="sh", args=arguments, env=[])
+    with ModelServer([]) as server:
+        async with editing(dsh, server, "--set", f"refusing.use={plugin}") as editor:
+            with pytest.raises(RequestError, match="Not today"):
+                await editor.agent.new_session(cwd=editor.cwd, mcp_servers=[mute])
+            with pytest.raises(ProcessLookupError):
+                os.kill(int(pid_file.read_text()), 0)
