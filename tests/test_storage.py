@@ -3,21 +3,20 @@
 import json
 import os
 import pty
-from pathlib import Path
 
 from dsh_testing.model_server import ModelServer, call, say
 
 
 def test_the_life_of_a_kept_approval(dsh, tmp_path):
-    bundle = Path(__file__).parents[1] / "profiles/bundles/storage.toml"
-    (profile := tmp_path / "profile.toml").write_text(f"extends = ['default', '{bundle}']")
+    (profile := tmp_path / "profile.toml").write_text("extends = ['default', 'bundles/storage']")
     outside, store = tmp_path / "outside", dsh.home / "storage/approvals.json"
     wider = {"command": f"echo x >> {outside}", "sandbox_permissions": "danger-full-access"}
+    told = []
 
     def run(*options, before=()):
         script = [*before, call("bash", justification="Other words.", **wider), say("Done.")]
         with ModelServer(script) as server:
-            dsh("run", "Go", "--profile", profile, *options, server=server)
+            told.append(dsh("run", "Go", "--profile", profile, *options, server=server).stderr)
         return outside.read_text().count("x"), server.requests[1].last_result
 
     ours, theirs = pty.openpty()
@@ -42,6 +41,8 @@ def test_the_life_of_a_kept_approval(dsh, tmp_path):
 
     [grant] = json.loads(dsh("approvals", "--profile", profile, "--json").stdout)
     assert (grant["workspace"], grant["arguments"]) == (str(dsh.workspace), wider)
+    assert f"dsh approvals revoke {grant['id']} --profile " in told[0]
+    assert "--profile" in dsh("approvals", "revoke", grant["id"], expect=2).stderr
     dsh("approvals", "revoke", grant["id"], "--profile", profile)
     assert run()[0] == 2
     assert str(dsh.workspace) in dsh("workspaces", "--profile", profile).stdout

@@ -27,6 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     mounts = [m for m in blueprint_from(options).mounts() if m.plugin.provides in (Launch, Storage)]
+    if not any(mount.plugin.provides is Storage for mount in mounts):
+        message = f'"{options.profile}" keeps no approvals. Name the profile that does: --profile P'
+        raise DshError("INVALID_USAGE", message)
 
     async def run() -> int:
         async with open_scope(*mounts) as scope:
