@@ -172,3 +172,14 @@ def test_file_tools_and_shell_agree_on_a_root_that_is_also_protected():
     walls = Walls("workspace-write", "/ws", "/temp", ("/keys",), protected=("/keys",))
     assert access_at("/keys/a", walls.layers()) == READ
     assert "read-only" in write_refusal(walls._asdict(), "/keys/a")
+
+
+async def test_a_link_in_place_of_its_workspace_stops_a_stored_session(bench, home):
+    async with bench(*mounts(), cwd=home / "ws/sub") as b:
+        await b.say("hello", "hi")
+    async with bench(*mounts(), cwd=home / "ws", resume=b.agent.id) as b:
+        assert (await b.say("still there", "hi")).kind == "completed"
+    (home / "ws/sub").rmdir()
+    (home / "ws/sub").symlink_to(home / "out")
+    async with bench(*mounts(), cwd=home / "ws", resume=b.agent.id) as b:
+        assert (await b.say("go on", "never")).error.code == "WORKSPACE_MOVED"

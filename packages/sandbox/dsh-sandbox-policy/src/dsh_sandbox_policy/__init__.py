@@ -88,8 +88,19 @@ class SessionPolicies(SandboxPolicy):
             policy = await self._with_temp_directory(await self._paths(parent), temp_directory)
         else:
             policy = await self._survey(self._workspace(session), temp_directory)
+            if not parent:
+                self._require_unmoved(self._workspace(session), policy.workspace_root)
         self._surveyed[key] = temp_directory, policy
         return policy
+
+    def _require_unmoved(self, named: str, real: str) -> None:
+        """A session in a folder above may have put a link where a stored one's workspace was."""
+        if named not in (real, self._processes.cwd):
+            raise DshError(
+                "WORKSPACE_MOVED",
+                f"This session's workspace, {named}, now leads to {real}. "
+                "Remove the link, or start a new session there.",
+            )
 
     def _workspace(self, session: Session | None) -> str:
         return (session and session.header.cwd) or self._processes.cwd
