@@ -1,0 +1,1 @@
+"""A chat in the browser: `dsh web`."""

@@ -1,0 +1,74 @@
+"""An agent's approvals and questions. They belong to the session, so they outlast any page."""
+
+import json
+import secrets
+from collections.abc import Callable
+
+import anyio
+from typing_extensions import override
+
+from dsh_approval import Answer, ApprovalRequest
+from dsh_command import printable
+from dsh_kernel import DshError, Next
+from dsh_question import Question, Respondent
+from dsh_web_ui._outbox import Update
+
+_ALLOWED = {
+    "once": Answer("allowed-once"),
+    "session": Answer("allowed-once", remember=True),
+    "always": Answer("allowed-once", keep=True),
+}
+
+
+class _Prompt:
+    def __init__(self, shown: Update) -> None:
+        self.shown = shown
+        self.answered = anyio.Event()
+        self.choice = self.text = ""
+
+
+class Prompts(Respondent):
+    def __init__(self, broadcast: Callable[[Update], None]) -> None:
+        self._broadcast = broadcast
+        self._open: dict[str, _Prompt] = {}
+
+    def as_update(self) -> Update:
+        prompts = [{"id": key, **prompt.shown} for key, prompt in self._open.items()]
+        return {"type": "prompts", "prompts": prompts}
+
+    def reply(self, prompt_id: str, choice: str, text: str) -> None:
+        prompt = self._open.get(prompt_id)
+        if prompt is None or prompt.answered.is_set():
+            raise DshError("ALREADY_ANSWERED", "That was answered in another tab, or withdrawn.")
+        prompt.choice, prompt.text = choice, text
+        prompt.answered.set()
+
+    async def approve(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
+        arguments = json.dumps(request.essential_arguments, indent=2, ensure_ascii=False)
+        prompt = await self._ask(
+            kind="approval",
+            tool=request.tool_name,
+            text=printable(request.reason),
+            preview=printable(request.preview or arguments),
+            arguments=printable(arguments),
+            isDiff=bool(request.preview) and "file_path" in request.arguments,
+            bySubagent=bool(request.agent.session.header.delegation_depth),
+            canKeep=request.can_keep,
+        )
+        return _ALLOWED.get(prompt.choice) or Answer("rejected", note=prompt.text or None)
+
+    @override
+    async def answer(self, question: Question) -> str | None:
+        prompt = await self._ask(kind="question", text=question.text, options=question.options)
+        return prompt.text or None
+
+    async def _ask(self, **shown: object) -> _Prompt:
+        key = secrets.token_hex(8)
+        prompt = self._open[key] = _Prompt(shown)
+        self._broadcast(self.as_update())
+        try:
+            await prompt.answered.wait()
+            return prompt
+        finally:
+            del self._open[key]
+            self._broadcast(self.as_update())

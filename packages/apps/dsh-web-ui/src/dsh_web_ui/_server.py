@@ -1,0 +1,118 @@
+"""From the command line to a listening server, and back down again."""
+
+import os
+import socket
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
+from typing import cast
+
+import anyio
+import uvicorn
+from starlette.types import ASGIApp
+from typing_extensions import override
+
+from dsh_command import DONE, note
+from dsh_directory_picker import DirectoryPicker
+from dsh_kernel import DshError, Mount, Plugin, Scope, open_scope, task_group
+from dsh_profile import installed
+from dsh_web_ui._app import create_app
+from dsh_web_ui._door import LOOPBACK, Door
+from dsh_web_ui._workspaces import Workspaces
+
+_MAX_MESSAGE_BYTES = 48 << 20
+
+
+async def serve(options: Namespace) -> int:
+    with _listen(options.port) as listener:
+        async with task_group() as tasks:
+            workspaces = Workspaces(options, tasks)
+            harness = await workspaces.start()
+            harness.model()  # A wrong model is reported here, not in the page.
+            resume = await harness.latest_session() if options.latest else options.resume
+            if resume:
+                await workspaces.chat(resume)
+            door = Door(listener.getsockname()[1], resume)
+            async with _picker(workspaces) as picker:
+                print(door.link, flush=True)
+                note("Anyone with this link can run commands as you. Ctrl-C stops dsh.", "dim")
+                opens = not options.no_open and _has_desktop()
+                with door.opened_in_browser(harness.blueprint.launch) if opens else nullcontext():
+                    await _run(create_app(door, workspaces, picker), listener)
+    return DONE
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        why = os.strerror(error.errno or 0)
+        message = f"Port {port} cannot be used: {why}. Leave out --port to get a free one."
+        raise DshError("INVALID_PORT", message) from None
+
+
+def _has_desktop() -> bool:
+    """Whether a window opened here would be in front of the person."""
+    if os.environ.get("SSH_CONNECTION") or os.environ.get("SSH_TTY"):
+        return False
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return bool(has_display) or sys.platform in ("darwin", "win32")
+
+
+@asynccontextmanager
+async def _picker(workspaces: Workspaces) -> AsyncIterator[DirectoryPicker | None]:
+    """The profile's; or else the desktop's dialog if there is one; or else the page's own."""
+
+    def started(kind: str) -> AbstractAsyncContextManager[Scope]:
+        plugin = cast("Plugin", installed("dsh.plugins")[f"directory-picker-{kind}"].load())
+        return open_scope(Mount("directory-picker", plugin))
+
+    async with AsyncExitStack() as stack:
+        scope = workspaces.first.scope
+        if "directory-picker" not in workspaces.first.blueprint.profile.slots:
+            try:
+                kind = "native" if _has_desktop() else "browse"
+                scope = await stack.enter_async_context(started(kind))
+            except DshError:
+                scope = await stack.enter_async_context(started("browse"))
+        yield scope.find(DirectoryPicker) if workspaces.are_local else None
+
+
+class _Server(uvicorn.Server):
+    @override
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """A signal cancels the whole command instead."""
+        return nullcontext()
+
+
+async def _run(app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        ws="websockets-sansio",
+        ws_max_size=_MAX_MESSAGE_BYTES,
+        ws_per_message_deflate=False,
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        log_level="error",
+        timeout_graceful_shutdown=5,
+    )
+    server = _Server(config)
+
+    async def run_to_the_end() -> None:
+        with anyio.CancelScope(shield=True):
+            await server.serve([listener])
+
+    async with task_group() as tasks:
+        tasks.start_soon(run_to_the_end)
+        try:
+            await anyio.sleep_forever()
+        finally:
+            server.should_exit = True

@@ -1,0 +1,138 @@
+"""A harness for each workspace in use, and a chat for each open session."""
+
+from argparse import Namespace
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from dsh_agent import AgentHandle
+from dsh_command import blueprint_from, limits_from, note
+from dsh_interactive import answered_by, interactive
+from dsh_kernel import DshError
+from dsh_llm import CallConfig
+from dsh_runtime import Blueprint, Harness, open_harness
+from dsh_session import SessionPersistence
+from dsh_web_ui._chat import Chat
+from dsh_web_ui._entries import remark
+from dsh_web_ui._outbox import Update
+
+
+class Workspaces:
+    first: Harness
+    """That of the folder where dsh was started."""
+
+    def __init__(self, options: Namespace, tasks: TaskGroup) -> None:
+        self.tasks = tasks
+        self._options = options
+        self._harnesses: dict[str, Harness] = {}
+        self._notices: dict[str, list[str]] = {}
+        self._chats: dict[str, Chat] = {}
+        self._last_models: dict[str, CallConfig] = {}
+        self._opening = anyio.Lock()
+
+    async def start(self) -> Harness:
+        self.first = await self._harness(self._options.cwd)
+        return self.first
+
+    @property
+    def are_local(self) -> bool:
+        """If not, the profile names the one workspace."""
+        return all(mount.plugin.world in (None, "local") for mount in self.first.scope.mounts)
+
+    async def chat(self, session_id: str | None, cwd: str | None = None) -> Chat:
+        """A session in its own workspace, or with `None` a new one in `cwd`."""
+        async with self._opening:
+            if session_id and (chat := self._chats.get(session_id)):
+                if not chat.closing.cancel_called:
+                    return chat
+                await chat.closed.wait()
+            earlier = None
+            if session_id:
+                header = (await self.first.get(SessionPersistence).inspect(session_id)).header
+                cwd, earlier = header.cwd, self._model_of(header.id, header.parent_session)
+            harness = await self._harness(cwd) if cwd and self.are_local else self.first
+            chat = Chat(harness, self._notices[str(harness.blueprint.launch.cwd)])
+            await self.tasks.start(self._keep_chat, chat, session_id, earlier)
+            return chat
+
+    async def sessions(self) -> list[Update]:
+        """Those that a person has spoken in, newest first."""
+        chats = list(self._chats.values())
+        for chat in chats:
+            with suppress(DshError):  # That session reports it, and the others are still listed.
+                await chat.agent.session.flush()
+        running = {chat.agent.id for chat in chats if chat.agent.status == "running"}
+        return [
+            {
+                "id": log.header.id,
+                "title": log.title,
+                "cwd": log.header.cwd or "",
+                "time": log.updated_at,
+                "running": log.header.id in running,
+            }
+            for log in await self.first.get(SessionPersistence).list()
+            if log.title and not log.header.delegation_depth
+        ]
+
+    def _model_of(self, session_id: str, forked_from: str | None) -> CallConfig | None:
+        """`None` unless the session, or its original, has been open since launch."""
+        live = {key: chat.agent.options.model for key, chat in self._chats.items()}
+        models = self._last_models | live
+        return models.get(session_id) or models.get(forked_from or "")
+
+    async def _harness(self, cwd: str) -> Harness:
+        blueprint = blueprint_from(Namespace(**vars(self._options) | {"cwd": cwd}))
+        if (key := str(blueprint.launch.cwd)) not in self._harnesses:
+            self._notices[key] = []
+            self._harnesses[key] = await self.tasks.start(self._keep_harness, blueprint)
+        return self._harnesses[key]
+
+    async def _keep_harness(self, blueprint: Blueprint, task_status: TaskStatus[Harness]) -> None:
+        key = str(blueprint.launch.cwd)
+        async with open_harness(interactive(blueprint), partial(self._report, key)) as harness:
+            task_status.started(harness)
+            await anyio.sleep_forever()
+
+    async def _keep_chat(
+        self,
+        chat: Chat,
+        resume: str | None,
+        earlier: CallConfig | None,
+        task_status: TaskStatus[None],
+    ) -> None:
+        handle = await chat.harness.start_agent(
+            resume=resume,
+            # What the person has chosen since launch outranks the command line.
+            model=earlier,
+            permission=None if earlier else self._options.permission,
+            limits=limits_from(self._options),
+            setup=answered_by(chat.prompts),
+        )
+        self._chats[handle.agent.id] = chat
+        try:
+            with chat.closing, chat.following(handle.agent):
+                task_status.started()
+                await chat.run()
+        finally:
+            chat.closing.cancel()
+            with anyio.CancelScope(shield=True):
+                await self._dispose(handle)
+            del self._chats[handle.agent.id]
+            self._last_models[handle.agent.id] = handle.agent.options.model
+            chat.closed.set()
+
+    async def _dispose(self, handle: AgentHandle) -> None:
+        try:
+            await handle.dispose()
+        except DshError as error:  # The other sessions go on.
+            note(str(error), "red")
+
+    def _report(self, key: str, notice: str) -> None:
+        note(notice, "yellow")
+        if notice not in self._notices[key]:
+            self._notices[key].append(notice)
+        for chat in self._chats.values():
+            if str(chat.harness.blueprint.launch.cwd) == key:
+                chat.broadcast({"type": "entries", "entries": [remark(notice)]})

@@ -1,0 +1,80 @@
+// Puts the page together.
+
+import "./composer.js";
+import "./panels.js";
+import "./prompts.js";
+import { pickers } from "./directories.js";
+import { button, byId, dialog, el, report } from "./dom.js";
+import { showGraph } from "./graph.js";
+import { folderName, openFromAddress, refreshSessions } from "./sessions.js";
+import { connect, on, request } from "./socket.js";
+import { Transcript } from "./transcript.js";
+
+const scroller = byId("scroller");
+let transcript;
+let following = true; // Whether the view keeps to the end as the conversation grows.
+let lastTop = 0;
+
+scroller.onscroll = () => {
+  const { scrollTop, scrollHeight, clientHeight } = scroller;
+  following = scrollHeight - scrollTop - clientHeight < 40 || (following && scrollTop >= lastTop);
+  lastTop = scrollTop;
+};
+const follower = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
+follower.observe(scroller);
+follower.observe(byId("transcript"));
+
+on("connected", async () => {
+  byId("connection").hidden = true;
+  report(null);
+  const [{ picker }] = await Promise.all([request("hello"), refreshSessions(), openFromAddress().catch(report)]);
+  Object.assign(byId("workspace"), { onclick: pickers[picker], disabled: !pickers[picker] });
+});
+on("disconnected", ({ why }) => Object.assign(byId("connection"), { hidden: false, textContent: why }));
+
+on("opened", ({ cwd, entries }) => {
+  report(null);
+  Object.assign(byId("workspace"), { textContent: `${folderName(cwd)} ▾`, title: cwd });
+  transcript = new Transcript(byId("transcript"));
+  transcript.add(entries);
+  following = true;
+  scroller.scrollTo(0, scroller.scrollHeight);
+});
+on("entries", ({ entries }) => {
+  following ||= entries.some(({ kind }) => ["user", "table", "diff"].includes(kind));
+  transcript.add(entries);
+});
+on("delta", ({ part, text }) => transcript.stream(part, text));
+on("settled", () => transcript.settle());
+on("closed", () => transcript.add([{ text: "This session is closed. Choose it in the list to go on." }]));
+
+on("pick", ({ title, choices, current }) => {
+  const rows = choices.map(({ value, label, detail }) => {
+    const row = button([el("span", {}, label), el("small", {}, detail)], () => box.close(value), ".quiet.choice");
+    return Object.assign(row, { ariaCurrent: value === current, autofocus: value === current });
+  });
+  const box = dialog(title, ...rows);
+  box.addEventListener("close", () => request("picked", { value: box.returnValue || null }));
+});
+
+for (const control of document.querySelectorAll("[data-command]")) {
+  control.onclick = () => {
+    report(null);
+    return request("send", { text: control.dataset.command });
+  };
+}
+byId("graph").onclick = showGraph;
+
+const root = document.documentElement;
+root.style.colorScheme = localStorage.theme ?? "";
+byId("theme").onclick = () => {
+  const shown = root.style.colorScheme || (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  root.style.colorScheme = localStorage.theme = shown === "dark" ? "light" : "dark";
+};
+
+// Any request that fails is reported above the message box.
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  report(event.reason);
+});
+connect();

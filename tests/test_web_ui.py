@@ -1,0 +1,396 @@
+"""`dsh web`, in a real browser."""
+
+import base64
+import json
+import os
+import shutil
+import signal
+import socket
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+from dsh_testing.model_server import ModelServer, call, http_error, say
+
+PATIENCE_MS = 1000 * int(os.environ.get("DSH_TEST_PATIENCE", "40"))
+WIDER = {"sandbox_permissions": "danger-full-access", "justification": "It is outside"}
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+MARKUP = "<img src=x onerror=document.title=1><b>bold"
+NO_DESKTOP = {"SSH_TTY": "/dev/null"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium")
+    assert program, "These tests need Chromium on PATH. tools/test installs it."
+    expect.set_options(timeout=PATIENCE_MS)
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=program, args=quiet)) as browser,
+    ):
+        yield browser
+
+
+class Web:
+    """A scripted model, `dsh web`, and its tabs."""
+
+    def __init__(self, dsh, context, stack):
+        self.dsh, self.context, self.stack = dsh, context, stack
+
+    def start(self, script, *arguments, env=NO_DESKTOP):
+        self.model = self.stack.enter_context(ModelServer(script))
+        self.process = self.dsh.start("web", *arguments, server=self.model, env=env)
+        self.link = self.process.stdout.readline().strip()
+        assert self.link, self.process.stderr.read()
+        self.address = urlsplit(self.link)
+        return self
+
+    def tab(self, beside=None):
+        """A new session, or else that of another tab."""
+        page = self.context.new_page()
+        page.goto(f"{beside}#{self.address.fragment}" if beside else self.link)
+        expect(page.locator("#permission")).not_to_be_empty()
+        return page
+
+    def socket(self, **options):
+        options.setdefault("origin", f"http://{self.address.netloc}")
+        return connect(f"ws://{self.address.netloc}/socket", proxy=None, open_timeout=40, **options)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        _, stderr = self.process.communicate(timeout=40)
+        assert self.process.returncode == 130, stderr
+        assert "Traceback" not in stderr, stderr
+
+
+@pytest.fixture
+def web(dsh, browser):
+    errors = []
+    with closing(browser.new_context()) as context, ExitStack() as stack:
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("weberror", lambda error: errors.append(error.error))
+        yield Web(dsh, context, stack)
+    assert not errors
+
+
+def send(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def shows(page, text, where="#transcript"):
+    expect(page.locator(where)).to_contain_text(text)
+
+
+def finishes(page, text):
+    shows(page, text)
+    expect(page.locator("#stop")).to_be_hidden()
+
+
+def test_send_steer_approve_see_the_diff_interrupt_quit_and_resume(web, dsh):
+    target = dsh.workspace.parent / "notes.txt"
+    write = call("write", file_path=str(target), content="tidy\n", **WIDER)
+    page = web.start([write, say("Now for a long story").stalled()]).tab()
+    send(page, "Write the notes")
+    shows(page, "+tidy", ".prompt .added")
+    send(page, "Keep it short")
+    shows(page, "Keep it short", "#queued")
+    assert not target.exists()
+    press(page, "Allow once")
+    expect(page.locator(".call .added")).to_be_visible()
+    shows(page, "long story")
+    assert target.read_text() == "tidy\n"
+    assert "Keep it short" in web.model.requests[1].text
+    page.keyboard.press("Escape")
+    finishes(page, "Stopped.")
+    web.stop()
+    shows(page, "lost", "#connection")
+    send(page, "Unsent")
+    shows(page, "nothing was sent", "#problem")
+    expect(page.get_by_label("Message")).to_have_value("Unsent")
+
+    page = web.start(["Welcome back"]).tab()
+    page.get_by_label("Search sessions").fill("no such words")
+    shows(page, "No sessions", "#sessions")
+    page.get_by_label("Search sessions").fill("NOTES write")
+    press(page, "Write the notes")
+    send(page, "Go on")
+    finishes(page, "Welcome back")
+    shows(page, "+tidy", ".call .added")
+    assert "Keep it short" in web.model.requests[0].text
+    send(page, "/quit")
+    shows(page, "This session is closed")
+    press(page, "Write the notes")
+    expect(page.locator(".remark")).not_to_contain_text(["is closed"])
+
+
+def test_a_reload_mid_turn_loses_nothing(web):
+    page = web.start([say("Half an answer", reasoning="Let me see").stalled(), "Both read"]).tab()
+    send(page, "Begin")
+    shows(page, "Half an answer")
+    send(page, "Steering")
+    shows(page, "Steering", "#queued")
+    page.get_by_label("Message").fill("Still typing")
+    page.reload()
+    expect(page.locator(".draft > .markdown")).to_have_text("Half an answer")
+    shows(page, "Let me see", ".thinking")
+    expect(page.get_by_label("Message")).to_have_value("Still typing")
+    press(page, "Stop")
+    finishes(page, "Stopped.")
+    send(page, "Again")
+    finishes(page, "Both read")
+    expect(page.locator(".user")).to_have_text(["Begin", "Steering", "Again"])
+
+
+def test_an_approval_outlives_its_tab_and_two_tabs_share_a_session(web, dsh):
+    touch = call("bash", command="touch ../marker", **WIDER)
+    ask = call("ask_user", question="Which one?", options=["Red", "Blue"])
+    page = web.start([touch, ask, touch, touch]).tab()
+    send(page, "Go")
+    shows(page, "touch ../marker", ".prompt")
+    address = page.url
+    page.close()
+    first, second = web.tab(address), web.tab(address)
+    shows(first, "touch ../marker", ".prompt")
+    second.get_by_label("Why not").fill("Not there")
+    second.keyboard.press("Enter")
+    press(first, "Blue")
+    shows(second, "touch ../marker", ".prompt")
+    assert "Not there" in web.model.requests[1].last_result
+    assert web.model.requests[2].last_result == "Blue"
+    press(second, "Stop")
+    finishes(first, "Stopped.")
+    expect(first.locator(".prompt")).to_have_count(0)
+    send(first, "Once more")
+    shows(second, "touch ../marker", ".prompt")
+    web.stop()
+    assert dsh.events("turn/end")[1]["reason"]["kind"] == "aborted"
+    assert not (dsh.workspace.parent / "marker").exists()
+
+
+def test_markdown_is_drawn_and_markup_stays_text(web, dsh):
+    answer = (
+        f"# Title\n{MARKUP} **strong `code`** [a](javascript:alert(1)) [b](http://127.0.0.1/b)\n\n"
+        f"- one\n- two\n\n| x | y |\n|---|---|\n| 1 | 2 |\n\n```html\n{MARKUP}\n# kept\n```\nEnd"
+    )
+    script = [call("write", file_path=MARKUP, content=MARKUP), answer, http_error(400, MARKUP)]
+    page = web.start(script).tab()
+    send(page, MARKUP)
+    finishes(page, "End")
+    send(page, "Fail")
+    shows(page, MARKUP, ".remark.failed")
+    for where in (".user >> nth=0", ".call summary", ".added", ".markdown pre", "#sessions"):
+        shows(page, MARKUP, where)
+    drawn = {"h2": ["Title"], "strong code": ["code"], "a": ["b"], "li": ["one", "two"]}
+    for selector, texts in (drawn | {"td": ["1", "2"]}).items():
+        expect(page.locator(f".markdown {selector}")).to_have_text(texts)
+    expect(page.locator("main img, b")).to_have_count(0)
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.locator("main").evaluate("main => { main.innerHTML = 'anything' }")
+
+
+def test_a_long_answer_is_whole_and_the_view_follows_it(web):
+    paragraphs = [f"Paragraph {number}" for number in range(200)]
+    page = web.start([say("\n\n".join(paragraphs) + "\n").stalled()]).tab()
+    send(page, "Go")
+    for _ in ("as it streams", "from the log"):
+        expect(page.locator(".markdown p")).to_have_text(paragraphs)
+        expect(page.get_by_text(paragraphs[-1])).to_be_in_viewport()
+        page.keyboard.press("Escape")
+        finishes(page, "Stopped.")
+        page.reload()
+
+
+def test_a_5_mb_paste_and_an_image_reach_the_agent(web, dsh):
+    def count(seen):
+        return call("bash", command=f"wc -c {seen.text.split('stored at ')[1].split()[0]}")
+
+    page = web.start([count, "Counted", "A red dot"]).tab()
+    page.get_by_label("Message").evaluate(
+        """box => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text/plain", "line\\n".repeat(1e6));
+            box.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+        }"""
+    )
+    send(page, "Count this")
+    finishes(page, "Counted")
+    assert "5000000" in web.model.requests[1].last_result
+
+    def choose(data):
+        file = {"name": "dot.png", "mimeType": "image/png", "buffer": data}
+        page.locator("#chooser").set_input_files(file)
+
+    choose(b"not an image")
+    send(page, "Look")
+    shows(page, "dot.png", "#problem")
+    expect(page.get_by_label("Message")).to_have_value("Look")
+    press(page, "dot.png")
+    choose(base64.b64decode(PNG))
+    press(page, "Send")
+    expect(page.locator(".user img")).to_have_js_property("naturalWidth", 1)
+
+
+def test_switches_commands_fork_and_the_graph_in_a_narrow_window(web):
+    page = web.start(["One", "Two"], "--permission", "danger-full-access").tab()
+    page.get_by_label("Message").fill("/perm")
+    shows(page, "/permission", "#completions")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    press(page, "read-only")
+    shows(page, "read-only", "#permission")
+    page.set_viewport_size({"width": 360, "height": 640})
+    send(page, "/model openai/gpt-test")
+    shows(page, "gpt-test", "#model")
+    send(page, "/modle")
+    shows(page, "Did you mean /model", "#problem")
+    send(page, "x" * 300)
+    finishes(page, "One")
+    assert web.model.requests[0].model == "gpt-test"
+    assert page.locator("html").evaluate("root => root.scrollWidth") == 360
+    original = page.url
+    press(page, "Fork")
+    shows(page, "This is a copy")
+    assert page.url != original
+    send(page, "In the copy")
+    finishes(page, "Two")
+    assert web.model.requests[1].model == "gpt-test"
+    shows(page, "read-only", "#permission")
+    press(page, "Sessions")
+    expect(page.locator("#sessions button")).to_have_count(2)
+    press(page, "Light or dark")
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    press(page, "Seams")
+    shows(page, "Shell", ".graph")
+
+
+def test_todos_jobs_and_subagents_are_listed(web):
+    script = [
+        call("todo_write", todos=[{"content": "Look round", "status": "in_progress"}]),
+        call("bash", command="sleep 600", run_in_background=True),
+        call("subagent", description="Scout", prompt="Look"),
+        "The child's report",
+        "All started",
+        "Noted",
+    ]
+    page = web.start(script).tab()
+    send(page, "Go")
+    finishes(page, "All started")
+    shows(page, "Look round", "#panels")
+    page.get_by_text("Jobs · 0 of 1 done").click()
+    press(page, "Kill")
+    shows(page, "Jobs · 1 of 1 done", "#panels")
+    page.get_by_text("Subagents · 1 of 1 done").click()
+    press(page, "Scout")
+    shows(page, "The child's report", "dialog")
+
+
+def test_a_workspace_is_chosen_by_browsing(web, dsh):
+    page = web.start([call("write", file_path="here", content="x"), "Done"]).tab()
+    page.locator("#workspace").click()
+    expect(page.get_by_label("Path")).to_have_value(str(dsh.workspace))
+    page.get_by_label("Path").fill(str(dsh.workspace / "missing"))
+    press(page, "Work here")
+    shows(page, "is not a directory", "dialog")
+    page.get_by_label("Path").fill(str(dsh.workspace.parent))
+    page.get_by_label("New folder").fill("other")
+    press(page, "Create")
+    expect(page.get_by_label("Path")).to_have_value(str(dsh.workspace.parent / "other"))
+    press(page, "Work here")
+    shows(page, "other", "#workspace")
+    send(page, "Write")
+    finishes(page, "Done")
+    assert (dsh.workspace.parent / "other/here").exists()
+
+
+def test_a_workspace_is_chosen_in_the_profiles_dialog(web, dsh):
+    (chosen := dsh.workspace / "chosen").mkdir()
+    use = "directory-picker.use=directory-picker-native"
+    command = f"directory-picker.command={json.dumps(['echo', str(chosen)])}"
+    page = web.start([], "--set", use, "--set", command).tab()
+    page.locator("#workspace").click()
+    shows(page, "chosen", "#workspace")
+
+
+@pytest.mark.only_on("linux")
+def test_the_browser_is_opened_and_no_command_can_find_the_token(web, dsh, tmp_path):
+    opened = tmp_path / "opened"
+    opener = tmp_path / "opener"
+    opener.write_text(f'#!/bin/sh\n(env; echo "$1") > {opened}.new; mv {opened}.new {opened}\n')
+    opener.chmod(0o700)
+    desktop = {"DISPLAY": ":none", "BROWSER": str(opener), "SSH_TTY": "", "SSH_CONNECTION": ""}
+    look = call("bash", command="env; cat $DSH_HOME/*.html")
+    web.start([look, "Done"], "--profile", "local", env=desktop)
+    dsh.wait_until(opened.exists)
+    page = web.context.new_page()
+    page.goto(opened.read_text().splitlines()[-1], wait_until="commit")
+    shows(page, "unconfined", "#permission")
+    send(page, "Look")
+    finishes(page, "Done")
+    assert "PATH=" in web.model.requests[1].last_result
+    assert "API_KEY" not in opened.read_text()
+    process = Path(f"/proc/{web.process.pid}")
+    files = [opened, process / "cmdline", process / "environ", *dsh.home.rglob("*")]
+    seen = [page.url, web.model.requests[1].text]
+    seen += [file.read_text(errors="replace") for file in files if file.is_file()]
+    assert not any(web.address.fragment in text for text in seen)
+
+
+def test_the_host_the_origin_and_the_token_are_checked(web):
+    web.start([])
+
+    def get(path="/", **headers):
+        with closing(HTTPConnection(web.address.netloc, timeout=40)) as connection:
+            connection.request("GET", path, headers=headers)
+            with connection.getresponse() as response:
+                return response
+
+    assert web.address.hostname == "127.0.0.1"
+    assert "default-src 'none'" in get().headers["Content-Security-Policy"]
+    assert get(Host=f"other.test:{web.address.port}").status == 403
+    assert get(Origin="http://other.test").status == 403
+    assert get("/..%2f_door.py").status == 404
+    for origin in (None, "null", "http://127.0.0.1:1"):
+        with pytest.raises(InvalidStatus, match="403"), web.socket(origin=origin):
+            pass
+    for token in ("", "é", b"bytes", web.address.fragment[:-1]):
+        with web.socket() as stranger:
+            stranger.send(token)
+            with pytest.raises(ConnectionClosed, match="4401"):
+                stranger.recv(40)
+    with web.socket() as owner:
+        owner.send(web.address.fragment)
+        for request, complaint in [
+            ("{", "JSON"),
+            ("[]", "has an id"),
+            ('{"id": 1, "method": "answer", "params": {}}', "no method"),
+            ('{"id": 1, "method": "send", "params": {"text": 1}}', "valid string"),
+            ('{"id": 1, "method": "send", "params": {"text": "a"}}', "No session is open"),
+            ('{"id": 1, "method": "open", "params": {"session": "gone"}}', "gone"),
+        ]:
+            owner.send(request)
+            assert complaint in json.loads(owner.recv(40))[0]["error"]
+    page = web.context.new_page()
+    page.goto(web.link.partition("#")[0])
+    shows(page, "Open the link", "#connection")
+    page.goto(web.link)
+    shows(page, "workspace-write", "#permission")
+    web.stop()
+
+
+def test_a_port_in_use_or_a_missing_session_is_named(dsh):
+    assert "gone" in dsh("web", "--no-open", "--resume", "gone", expect=2).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"Port {port} cannot be used" in dsh("web", "--port", port, expect=2).stderr
