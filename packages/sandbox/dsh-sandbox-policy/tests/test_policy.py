@@ -126,6 +126,16 @@ async def test_a_planted_link_widens_no_later_session(resolved, home, setting, e
     assert f"ignores {entry} in {setting}" in notices
 
 
+async def test_a_link_planted_behind_the_users_own_link_widens_nothing(resolved, home):
+    (home / "shortcut").symlink_to(home / "ws/build")
+    policy, notices = await resolved(writable_roots=["~/shortcut"])
+    assert (policy.writable_roots, notices) == ((str(home / "ws/build"),), "")
+    (home / "ws/build").symlink_to(home / "out")
+    policy, notices = await resolved(writable_roots=["~/shortcut"])
+    assert policy.writable_roots == ()
+    assert "ws/build is a link" in notices
+
+
 async def test_a_secret_behind_a_replaceable_link_is_hidden_with_a_warning(resolved, home):
     (home / "ws/.env").symlink_to(home / "out")
     policy, notices = await resolved(deny_read=[".env"])

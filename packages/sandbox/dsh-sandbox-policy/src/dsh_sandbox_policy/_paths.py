@@ -1,6 +1,6 @@
 """From settings to the paths of one session's policy."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from pydantic import Field, field_validator
 
 from dsh_kernel import Config
 from dsh_sandbox import Policy, Sandbox, SandboxMode
-from dsh_sandbox_policy._links import is_within, route, writable_link
 
 CREDENTIAL_STORES = (
     "~/.ssh",
@@ -70,11 +69,11 @@ async def surveyed_policy(
     secrets = [*CREDENTIAL_STORES, str(home), *config.deny_read]
     shared = [str(home / name) for name in _READABLE_IN_HOME]
     chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read]
-    named = _unique([temp_directory, *chosen, *(part for path in chosen for part in route(path))])
+    named = _unique([temp_directory, *chosen])
     survey = await sandbox.survey(workspace, named)
     real = dict(zip(named, survey.paths, strict=True))
     writable = [survey.workspace, *survey.git_roots, *(real[p] for p in config.writable_roots)]
-    links = _Links(real, writable, warn)
+    links = _Links(real, dict(zip(named, survey.links, strict=True)), writable, warn)
     links.warn_of_replaceable(secrets)
 
     granted = links.trusted("writable_roots", config.writable_roots)
@@ -102,13 +101,14 @@ class _Links(NamedTuple):
     """An earlier session may have made any link that lies where agents write."""
 
     real: Mapping[str, str]
+    followed: Mapping[str, Sequence[str]]
     writable: list[str]
     warn: Callable[[str], None]
 
     def trusted(self, setting: str, paths: Iterable[str]) -> list[str]:
         kept = []
         for path in paths:
-            if link := writable_link(path, self.real, self.writable):
+            if link := self._replaceable(path):
                 self.warn(
                     f"The sandbox ignores {path} in {setting}: {link} is a link that an agent "
                     f"could have made. If you mean {self.real[path]}, list that."
@@ -118,7 +118,7 @@ class _Links(NamedTuple):
         return kept
 
     def warn_of_replaceable(self, secrets: Iterable[str]) -> None:
-        links = {path: writable_link(path, self.real, self.writable) for path in secrets}
+        links = {path: self._replaceable(path) for path in secrets}
         firm = [self.real[path] for path, link in links.items() if not link]
         for path, link in links.items():
             if link and not is_within(self.real[path], firm):
@@ -126,6 +126,16 @@ class _Links(NamedTuple):
                     f"{self.real[path]} is hidden only while the link {link} leads there, and an "
                     "agent can change that link. Add the real path to deny_read."
                 )
+
+    def _replaceable(self, path: str) -> str | None:
+        return next((link for link in self.followed[path] if is_within(link, self.writable)), None)
+
+
+def is_within(path: str, roots: Iterable[str]) -> bool:
+    # The world's separator need not be this machine's.
+    return any(
+        path == root or path.startswith((root.rstrip("/") + "/", root + "\\")) for root in roots
+    )
 
 
 def _unique(paths: Iterable[str]) -> tuple[str, ...]:

@@ -93,6 +93,8 @@ class Survey(NamedTuple):
 
     workspace: str
     paths: Sequence[str]
+    links: Sequence[Sequence[str]]
+    """For each path, where every link lies that was followed to reach it."""
     git_roots: Sequence[str] = ()
     """Directories outside the workspace that a commit writes, as in a linked worktree."""
     git_files: Sequence[str] = ()

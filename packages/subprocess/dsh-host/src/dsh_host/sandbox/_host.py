@@ -12,7 +12,7 @@ from typing import Iterator, Mapping, Sequence
 from dsh_host.errors import HostError
 from dsh_host.sandbox._backend import Backend, UnusableError, on_path, prove, required
 from dsh_host.sandbox._repository import git_paths
-from dsh_host.sandbox._walls import Walls, inside_any, is_real
+from dsh_host.sandbox._walls import Walls, inside_any, is_real, links_followed
 
 if sys.platform == "linux":
     from dsh_host.sandbox._sessions import Sessions
@@ -40,9 +40,15 @@ class SandboxHost:
     def survey(self, workspace: str, paths: Sequence[str]) -> dict[str, object]:
         """Real paths, with `~` and relative ones resolved, and where git keeps its data."""
         root = os.path.realpath(workspace)
-        real = [os.path.realpath(os.path.join(root, os.path.expanduser(path))) for path in paths]
+        named = [os.path.join(root, os.path.expanduser(path)) for path in paths]
         directories, protected = git_paths(root)
-        return {"workspace": root, "paths": real, "git_roots": directories, "git_files": protected}
+        return {
+            "workspace": root,
+            "paths": [os.path.realpath(path) for path in named],
+            "links": [links_followed(path) for path in named],
+            "git_roots": directories,
+            "git_files": protected,
+        }
 
     def inspect(self, policy: Mapping[str, object]) -> dict[str, object]:
         """The backend for this policy, its gaps, and why stronger ones were passed over."""

@@ -82,3 +82,18 @@ def ancestors(path: str) -> list[str]:
 def is_real(path: str) -> bool:
     """Whether `path` exists, with no link in any part of it."""
     return os.path.lexists(path) and os.path.realpath(path) == path
+
+
+def links_followed(path: str) -> list[str]:
+    """Where each link lies that `path` passes through, also inside other links' targets."""
+    found: dict[str, None] = {}
+    routes = [path]
+    for route in routes:
+        for part in (*ancestors(route), route):
+            if os.path.islink(part):
+                parent = os.path.realpath(os.path.dirname(part))
+                link = os.path.join(parent, os.path.basename(part))
+                if link not in found:
+                    found[link] = None
+                    routes.append(os.path.join(parent, os.readlink(link)))
+    return list(found)
