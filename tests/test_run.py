@@ -196,6 +196,7 @@ def test_output_schema_retries_a_mismatch_and_gives_up_in_the_end(dsh):
         done = dsh("run", "go", "--output-schema", schema, server=server, expect=1)
     assert (done.stdout, len(server.requests)) == ("", 3)
     assert "is not of type 'integer'" in done.stderr
+    assert "failed: 3 steps" in done.stderr
 
 
 def test_the_demo_needs_no_key_and_says_that_it_is_scripted(dsh):

@@ -9,11 +9,10 @@ from pydantic_core import from_json
 
 from dsh_acp_server._diffs import Diff, parse_diff
 from dsh_approval import ApprovalRequest
-from dsh_command import one_line, printable
+from dsh_command import call_gist, one_line, printable
 from dsh_session import ToolCalled, ToolReturned
 
 _MAX_SHOWN_CHARACTERS = 16_000
-_TELLING_ARGUMENTS = ("command", "pattern", "file_path", "url", "query", "description", "name")
 _KINDS: dict[str, schema.ToolKind] = {
     "read": "read",
     "write": "edit",
@@ -42,12 +41,11 @@ def called(shown_id: str, call: ToolCalled, cwd: str) -> schema.ToolCallStart:
     except ValueError:
         parsed = call.arguments
     arguments = parsed if isinstance(parsed, dict) else {}
-    gist = next((arguments[key] for key in _TELLING_ARGUMENTS if key in arguments), "")
     path = arguments.get("file_path")
     paths = [os.path.join(cwd, path)] if isinstance(path, str) and path[:1] != "~" else []
     return schema.ToolCallStart(
         tool_call_id=shown_id,
-        title=one_line(f"{call.name} {gist}", 200),
+        title=one_line(f"{call.name} {call_gist(call.arguments)}", 200),
         kind=_KINDS.get(call.name, "other"),
         status="in_progress",
         locations=[schema.ToolCallLocation(path=path) for path in paths],

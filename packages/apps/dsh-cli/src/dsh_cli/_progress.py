@@ -8,10 +8,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
-from pydantic_core import from_json
 
 from dsh_agent import MODEL_DELTA, Agent, ModelDelta
-from dsh_command import note, one_line, paint
+from dsh_command import call_gist, note, one_line, paint
 from dsh_kernel import task_group
 from dsh_llm import ReasoningDelta, TextDelta, dollars
 from dsh_sandbox import SandboxPolicy
@@ -29,7 +28,6 @@ from dsh_session import (
 from dsh_shell import Shell
 
 QUIET_SECONDS = 15
-_TELLING_ARGUMENTS = ("command", "pattern", "file_path", "url", "description", "name")
 _ENDINGS = {"completed": "done", "error": "failed", "aborted": "interrupted"}
 
 
@@ -56,7 +54,7 @@ class Progress:
         indent = "    " * appended.session.header.delegation_depth
         match appended.event.record:
             case ToolCalled(name=name, arguments=arguments):
-                note(f"{indent}> {one_line(f'{name} {_gist(arguments)}', _width())}", "cyan")
+                note(f"{indent}> {one_line(f'{name} {call_gist(arguments)}', _width())}", "cyan")
             case ToolReturned() as result:
                 outcome = one_line(_outcome(result), _width())
                 note(f"{indent}  {outcome}", "red" if result.error else "dim")
@@ -93,6 +91,10 @@ class Progress:
             elif self._activity and quiet >= QUIET_SECONDS:
                 note(f"still waiting for the model ({quiet:.0f} s)")
 
+    def failed(self) -> None:
+        """For a turn that ended well, but whose answer cannot be used."""
+        self._ending = TurnReason(kind="error")
+
     def opening_line(self) -> str:
         agent = self._agent
         shell, policy = agent.scope.find(Shell), agent.scope.find(SandboxPolicy)
@@ -118,17 +120,6 @@ def _width() -> int:
     return max(shutil.get_terminal_size((160, 24)).columns - 4, 20)
 
 
-def _gist(arguments: str) -> str:
-    try:
-        parsed = from_json(arguments)
-    except ValueError:
-        return arguments
-    telling = (
-        parsed[key] for key in _TELLING_ARGUMENTS if isinstance(parsed, dict) and key in parsed
-    )
-    return str(next(telling, arguments))
-
-
 def _outcome(result: ToolReturned) -> str:
     lines = [line for line in result.message.text.splitlines() if line.strip()]
     meta = result.meta or {}
@@ -140,7 +131,7 @@ def _outcome(result: ToolReturned) -> str:
 
 
 @asynccontextmanager
-async def showing_progress(agent: Agent) -> AsyncIterator[None]:
+async def showing_progress(agent: Agent) -> AsyncIterator[Progress]:
     progress = Progress(agent)
     note(progress.opening_line(), "dim")
     try:
@@ -150,6 +141,6 @@ async def showing_progress(agent: Agent) -> AsyncIterator[None]:
         ):
             async with task_group() as tasks:
                 tasks.start_soon(progress.tick)
-                yield
+                yield progress
     finally:
         note(progress.closing_line(), "dim")

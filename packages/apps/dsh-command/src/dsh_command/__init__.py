@@ -4,6 +4,7 @@ A subcommand is a module with `add_arguments(parser)` and `main(options) -> int`
 distribution adds one through the entry-point group `dsh.commands`.
 """
 
+from dsh_command._calls import call_gist
 from dsh_command._exits import (
     DONE,
     FAILED,
@@ -16,6 +17,7 @@ from dsh_command._exits import (
 from dsh_command._options import (
     add_agent_options,
     add_json_option,
+    add_limit_options,
     add_profile_options,
     agent_from,
     blueprint_from,
@@ -33,9 +35,11 @@ __all__ = [
     "Style",
     "add_agent_options",
     "add_json_option",
+    "add_limit_options",
     "add_profile_options",
     "agent_from",
     "blueprint_from",
+    "call_gist",
     "exit_code_for",
     "limits_from",
     "note",

@@ -46,6 +46,11 @@ def add_agent_options(parser: ArgumentParser) -> None:
     stored.add_argument(
         "--continue", dest="latest", action="store_true", help="resume this workspace's newest"
     )
+    add_limit_options(parser)
+
+
+def add_limit_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--max-steps", type=positive, metavar="N", help="stop a turn after N model calls")
     add("--max-tokens-total", type=positive, metavar="N", help="stop a turn after N tokens")
     add("--max-seconds", type=positive, metavar="N", help="stop a turn after N seconds")

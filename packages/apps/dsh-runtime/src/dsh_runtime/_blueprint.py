@@ -41,7 +41,8 @@ class Blueprint:
         if model is not None:
             loaded = loaded.overridden({"model": model}, "--model")
         loaded = _with_adapter(loaded)
-        return cls(loaded, Launch(home, workspace, loaded.model, loaded.secret_names), folders)
+        launch = Launch(home, workspace, loaded.model, loaded.secret_names, name)
+        return cls(loaded, launch, folders)
 
     def mounts(self) -> list[Mount]:
         """The checked plan. Raises `ProfileError`."""

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_agent import AgentHandle, Setup
-from dsh_command import limits_from, positive
+from dsh_command import add_limit_options, limits_from
 from dsh_kernel import DshError, Scope
 from dsh_llm import CallConfig
 from dsh_profile import ProfileError, parse_assignment
@@ -29,10 +29,7 @@ def add_server_options(parser: ArgumentParser, profile: str) -> None:
     add("--patch", action="append", default=[], metavar="FILE", help="a profile to lay on top")
     add("--set", action="append", default=[], metavar="K=V", help="override SLOT.KEY")
     add("--permission", metavar="PRESET", help="what an agent may do without asking")
-    add("--max-steps", type=positive, metavar="N", help="stop a turn after N model calls")
-    add("--max-tokens-total", type=positive, metavar="N", help="stop a turn after N tokens")
-    add("--max-seconds", type=positive, metavar="N", help="stop a turn after N seconds")
-    parser.set_defaults(max_cost=None)
+    add_limit_options(parser)
 
 
 def blueprint_for(options: Namespace, cwd: str, model: str | None) -> Blueprint:

@@ -1,12 +1,13 @@
 """Approvals that the user chose to keep for a workspace."""
 
+import shlex
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_approval_memory._grants import Grant, grants_in
 from dsh_kernel import Events, Next, Scope, plugin
-from dsh_launch import NOTICE
+from dsh_launch import NOTICE, Launch
 from dsh_sandbox import SandboxPolicy
 from dsh_storage import Storage, StorageError
 
@@ -14,7 +15,9 @@ __all__ = ["approval_memory"]
 
 
 @plugin
-async def approval_memory(storage: Storage, scope: Scope, events: Events) -> AsyncIterator[None]:
+async def approval_memory(
+    storage: Storage, launch: Launch, scope: Scope, events: Events
+) -> AsyncIterator[None]:
     grants = grants_in(storage)
 
     async def recall(request: ApprovalRequest, rest: Next[ApprovalRequest, Answer]) -> Answer:
@@ -30,7 +33,7 @@ async def approval_memory(storage: Storage, scope: Scope, events: Events) -> Asy
             events.emit(NOTICE, f"Kept approvals are not used. {error}")
             return await rest(request)
         if kept and kept.digest == grant.digest:
-            undo = f"dsh approvals revoke {grant.id} --profile THIS_PROFILE"
+            undo = f"dsh approvals revoke {grant.id} --profile {shlex.quote(launch.profile)}"
             events.emit(NOTICE, f"You allowed this before. Undo: {undo}")
             return Answer("allowed-once")
         answer = await rest(replace(request, can_keep=True))

@@ -205,6 +205,7 @@ class Server:
         # Values written in a file, or sent by an editor, are often keys too.
         plain = (*config.env.values(), *config.headers.values())
         secrets += [value for value in plain if isinstance(value, str) and len(value) >= 12]
+        secrets += [each.split()[-1] for each in secrets if each.lower().startswith("bearer ")]
         for secret in sorted({each.strip() for each in secrets}, key=len, reverse=True):
             if len(secret) >= 4:
                 text = text.replace(secret, "[secret]")

@@ -23,6 +23,8 @@ class Launch(Service):
     """The profile's `PROVIDER/MODEL`."""
     secret_names: frozenset[str] = frozenset()
     """Variables that the profile reads with `{ env = ... }`. Child processes never inherit them."""
+    profile: str = "default"
+    """The profile as the user named it, for commands that a message suggests."""
 
 
 NOTICE = Event[str]("launch/notice")

@@ -84,12 +84,13 @@ async def run_task(
         )
         answer = partial(_answer, conversation, output=output)
         stack.enter_context(asking_at_the_terminal(agent))
-        async with showing_progress(agent):
+        async with showing_progress(agent) as progress:
             result = await (
                 play_all(agent, replay, message, answer) if replay and recorded else answer(message)
             )
             if result.error and result.error.code != "REPLAY_DIFFERS":
                 note(f"dsh: {result.error.message}", "red")
+                progress.failed()
             if not options.json:
                 _print_answer(result, structured=output is not None)
             code = _EXIT_CODES.get(result.reason, FAILED)
@@ -150,5 +151,8 @@ def _read_schema(path: Path) -> StructuredOutput[JsonValue]:
         if not isinstance(schema, dict):
             raise ValueError("it must hold one JSON object")
         return output_of_schema(schema)
-    except (DshError, OSError, ValueError) as error:
+    except ValueError as error:
+        message = f"--output-schema {path}: this is not a schema in valid JSON: {error}."
+        raise DshError("INVALID_SCHEMA", message) from None
+    except (DshError, OSError) as error:
         raise DshError("INVALID_SCHEMA", f"--output-schema {path}: {error}") from None

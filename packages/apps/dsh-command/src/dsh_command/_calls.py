@@ -1,13 +1,13 @@
-from pydantic_core import from_json
+import json
 
-_TELLING = ("command", "pattern", "file_path", "url", "question", "description", "name")
+_TELLING = ("command", "pattern", "file_path", "url", "query", "question", "description", "name")
 
 
 def call_gist(arguments: str) -> str:
     """The argument that says most about a tool call, or else all of them."""
     try:
-        parsed = from_json(arguments)
-    except ValueError:
+        parsed = json.loads(arguments)
+    except (RecursionError, ValueError):
         return arguments
     if not isinstance(parsed, dict):
         return arguments
