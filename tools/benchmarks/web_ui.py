@@ -20,19 +20,18 @@ from dsh_testing.model_server import ModelServer
 DSH = Path(sys.executable).with_name("dsh")
 LAUNCHES, DELTAS, EVENTS = 3, 20_000, 5_000
 PARAGRAPH = "Some **bold** words and `code`, then more of them to fill the line.\n\n- an item\n\n"
-QUIET = ["--disable-background-networking", "--disable-component-update"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
 # A real model is slower than the screen, so the page draws often. Here, after every 100 deltas.
 DRAW = """async ([text, deltas]) => {
     const { Markdown } = await import("./markdown.js");
     const markdown = new Markdown();
     document.getElementById("transcript").replaceChildren(markdown.element);
-    const whole = text.repeat(deltas * 8 / text.length + 1), start = performance.now();
+    const whole = text.repeat(deltas * 8 / text.length + 1);
     for (let at = 0; at < deltas * 8; at += 800) {
         markdown.append(whole.slice(at, at + 800));
         markdown.element.offsetHeight;
     }
-    return (performance.now() - start) / 1000;
 }"""
 SCROLL = """async (scroller) => {
     const frames = [];
@@ -87,6 +86,20 @@ def answer(page: Page, deltas: int) -> float:
     return time.perf_counter() - start
 
 
+def drawing(page: Page, text: str, deltas: int) -> float:
+    """In CPU seconds of the page's thread, which other programs disturb less than the clock."""
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable")
+
+    def spent() -> float:
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return next(each["value"] for each in metrics if each["name"] == "ThreadTime")
+
+    start = spent()
+    page.evaluate(DRAW, [text, deltas])
+    return spent() - start
+
+
 def long_log(home: Path, length: int) -> str:
     header, records = SessionHeader(cwd=str(Path.cwd())), []
     while len(records) < length:
@@ -111,7 +124,7 @@ def measure(page: Page, env: dict[str, str]) -> None:
         short, long = (answer(page, deltas) for deltas in (DELTAS // 4, DELTAS))
         report(f"{DELTAS:,} deltas, model to page", long, quarter, 4 * short)
         for shape, text in {"paragraphs": PARAGRAPH, "one line": "word "}.items():
-            short, long = (page.evaluate(DRAW, [text, n]) for n in (DELTAS // 4, DELTAS))
+            short, long = (drawing(page, text, n) for n in (DELTAS // 4, DELTAS))
             report(f"drawing {DELTAS:,} deltas, {shape}", long, quarter, 4 * short)
     with opened(page, env, "--resume", long_log(Path(env["DSH_HOME"]), 120)):
         short = statistics.quantiles(page.locator("#scroller").evaluate(SCROLL), n=20)

@@ -20,7 +20,10 @@ const BATCH_SIZE = 30;
 /** Append in batches, which the browser skips while they are out of view. */
 export function appendBatched(parent, child) {
   let batch = parent.lastElementChild;
-  if (!batch || batch.childElementCount >= BATCH_SIZE) batch = parent.appendChild(el("div.batch"));
+  if (!batch || batch.childElementCount >= BATCH_SIZE) {
+    batch?.classList.add("full");
+    batch = parent.appendChild(el("div.batch"));
+  }
   return batch.appendChild(child);
 }
 
