@@ -2,6 +2,7 @@ import inspect
 import subprocess
 import sys
 import textwrap
+import threading
 
 import anyio
 import anyio.lowlevel
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_kernel import (
+    BlockingCalls,
     Config,
     DshError,
     Event,
@@ -24,6 +26,7 @@ from dsh_kernel import (
     Swap,
     Waterfall,
     _host,
+    _tasks,
     open_scope,
     plan,
     plugin,
@@ -310,6 +313,17 @@ def test_the_nearest_name_wins_and_a_duplicate_raises():
         with pytest.raises(DshError, match="already"), child.add("a", 4):
             pass
     assert not child
+
+
+async def test_blocking_calls_leave_the_loop_unless_the_last_was_brief(monkeypatch):
+    calls = BlockingCalls()
+
+    async def on_the_loop(brief):
+        monkeypatch.setattr(_tasks, "_BRIEF_SECONDS", 60 if brief else 0)
+        return await calls.run(threading.get_ident) == threading.get_ident()
+
+    briefness = [True, True, False, True]
+    assert [await on_the_loop(brief) for brief in briefness] == [False, True, True, False]
 
 
 def test_mypy_checks_what_the_kernel_is_given(tmp_path):

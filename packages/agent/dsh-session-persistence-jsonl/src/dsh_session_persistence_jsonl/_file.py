@@ -8,10 +8,9 @@ from io import FileIO
 from pathlib import Path
 from typing import Self
 
-from anyio import to_thread
 from typing_extensions import override
 
-from dsh_kernel import DshError
+from dsh_kernel import BlockingCalls, DshError
 from dsh_session import LogWriter
 
 if sys.platform == "win32":
@@ -63,6 +62,7 @@ class LogFile(LogWriter):
         self._path = path
         self._file = FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
         self._length = 0
+        self._writes = BlockingCalls()
         self._separator = b""
         self._name_is_durable = False
         self._has_debris = False
@@ -122,7 +122,7 @@ class LogFile(LogWriter):
 
     @override
     async def append(self, lines: Sequence[bytes]) -> None:
-        await to_thread.run_sync(self._write, b"\n".join([*lines, b""]))
+        await self._writes.run(lambda: self._write(b"\n".join([*lines, b""])))
 
     def delete(self) -> None:
         if sys.platform == "win32":

@@ -70,9 +70,10 @@ class Pipeline(Tools):
         return Batch(batch.results)
 
     def _visible(self) -> dict[str, Tool]:
-        offered = self._parent._visible() if self._parent else self._tools
-        kept = {name: offered[name] for name in offered if all(f(name) for f in self._filters)}
-        return {**kept, **self._tools} if self._parent else kept
+        offered = self._parent._visible() if self._parent else self._tools.flattened()
+        for allows in self._filters:
+            offered = {name: tool for name, tool in offered.items() if allows(name)}
+        return offered | self._tools.flattened() if self._parent else offered
 
     def _all_guards(self) -> list[Guard]:
         return [*(self._parent._all_guards() if self._parent else ()), *self._guards]

@@ -6,12 +6,13 @@ from dsh_kernel._plan import Mount, plan
 from dsh_kernel._plugin import Layered, Need, Plugin, Service, Slot, plugin, provider
 from dsh_kernel._registry import Registry
 from dsh_kernel._scope import PLUGIN_CRASHED, SWAP, Scope, Swap, open_scope
-from dsh_kernel._tasks import task_group
+from dsh_kernel._tasks import BlockingCalls, task_group
 from dsh_kernel._values import Config, FromEnv, Secret, Value, reveal, well_formed
 
 __all__ = [
     "PLUGIN_CRASHED",
     "SWAP",
+    "BlockingCalls",
     "Config",
     "DshError",
     "Event",

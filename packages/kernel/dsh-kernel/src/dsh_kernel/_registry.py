@@ -23,6 +23,9 @@ class Registry(Mapping[str, T], Generic[T]):
     def layer(self) -> "Registry[T]":
         return Registry(self._duplicate_code, self)
 
+    def flattened(self) -> dict[str, T]:
+        return (self._parent.flattened() if self._parent is not None else {}) | self._own
+
     @contextmanager
     def add(self, name: str, entry: T) -> Iterator[None]:
         if name in self._own:
@@ -41,8 +44,8 @@ class Registry(Mapping[str, T], Generic[T]):
 
     @override
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*(self._parent or ()), *self._own]))
+        return iter(self.flattened())
 
     @override
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self.flattened())

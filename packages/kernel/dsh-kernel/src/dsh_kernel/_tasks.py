@@ -1,8 +1,14 @@
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+T = TypeVar("T")
+
+_BRIEF_SECONDS = 0.005
 
 
 @asynccontextmanager
@@ -21,3 +27,26 @@ async def task_group() -> AsyncIterator[TaskGroup]:
             raise
         [error] = group.exceptions
     raise error
+
+
+class BlockingCalls:
+    """Blocking work of one kind, which goes to a thread unless the last call was brief.
+
+    A trip to a thread and back takes about as long as an fsync on a fast disk.
+    """
+
+    def __init__(self) -> None:
+        self._was_brief = False
+
+    async def run(self, call: Callable[[], T]) -> T:
+        def timed() -> T:
+            began = time.monotonic()
+            try:
+                return call()
+            finally:
+                self._was_brief = time.monotonic() - began < _BRIEF_SECONDS
+
+        if not self._was_brief:
+            return await anyio.to_thread.run_sync(timed)
+        await anyio.lowlevel.checkpoint()
+        return timed()

@@ -93,17 +93,17 @@ class Usage(Value):
         return self.prompt_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        theirs = dict(other)
-        known = {name: (mine, theirs[name]) for name, mine in self}
-        if any(part.cost is None and part.total_tokens for part in (self, other)):
-            del known["cost"]
         return Usage(
-            **{
-                name: (a or 0) + (b or 0)
-                for name, (a, b) in known.items()
-                if (a, b) != (None, None)
-            }
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cache_read_tokens=_plus(self.cache_read_tokens, other.cache_read_tokens),
+            cache_write_tokens=_plus(self.cache_write_tokens, other.cache_write_tokens),
+            reasoning_tokens=_plus(self.reasoning_tokens, other.reasoning_tokens),
         )
+
+
+def _plus(a: int | None, b: int | None) -> int | None:
+    return b if a is None else a + (b or 0)
 
 
 @dataclass(frozen=True, slots=True)

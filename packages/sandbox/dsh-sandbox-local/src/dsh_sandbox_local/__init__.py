@@ -7,7 +7,7 @@ import anyio.to_thread
 
 from dsh_host.sandbox import SandboxHost
 from dsh_host_sandbox import SandboxConfig, serve_sandbox
-from dsh_kernel import Events, Scope, provider
+from dsh_kernel import BlockingCalls, Events, Scope, provider
 from dsh_sandbox import Sandbox
 from dsh_subprocess import Subprocess
 
@@ -19,9 +19,12 @@ async def sandbox_local(
     config: SandboxConfig, processes: Subprocess, scope: Scope, events: Events
 ) -> AsyncIterator[Sandbox]:
     host = SandboxHost(config.backend, config.runner_command)
+    confining = BlockingCalls()
 
     async def call(operation: str, arguments: Mapping[str, object]) -> object:
-        return await anyio.to_thread.run_sync(partial(getattr(host, operation), **arguments))
+        work = partial(getattr(host, operation), **arguments)
+        # Only `confine` comes with every step, and it is brief once a backend is chosen.
+        return await (confining.run if operation == "confine" else anyio.to_thread.run_sync)(work)
 
     try:
         async with serve_sandbox(call, config, processes, scope, events) as sandbox:
