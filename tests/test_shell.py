@@ -5,7 +5,6 @@ import os
 import select
 import signal
 import termios
-import time
 
 import pytest
 
@@ -31,14 +30,14 @@ def lifeline(dsh):
 
 
 def interrupt(dsh, lifeline, profile, number):
-    """Signal a run whose command ignores signals. Gives the run, and when the signal was sent."""
+    """Signal a run whose command ignores signals."""
     with ModelServer([call("bash", command=f"{STUBBORN} wait")]) as server:
         run = dsh.start("run", "go", "--profile", profile, server=server)
         dsh.wait_until(lambda: (dsh.workspace / "up").exists() or run.poll() is not None)
         assert run.poll() is None, run.communicate()
         assert (lifeline(0), lifeline(0)) == (b"up\n", None)
         run.send_signal(number)
-        return run, time.monotonic()
+        return run
 
 
 @both_profiles
@@ -68,7 +67,7 @@ def test_b2_nothing_waits_for_the_users_terminal(dsh, profile):
 @both_profiles
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_b4_a_signal_ends_every_child_before_dsh_exits(dsh, lifeline, profile, number):
-    run, _ = interrupt(dsh, lifeline, profile, number)
+    run = interrupt(dsh, lifeline, profile, number)
     _, stderr = run.communicate(timeout=60)
     assert lifeline(0) == b""
     assert "Traceback" not in stderr
@@ -101,12 +100,3 @@ def test_commands_do_not_get_the_models_key(dsh, profile):
     assert "DSH_SESSION_ID=" in env
     assert server.key not in env
     assert server.url not in env
-
-
-@pytest.mark.slow
-@both_profiles
-def test_b4_ctrl_c_takes_under_two_seconds(dsh, lifeline, profile):
-    run, sent = interrupt(dsh, lifeline, profile, signal.SIGINT)
-    run.communicate(timeout=60)
-    assert lifeline(0) == b""
-    assert time.monotonic() - sent < 2

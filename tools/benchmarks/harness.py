@@ -5,6 +5,7 @@ The model answers at once and checks nothing, so every figure is dsh's own time.
 
 import json
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -47,13 +48,14 @@ def answer(pieces: int = 1) -> bytes:
     return reply({"type": "text", "text": ""}, deltas, "end_turn")
 
 
-def shell_call(number: int) -> bytes:
+def shell_call(number: int, command: str = "true") -> bytes:
     block = {"type": "tool_use", "id": f"call_{number}", "name": "bash", "input": {}}
-    arguments = json.dumps({"command": f"echo {number}"})
+    arguments = json.dumps({"command": command})
     return reply(block, [{"type": "input_json_delta", "partial_json": arguments}], "tool_use")
 
 
-def run(replies: list[bytes]) -> Run:
+def run(replies: list[bytes], *, interrupt: bool = False) -> Run:
+    """With `interrupt`, the last gap starts at a Ctrl-C, sent once the file `up` exists."""
     arrivals, sizes = [], []
 
     def serve() -> None:
@@ -81,10 +83,15 @@ def run(replies: list[bytes]) -> Run:
         began = time.perf_counter()
         argv = [DSH, "run", "go", *sys.argv[1:]]
         process = subprocess.Popen(argv, cwd=workspace, env=environment, **quiet)
+        while interrupt and not (workspace / "up").exists() and time.perf_counter() < began + 30:
+            time.sleep(0.01)
+        if interrupt:
+            arrivals.append(time.perf_counter())
+            process.send_signal(signal.SIGINT)
         _, status, usage = os.wait4(process.pid, 0)
         arrivals.append(time.perf_counter())
         process.returncode = status
-    if status:
+    if os.waitstatus_to_exitcode(status) != (130 if interrupt else 0):
         raise SystemExit("dsh run failed. `dsh doctor` may say why.")
     gaps = [later - earlier for earlier, later in pairwise(arrivals)]
     return Run(arrivals[0] - began, gaps, sizes[0], usage.ru_maxrss / 1024)
@@ -103,6 +110,7 @@ def main() -> None:
     short = [each for each, _ in pairs]
     long = run([*map(shell_call, range(STEPS)), answer()])
     streaming = median(run([answer(DELTAS)]).gaps[0] for _ in range(3))
+    stubborn = run([shell_call(0, "trap '' TERM INT; touch up; sleep 60")], interrupt=True)
     bwrap = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid"]
     rows = {
         "launch to first request, ms": median(each.launch for each in short) * 1000,
@@ -111,6 +119,7 @@ def main() -> None:
         "  bare bubblewrap, ms": median(timed(*bwrap, "bash", "-c", ":") for _ in range(30)) * 1000,
         f"shell step near step {STEPS}, ms": median(long.gaps[-31:-1]) * 1000,
         f"{DELTAS:,} deltas, ms": (streaming - median(each.gaps[0] for each in short)) * 1000,
+        "Ctrl-C with a child that ignores it, ms": stubborn.gaps[-1] * 1000,
         "peak memory, MB": max(each.peak_megabytes for each in short),
         f"peak memory after {STEPS} steps, MB": long.peak_megabytes,
         "first request, KB": short[0].first_request / 1000,
