@@ -29,6 +29,7 @@ CREDENTIAL_STORES = (
     "~/.config/git/credentials",
     "~/.cache/huggingface/token",
     "~/.local/share/keyrings",
+    "~/.dsh/checkpoints",  # On a remote machine, whose home is not ours.
     "~/.mozilla",
     "~/.config/chromium",
     "~/.config/google-chrome",

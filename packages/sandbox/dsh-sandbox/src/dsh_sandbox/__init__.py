@@ -16,6 +16,7 @@ __all__ = [
     "Policy",
     "Sandbox",
     "SandboxMode",
+    "SandboxOutdatedError",
     "SandboxPolicy",
     "SandboxUnavailableError",
     "Survey",
@@ -66,6 +67,10 @@ class SandboxPolicy(Service):
 class SandboxUnavailableError(DshError):
     def __init__(self, message: str) -> None:
         super().__init__("SANDBOX_UNAVAILABLE", message)
+
+
+class SandboxOutdatedError(SandboxUnavailableError):
+    """A path that the runner was to hide vanished first. The command never ran: confine it anew."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from dsh_sandbox import (
     Policy,
     Sandbox,
     SandboxMode,
+    SandboxOutdatedError,
     SandboxPolicy,
     SandboxUnavailableError,
 )
@@ -35,6 +36,8 @@ _UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
 }
 _NO_SESSION = ""
+# Other programs' sockets come and go, and each needs a mount point.
+_VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
 
 
 class Walls(NamedTuple):
@@ -138,7 +141,8 @@ class _RunningProcess(Running):
 
 
 def _never_ran(confined: Confined, cause: str) -> SandboxUnavailableError:
-    return SandboxUnavailableError(
+    kind = SandboxOutdatedError if cause.startswith(_VANISHED) else SandboxUnavailableError
+    return kind(
         f"The {confined.backend} sandbox failed, so the command never ran: {cause}\n"
         "`dsh doctor` shows what works on this machine."
     )

@@ -7,6 +7,7 @@ from typing_extensions import override
 
 from dsh_jobs import Ending, Work
 from dsh_kernel import DshError
+from dsh_sandbox import SandboxOutdatedError
 from dsh_shell import Command, Finished, Output, Running, Shell
 from dsh_shell_tool._rendering import render_output, sandbox_advice
 
@@ -38,14 +39,9 @@ class CommandWork(Work):
     async def run(self) -> Ending:
         try:
             await anyio.lowlevel.checkpoint()  # Let the caller begin to wait for a failure.
-            async with self._shell.start(self._command) as running:
-                self._running = running
-                self._on_start(running)
-                self.launched.set()
-                try:
-                    done = self.finished = await running.wait()
-                finally:
-                    await self._keep_the_rest(running)
+            done = await self._run_once()
+        except SandboxOutdatedError:
+            done = await self._run_once()
         finally:
             self.launched.set()
         if done.signal:
@@ -63,6 +59,17 @@ class CommandWork(Work):
             return ""
         advice = sandbox_advice(self.finished) if self.finished else ()
         return "\n".join(filter(None, [render_output(rest), *advice]))
+
+    async def _run_once(self) -> Finished:
+        async with self._shell.start(self._command) as running:
+            self._running = running
+            self._on_start(running)
+            self.launched.set()
+            try:
+                self.finished = await running.wait()
+            finally:
+                await self._keep_the_rest(running)
+        return self.finished
 
     async def _keep_the_rest(self, running: Running) -> None:
         """A remote world forgets a command's output when the block ends."""

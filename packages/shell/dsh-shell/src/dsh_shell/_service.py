@@ -10,7 +10,7 @@ from typing import NamedTuple
 import anyio
 
 from dsh_kernel import DshError, Event, Service
-from dsh_sandbox import SandboxMode, SandboxUnavailableError
+from dsh_sandbox import SandboxMode, SandboxOutdatedError, SandboxUnavailableError
 from dsh_session import Session
 from dsh_shell._values import Command, Finished, Output, Request, ShellConfig
 from dsh_subprocess import Collected, Stream
@@ -93,6 +93,14 @@ class Shell(Service):
         Raises `SpawnError` or `SandboxUnavailableError` if the command never ran. Cancellation ends
         the command and its descendants before it propagates.
         """
+        try:
+            return await self._run_once(command, on_start)
+        except SandboxOutdatedError:
+            return await self._run_once(command, on_start)
+
+    async def _run_once(
+        self, command: Command, on_start: Callable[[Running], object] | None
+    ) -> Finished:
         with anyio.move_on_after(self.timeout_for(command)) as starting:
             async with self.start(command) as running:
                 deadline, starting.deadline = starting.deadline, math.inf
