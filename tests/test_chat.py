@@ -384,5 +384,5 @@ def test_run_pays_nothing_for_the_chat(dsh):
         report = dsh("run", "go", server=server, env={"PYTHONVERBOSE": "1"}).stderr
     imported = set(re.findall(r"^import '(\w+)", report, re.MULTILINE))
     assert "dsh_agent_loop" in imported
-    assert not imported & {"prompt_toolkit", "rich", "dsh_chat", "dsh_slash", "dsh_todo"}
+    assert not imported & {"prompt_toolkit", "rich", "dsh_chat", "dsh_slash_builtin", "dsh_todo"}
     assert not {"todo_write", "ask_user"} & set(server.requests[0].tools)

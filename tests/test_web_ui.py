@@ -275,6 +275,18 @@ def test_switches_commands_fork_and_the_graph_in_a_narrow_window(web):
     shows(page, "Shell", ".graph")
 
 
+def test_the_undo_button_shows_what_will_change_and_asks(web, dsh):
+    page = web.start([call("bash", command="touch made.txt"), "Made it"]).tab()
+    send(page, "Make it")
+    finishes(page, "Made it")
+    press(page, "Undo")
+    shows(page, "made.txt", "#transcript table")
+    assert (dsh.workspace / "made.txt").exists()
+    press(page, "Yes")
+    shows(page, "Turn 1 is undone")
+    assert not (dsh.workspace / "made.txt").exists()
+
+
 def test_todos_jobs_and_subagents_are_listed(web):
     script = [
         call("todo_write", todos=[{"content": "Look round", "status": "in_progress"}]),

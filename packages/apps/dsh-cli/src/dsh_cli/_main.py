@@ -26,6 +26,7 @@ _BUILT_IN = {
 }
 # Name: summary, and the distribution that registers it under `dsh.commands`.
 _ADD_ONS: dict[str, tuple[str, str]] = {
+    "undo": ("take back the last turn and its changes to files", "dsh-undo"),
     "skills": ("list the skills, also broken and shadowed ones", "dsh-tool-skill"),
     "approvals": ("list or revoke the approvals that you kept", "dsh-approval-memory"),
     "workspaces": ("list recent workspaces", "dsh-recent-workspaces"),

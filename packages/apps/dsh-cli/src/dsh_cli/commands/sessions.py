@@ -1,14 +1,17 @@
 """List, show, export, fork or delete stored sessions. An id's unique start or end is enough."""
 
 import os
+import shlex
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
+import anyio
 from pydantic_core import from_json
 
+from dsh_checkpoint import Checkpoints, CheckpointSaved, Workspace
 from dsh_command import (
     DONE,
     add_json_option,
@@ -23,6 +26,7 @@ from dsh_command import (
     run_until_signal,
 )
 from dsh_kernel import DshError, Mount, Scope, open_scope
+from dsh_sandbox import SandboxPolicy
 from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
 from dsh_session_export import FORMATS, transcript
 
@@ -53,6 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     fork = add("fork", _fork)
     fork.add_argument("id", metavar="ID")
     fork.add_argument("--turn", type=positive, metavar="N", help="keep only the first N turns")
+    fork.add_argument("--into", metavar="DIR", help="copy the files too, to a new directory")
     add("delete", _delete).add_argument("ids", nargs="+", metavar="ID")
 
 
@@ -145,7 +150,8 @@ async def _fork(scope: Scope, options: Namespace) -> None:
     """copy a session, even a running or crashed one, and print the copy's id"""
     log = await _inspect(scope, options.id)
     boundary = _end_of_turn(log, options.turn) if options.turn else None
-    copy = await scope.get(Sessions).fork(log.header.id, boundary, close_turn=True)
+    cwd = None if options.into is None else await _copy_files(log, boundary, options)
+    copy = await scope.get(Sessions).fork(log.header.id, boundary, cwd=cwd, close_turn=True)
     edges = [e.record for e in log.events if isinstance(e.record, TurnStarted | TurnEnded)]
     if boundary is None and edges and isinstance(edges[-1], TurnStarted):
         note(f"Turn {edges[-1].turn} has not ended. In the copy it counts as interrupted.")
@@ -153,7 +159,40 @@ async def _fork(scope: Scope, options: Namespace) -> None:
         print_json(copy.model_dump())
     else:
         print(copy.id)
-        note(f'Go on with it: dsh run --resume {copy.id} "..."', "dim")
+        where = f" --cwd {shlex.quote(cwd)}" if cwd else ""
+        note(f'Go on with it: dsh run{where} --resume {copy.id} "..."', "dim")
+
+
+async def _copy_files(log: StoredLog, boundary: int | None, options: Namespace) -> str:
+    root = log.header.cwd
+    if root and await anyio.Path(root).is_dir():
+        options.cwd = root  # The policy's relative paths start there.
+    mounts = _needed_for([Checkpoints, SandboxPolicy], blueprint_from(options).mounts())
+    async with open_scope(*mounts) as world:
+        checkpoints, policies = world.find(Checkpoints), world.find(SandboxPolicy)
+        if not (checkpoints and root):
+            message = "--into needs a session with a workspace, and a profile with checkpoints."
+            raise DshError("INVALID_USAGE", message)
+        workspace = Workspace.under(await policies.resolve() if policies else None, root)
+        if (name := _checkpoint_at(log, boundary)) is None:
+            await checkpoints.save(workspace, name := os.urandom(8).hex())
+        copy = await checkpoints.export(workspace, name, str(Path(options.into).absolute()))
+    note(f"The files are in {copy}, without .git and what is ignored or oversized.")
+    return copy
+
+
+def _checkpoint_at(log: StoredLog, boundary: int | None) -> str | None:
+    """The end of that turn, or else the start of the next change. `None` means the present."""
+    if boundary is None:
+        return None
+    start = max(e.seq for e in log.events[:boundary] if isinstance(e.record, TurnStarted))
+    for event in log.events[start:]:
+        if isinstance(saved := event.record, CheckpointSaved):
+            if name := saved.name_at_end if event.seq < boundary else saved.name:
+                return name
+            message = "That turn's files were not recorded. Leave out --turn or --into."
+            raise DshError("CHECKPOINT_MISSING", message)
+    return None
 
 
 def _end_of_turn(log: StoredLog, turn: int) -> int:

@@ -1,0 +1,118 @@
+"""Checkpoints in a private git store, in whichever world the processes run."""
+
+import json
+import os
+import sys
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import anyio
+from pydantic import Field
+from typing_extensions import override
+
+from dsh_checkpoint import Checkpoints, Comparison, Workspace
+from dsh_kernel import Config, DshError, provider
+from dsh_launch import Launch
+from dsh_subprocess import Collect, ExecutableNotFoundError, Spawn, Subprocess
+
+__all__ = ["GitCheckpoints", "StoreConfig", "checkpoint_git"]
+
+# Not the user's PATH, which often begins with the workspace's virtual environment.
+_SYSTEM_PATH = {"PATH": "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"}
+_LOADER = """import sys
+modules = []
+for name, source in {!a}.items():
+    modules.append(sys.modules.setdefault(name, type(sys)(name)))
+    exec(source, vars(modules[-1]))
+modules[0].main({!a}, modules[1].{}, {!a})
+"""
+
+
+class StoreConfig(Config):
+    max_files: int = Field(default=50_000, ge=1)
+    max_bytes: int = Field(default=500_000_000, ge=1)
+    max_file_bytes: int = Field(default=10_000_000, ge=1)
+    keep: int = Field(default=200, ge=10)
+    keep_days: float = Field(default=30, gt=0)
+    timeout: float = Field(default=60, gt=0)
+
+
+class GitCheckpoints(Checkpoints):
+    def __init__(self, config: StoreConfig, processes: Subprocess, home: Path) -> None:
+        self._config = config
+        self._processes = processes
+        self._home = home
+
+    @override
+    async def save(self, workspace: Workspace, name: str) -> None:
+        await self._ask(workspace, "save", name)
+
+    @override
+    async def compare(self, workspace: Workspace, old: str, new: str) -> Comparison:
+        return Comparison(*await self._ask(workspace, "compare", old, new))
+
+    @override
+    async def restore(
+        self, workspace: Workspace, name: str, paths: Collection[str]
+    ) -> Sequence[str]:
+        return list(await self._ask(workspace, "restore", name, list(paths)))
+
+    @override
+    async def export(self, workspace: Workspace, name: str, directory: str) -> str:
+        return str(await self._ask(workspace, "export", name, directory))
+
+    async def _ask(self, workspace: Workspace, verb: str, *arguments: object) -> Any:
+        with anyio.move_on_after(self._config.timeout):
+            spawn = Spawn(
+                (await self._python(workspace), "-I", "-S", "-X", "utf8", "-"),
+                cwd="/",
+                grace=1,
+                stdin=self._program(workspace, verb, arguments),
+                stdout=Collect(64_000_000),
+                stderr=Collect(2000),
+            )
+            async with self._processes.spawn(spawn) as process:
+                ended = await process.wait()
+                answer = (await process.collected("stderr" if ended.code else "stdout")).text
+            if ended.code != 0:
+                why = ended.signal or answer.strip().rpartition("\n")[2]
+                raise DshError("CHECKPOINT_FAILED", f"The checkpoint store failed: {why}")
+            code, result = json.loads(answer or "[null, null]")
+            if code:
+                raise DshError(code, result)
+            return result
+        raise DshError(
+            "CHECKPOINT_UNAVAILABLE",
+            f"The checkpoint store took over {self._config.timeout:g} s. Raise checkpoint.timeout.",
+        )
+
+    def _program(self, workspace: Workspace, verb: str, arguments: Sequence[object]) -> bytes:
+        # A world in which this directory exists keeps the store there.
+        with suppress(OSError):
+            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings = dict(self._config) | workspace._asdict() | {"home": str(self._home)}
+        folder = Path(__file__).with_name("_world")
+        names = ("store", "save" if verb == "save" else "restore")
+        sources = {f"{__name__}._world.{n}": (folder / f"{n}.py").read_bytes() for n in names}
+        return _LOADER.format(sources, settings, verb, arguments).encode()
+
+    async def _python(self, workspace: Workspace) -> str:
+        if sys.platform == "win32" and not workspace.root.startswith("/"):
+            raise DshError("CHECKPOINT_UNAVAILABLE", "Checkpoints do not work on Windows.")
+        for candidate in (PurePosixPath(os.path.realpath(sys.executable)), "python3"):
+            with suppress(ExecutableNotFoundError):
+                found = await self._processes.resolve_executable(str(candidate), _SYSTEM_PATH)
+                untrusted = (workspace.root, *workspace.writable)
+                if not any(map(PurePosixPath(found).is_relative_to, untrusted)):
+                    return found
+        message = f"No python3 lies outside the workspace. Install one in {_SYSTEM_PATH['PATH']}."
+        raise DshError("CHECKPOINT_UNAVAILABLE", message)
+
+
+@provider(Checkpoints)
+async def checkpoint_git(
+    config: StoreConfig, processes: Subprocess, launch: Launch
+) -> AsyncIterator[Checkpoints]:
+    yield GitCheckpoints(config, processes, launch.home)
