@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from dsh_kernel import DshError, Value
 from dsh_llm._messages import Block, Message
+
+_Number = TypeVar("_Number", int, float)
 
 
 class ToolSpec(Value):
@@ -93,16 +95,18 @@ class Usage(Value):
         return self.prompt_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        is_priced = all(part.cost is not None or not part.total_tokens for part in (self, other))
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cache_read_tokens=_plus(self.cache_read_tokens, other.cache_read_tokens),
             cache_write_tokens=_plus(self.cache_write_tokens, other.cache_write_tokens),
             reasoning_tokens=_plus(self.reasoning_tokens, other.reasoning_tokens),
+            cost=_plus(self.cost, other.cost) if is_priced else None,
         )
 
 
-def _plus(a: int | None, b: int | None) -> int | None:
+def _plus(a: _Number | None, b: _Number | None) -> _Number | None:
     return b if a is None else a + (b or 0)
 
 
