@@ -32,6 +32,7 @@ _ADD_ONS: dict[str, tuple[str, str]] = {
     "workspaces": ("list recent workspaces", "dsh-recent-workspaces"),
     "chat": ("talk to an agent in this terminal; the default", "dsh-chat"),
     "web": ("chat in the browser", "dsh-web-ui"),
+    "batch": ("run many tasks, with verdicts and a report", "dsh-batch-command"),
     "acp": ("serve an editor over the Agent Client Protocol", "dsh-acp-server"),
     "sdk": ("serve the SDK protocol on stdin and stdout", "dsh-sdk-server"),
 }

@@ -1,0 +1,72 @@
+"""Commands in an attempt's workspace. They are confined as the agent is: it may have planted
+anything there."""
+
+from base64 import b64decode
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_kernel import DshError
+from dsh_shell import Command, Finished, Shell
+
+MAX_PATCH_BYTES = 24 << 20
+
+# The store is apart from the workspace's own repository, in which the agent may commit or reset.
+# With no session, $TMPDIR is not the agent's, so a sandbox keeps the agent from writing there.
+_PRELUDE = """
+set -eo pipefail
+unset ${!GIT_@}
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+store() { git --git-dir="$TMPDIR/batch.git" --work-tree=. -c core.excludesFile= "$@"; }
+add() { store add --all --ignore-errors || [ $? = 1 ]; }
+[ -d "$TMPDIR/batch.git" ] || git init -q --bare --template= "$TMPDIR/batch.git"
+"""
+_RECORD = """
+add
+if [ -d .git ]; then
+  git ls-files -z --cached --ignored --exclude-standard |
+    store update-index -z --add --remove --stdin
+fi
+store write-tree
+"""
+# As base64, because a shell's output is text and a patch may be in any encoding.
+_DIFF = "add; store diff --cached --binary --no-renames $BASELINE | base64"
+
+
+class Commands(NamedTuple):
+    shell: Shell
+    workspace: Path
+
+    async def run(self, script: str, max_output_bytes: int | None = None, **env: str) -> Finished:
+        timeout = self.shell.config.max_timeout
+        command = Command(script, timeout, env=env, max_output_bytes=max_output_bytes)
+        return await self.shell.run(command)
+
+    async def baseline(self) -> str:
+        """Record the files as they are now. An empty workspace needs no record."""
+        return (await self._git(_RECORD)).strip() if any(self.workspace.iterdir()) else ""
+
+    async def patch(self, baseline: str) -> bytes:
+        if not (baseline or any(self.workspace.iterdir())):
+            return b""
+        return b64decode(await self._git(_DIFF, BASELINE=baseline))
+
+    async def _git(self, script: str, **env: str) -> str:
+        done = await self.run(_PRELUDE + script, MAX_PATCH_BYTES * 7 // 5, **env)
+        if not succeeded(done):
+            raise DshError(
+                "PATCH_FAILED", f"git made no patch ({ending(done)}): {done.stderr.text}"
+            )
+        if done.stdout.omitted:
+            remedy = "List what is generated in the workspace's .gitignore."
+            raise DshError(
+                "PATCH_FAILED", f"The patch is over {MAX_PATCH_BYTES >> 20} MiB. {remedy}"
+            )
+        return done.stdout.text
+
+
+def succeeded(done: Finished) -> bool:
+    return done.code == 0 and not done.timed_out
+
+
+def ending(done: Finished) -> str:
+    return "timed out" if done.timed_out else done.signal or f"exit {done.code}"

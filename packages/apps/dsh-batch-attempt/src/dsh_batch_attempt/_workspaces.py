@@ -1,0 +1,66 @@
+"""A task's files, before any agent has touched them. All of this blocks."""
+
+import io
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import assert_never
+
+from dsh_batch import Archive, Checkout, Folder, Workspace
+from dsh_kernel import DshError
+
+_GIT_SECONDS = 600
+
+
+def lay_out(workspace: Workspace | None, target: Path) -> None:
+    """Make the directory `target`, with a copy of `workspace` in it."""
+    target.mkdir()
+    match workspace:
+        case None:
+            pass
+        case Folder(path):
+            shutil.copytree(path, target, symlinks=True, dirs_exist_ok=True)
+            # In a worktree this is a pointer, through which commits would reach the original.
+            if (git := target / ".git").is_symlink() or git.is_file():
+                git.unlink()
+        case Checkout(clone, commit):
+            # Later commits hold the answer, so only this one is fetched.
+            _git(target, "init", "-q")
+            _git(target, "fetch", "-q", "--depth=1", "--no-tags", clone.as_uri(), commit)
+            _git(target, "checkout", "-q", "--detach", "FETCH_HEAD")
+        case Archive(tar):
+            with tarfile.open(fileobj=io.BytesIO(tar)) as archive:
+                archive.extractall(target, filter="tar")
+        case _:
+            assert_never(workspace)
+
+
+def packed(workspace: Workspace) -> Archive:
+    tar = io.BytesIO()
+    with TemporaryDirectory(prefix="dsh-batch-") as scratch:
+        lay_out(workspace, copy := Path(scratch, "workspace"))
+        with tarfile.open(fileobj=tar, mode="w") as archive:
+            archive.add(copy, ".", filter=_unowned)
+    return Archive(tar.getvalue())
+
+
+def _unowned(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Only root restores owners, and its git distrusts a repository of anyone else's."""
+    return member.replace(uid=0, gid=0, uname="", gname="")
+
+
+def _git(cwd: Path, *arguments: str) -> None:
+    done = subprocess.run(
+        ["git", "-c", f"core.hooksPath={os.devnull}", *arguments],
+        cwd=cwd,
+        env={name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=_GIT_SECONDS,
+    )
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        raise DshError("CHECKOUT_FAILED", f"git {arguments[0]} failed; update the clone: {said}")

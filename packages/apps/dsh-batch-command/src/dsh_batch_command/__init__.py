@@ -1,0 +1,1 @@
+"""`dsh batch`: many tasks, with verdicts, patches and a report."""

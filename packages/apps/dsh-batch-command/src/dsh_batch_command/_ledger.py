@@ -1,0 +1,120 @@
+"""The output directory. An attempt is done once its line is whole in results.jsonl."""
+
+import hashlib
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from dsh_batch import Attempt, Outcome, Result
+from dsh_kernel import DshError
+
+
+class Row(Result):
+    id: str
+    attempt: int
+    model: str | None = None
+    digest: str
+    directory: str
+
+
+class Ledger:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self._results = out / "results.jsonl"
+        self._appending = threading.Lock()
+
+    def __iter__(self) -> Iterator[Row]:
+        with self._results.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if line.strip():
+                    yield self._row(number, line)
+
+    def _row(self, number: int, line: bytes) -> Row:
+        try:
+            return Row.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError:
+            problem = "this is not a result. Delete the line to run its attempt again."
+            raise DshError("INVALID_RESULTS", f"{self._results}:{number}: {problem}") from None
+
+    def mend(self) -> None:
+        """Drop the part of a line that a crash left."""
+        with self._results.open("a+b") as file:
+            file.seek(0)
+            for line in file:
+                if line.endswith(b"\n"):
+                    continue
+                try:
+                    self._row(0, line)
+                    file.write(b"\n")
+                except DshError:
+                    file.truncate(file.tell() - len(line))
+
+    def forget_errors(self) -> None:
+        kept = self._results.with_suffix(".new")
+        with kept.open("wb") as file:
+            file.writelines(_line(row) for row in self if row.verdict != "error")
+            file.flush()
+            os.fsync(file.fileno())
+        kept.replace(self._results)
+
+    def record(self, attempt: Attempt, digest: str, outcome: Outcome) -> Row:
+        """Blocks until the line is on disk. Threads may call it at once."""
+        row = Row(
+            **dict(outcome.result),
+            id=attempt.task.id,
+            attempt=attempt.number,
+            model=attempt.model,
+            digest=digest,
+            directory=directory_of(attempt.task.id, attempt.number),
+        )
+        folder = self.out / row.directory
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        for name, content in {**outcome.files, "result.json": _line(row)}.items():
+            (folder / Path(name).name).write_bytes(content)
+        with self._results.open("ab") as file:
+            with self._appending:
+                file.write(_line(row))
+                file.flush()
+            os.fsync(file.fileno())
+        return row
+
+
+def directory_of(task_id: str, attempt: int) -> str:
+    """The hash keeps apart ids that differ only in case, or in what a file's name cannot hold."""
+    readable = re.sub(r"[^A-Za-z0-9_]+", "-", task_id).strip("-")[:60] or "task"
+    return f"attempts/{readable}-{hashlib.sha256(task_id.encode()).hexdigest()[:12]}/{attempt}"
+
+
+def _line(row: Row) -> bytes:
+    head = row.model_dump_json(include={"id", "attempt"})
+    rest = row.model_dump_json(exclude={"id", "attempt"}, exclude_none=True)
+    return f"{head[:-1]},{rest[1:]}\n".encode()
+
+
+@contextmanager
+def open_ledger(out: Path) -> Iterator[Ledger]:
+    lock = FileLock(out / ".lock")
+    try:
+        out.mkdir(0o700, parents=True, exist_ok=True)
+        theirs = any(path.name != ".lock" for path in out.iterdir())
+        if theirs and not (out / "results.jsonl").exists():
+            raise DshError("INVALID_OUT", f"{out} holds other files. Give --out a new directory.")
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise DshError("BATCH_LOCKED", f"Another batch is writing to {out}. Wait for it.") from None
+    except OSError as error:
+        raise DshError("INVALID_OUT", f"--out {out} cannot be used: {error.strerror}.") from None
+    try:
+        ledger = Ledger(out)
+        ledger.mend()
+        yield ledger
+    finally:
+        lock.release()

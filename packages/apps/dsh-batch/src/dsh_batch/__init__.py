@@ -1,0 +1,33 @@
+"""The batch seam: where the attempts of a batch run."""
+
+from dsh_batch._service import BatchRunner, Meter, RunAttempt
+from dsh_batch._values import (
+    PATCH,
+    TRANSCRIPT,
+    Archive,
+    Attempt,
+    Checkout,
+    Folder,
+    Outcome,
+    Result,
+    Task,
+    Verdict,
+    Workspace,
+)
+
+__all__ = [
+    "PATCH",
+    "TRANSCRIPT",
+    "Archive",
+    "Attempt",
+    "BatchRunner",
+    "Checkout",
+    "Folder",
+    "Meter",
+    "Outcome",
+    "Result",
+    "RunAttempt",
+    "Task",
+    "Verdict",
+    "Workspace",
+]

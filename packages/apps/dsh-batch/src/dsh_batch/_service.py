@@ -1,0 +1,30 @@
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+
+from dsh_batch._values import Attempt, Outcome
+from dsh_kernel import Service
+
+
+class Meter(ABC):
+    """The one budget and request rate that every model call of a batch passes."""
+
+    @abstractmethod
+    async def admit(self) -> bool:
+        """Wait for a call's turn. False means that the budget is spent."""
+
+    @abstractmethod
+    async def charge(self, cost: float | None) -> None:
+        """Count a call that has ended, in dollars. `None` is unknown."""
+
+
+RunAttempt = Callable[[Attempt], Awaitable[Outcome | None]]
+"""Gives `None` if the meter cut the attempt short. A crash is an outcome, not an exception."""
+
+
+class BatchRunner(Service):
+    """Mounting one costs nothing, as its profile also serves other commands."""
+
+    @abstractmethod
+    def start(self, meter: Meter) -> AbstractAsyncContextManager[RunAttempt]:
+        """Get ready for any number of attempts at once. Leaving the block ends them all."""
