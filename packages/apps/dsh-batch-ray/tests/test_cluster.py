@@ -47,6 +47,7 @@ def compare(tmp_path, count, *extras):
     return root
 
 
+@pytest.mark.slow
 def test_ray_gives_the_local_verdicts_though_a_worker_is_killed(tmp_path):
     compare(tmp_path, 4)
 
