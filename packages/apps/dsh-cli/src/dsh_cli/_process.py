@@ -10,6 +10,8 @@ from types import ModuleType
 from typing import Any
 
 _OBJECTS_OF_A_LAUNCH = 150_000
+# Nothing reads the signatures of these modules' dataclasses.
+_NEVER_INTROSPECTED = ("dsh_", "anyio.", "annotated_types", "pydantic.", "h11.")
 
 
 def prepare_process() -> None:
@@ -47,16 +49,17 @@ def _load_no_pydantic_plugins() -> None:
 
 
 def _compile_dataclass_methods_when_called() -> None:
-    """Before 3.13 each method is compiled apart: an eighth of a launch, and most never run."""
+    """Before 3.13 each method is compiled apart: a sixth of a launch, and most never run."""
     compile_method: Callable[..., Callable[..., object]] = vars(dataclasses)["_create_fn"]
 
     def when_called(name: str, *source: Any, **namespaces: Any) -> Callable[..., object]:
-        if name == "__init__":  # Others read its signature.
+        module = (namespaces.get("globals") or {}).get("__name__", "")
+        if name == "__init__" and not module.startswith(_NEVER_INTROSPECTED):
             return compile_method(name, *source, **namespaces)
         compiled = cache(lambda: compile_method(name, *source, **namespaces))
 
-        def method(*arguments: object) -> object:
-            return compiled()(*arguments)
+        def method(*arguments: object, **named: object) -> object:
+            return compiled()(*arguments, **named)
 
         method.__name__ = name
         return method
