@@ -154,3 +154,11 @@ async def test_a_log_with_cr_line_ends_is_listed_continued_and_deleted(store, ta
     assert await texts(store) == ["one", "two"]
     await store.delete("s")
     assert not path.exists()
+
+
+async def test_a_child_that_shares_the_descriptor_does_not_keep_the_lock(store):
+    async with store.create(SessionHeader(id="s")) as writer:
+        inherited = os.dup(writer._file.fileno())
+    with open(inherited, "rb"):
+        async with store.load("s") as (stored, _):
+            assert stored.header.id == "s"

@@ -21,6 +21,9 @@ if sys.platform == "win32":
         file.seek(2**40)
         msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
 
+    def _unlock(file: FileIO) -> None:
+        pass
+
     def _sync_directory(directory: Path) -> None:
         pass
 
@@ -29,6 +32,10 @@ else:
 
     def _lock(file: FileIO) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _unlock(file: FileIO) -> None:
+        # Closing is not enough: a child that is just starting shares the descriptor until it execs.
+        fcntl.flock(file, fcntl.LOCK_UN)
 
     def _sync_directory(directory: Path) -> None:
         descriptor = os.open(directory, os.O_RDONLY)
@@ -132,7 +139,9 @@ class LogFile(LogWriter):
         self.close()
 
     def close(self) -> None:
-        self._file.close()
+        if not self._file.closed:
+            with self._file, suppress(OSError):
+                _unlock(self._file)
 
     def _write(self, data: bytes, *, durable: bool = True) -> None:
         rest = memoryview(self._separator + data)
