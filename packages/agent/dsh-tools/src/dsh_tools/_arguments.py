@@ -1,9 +1,11 @@
 """A pydantic model as a tool's parameters."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json, to_json
 
 from dsh_kernel import DshError
 
@@ -21,11 +23,17 @@ class ToolArgs(BaseModel):
 
 def parameters_of(model: type[BaseModel], without: Collection[str] = ()) -> dict[str, Any]:
     """The model's JSON Schema, less what would only cost tokens in every request."""
-    schema: dict[str, Any] = _trimmed(model.model_json_schema())
+    schema: dict[str, Any] = from_json(_schema_text(model))
     schema.pop("description", None)
     for name in without:
         del schema["properties"][name]
     return schema
+
+
+@lru_cache(maxsize=256)
+def _schema_text(model: type[BaseModel]) -> bytes:
+    """Kept as text, so that each harness of a batch gets a copy of its own."""
+    return to_json(_trimmed(model.model_json_schema()))
 
 
 def _trimmed(schema: Any) -> Any:
