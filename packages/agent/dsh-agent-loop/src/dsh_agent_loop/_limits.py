@@ -21,9 +21,13 @@ _UNUSABLE = {CUT_OFF.error_code, "INVALID_ARGS", "UNKNOWN_TOOL"}
 
 class LoopConfig(Config):
     max_steps: int = Field(default=1000, ge=1)
+    """Model calls in one turn. The flags of `dsh run` override each limit."""
     max_tokens_total: int | None = Field(default=None, ge=1)
+    """For one turn, cached ones too. Checked between steps, and estimated if none are reported."""
     max_seconds: float | None = Field(default=None, gt=0)
+    """Wall time for one turn."""
     max_cost: float | None = Field(default=None, gt=0)
+    """Dollars for one turn and its subagents. The model needs a `price`."""
     max_unusable_steps: int = Field(default=5, ge=1)
     """Steps in a row whose calls were all cut off, malformed or for unknown tools."""
 

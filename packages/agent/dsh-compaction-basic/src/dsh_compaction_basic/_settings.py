@@ -11,7 +11,7 @@ class CompactionConfig(Config):
     automatic: bool = True
     """If false, history shrinks only on demand, and a full window fails the turn."""
     threshold: float = Field(default=0.8, ge=0.1, le=1)
-    """The share of the window at which to compact."""
+    """The share of the window at which to compact; lower if the answer needs the room."""
     keep: float = Field(default=0.16, ge=0, le=0.5)
     """The share of the window whose newest steps stay word for word."""
     window: int | None = Field(default=None, ge=SMALLEST_WINDOW)

@@ -40,7 +40,9 @@ _TOLD = Projection[_Told](dict, _note_told)
 
 class PromptConfig(Config):
     identity: str = _IDENTITY
+    """The opening of the prompt. It may use `{{provider}}`, `{{model}}` and `{{cwd}}`."""
     persona: str = ""
+    """Your own standing instructions, after it, with the same variables."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,9 @@ class PipelineConfig(Config):
     timeout: float = Field(default=600, gt=0)
     """Seconds, for a tool that states none."""
     max_parallel: int = Field(default=10, ge=1)
+    """Safe calls that run at once."""
     max_result_chars: int = Field(default=400_000, ge=1000)
+    """A longer result keeps its head and tail."""
 
 
 class Toolset(NamedTuple):

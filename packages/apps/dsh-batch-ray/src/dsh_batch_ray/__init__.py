@@ -15,9 +15,13 @@ __all__ = ["RayConfig", "batch_ray"]
 
 class RayConfig(Config):
     address: str = Field(default="auto", min_length=1)
+    """The cluster, as `HOST:PORT`. `auto` takes `RAY_ADDRESS`, or this machine's cluster."""
     workers: int | None = Field(default=None, ge=1)
+    """Processes that share the attempts; by default, the cluster's CPUs. They reserve no CPU."""
     retries: int = Field(default=3, ge=0)
+    """How often an attempt starts again when its worker dies. After that it is an error."""
     start_timeout: float = Field(default=120, gt=0)
+    """Seconds to wait for the cluster, and for a worker."""
 
     @field_validator("address")
     @classmethod

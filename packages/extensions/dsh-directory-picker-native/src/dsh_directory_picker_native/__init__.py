@@ -34,6 +34,7 @@ class NativeConfig(Config):
     command: list[str] | None = Field(default=None, min_length=1)
     """A dialog of your own. It prints the path, or exits with 1 if the person backs out."""
     timeout: float = Field(default=600, gt=0)
+    """Seconds until the dialog is closed."""
 
 
 class _Dialog(NativePicker):

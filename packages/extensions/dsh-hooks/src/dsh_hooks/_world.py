@@ -23,6 +23,7 @@ _INTERPRETER = r"(ba|z|da)?sh|python[\d.]*|node|bun|deno|ruby|perl|pwsh|uv|run|e
 
 class HooksConfig(Config):
     file: Path
+    """The product's own hooks file. A relative path starts at the profile's folder."""
     sandbox: bool = True
     """`false` runs the hooks with your full rights, whatever confines the agent."""
 

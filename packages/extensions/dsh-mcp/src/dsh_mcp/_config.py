@@ -18,15 +18,21 @@ class CommonConfig(Config):
 
 class McpConfig(CommonConfig):
     command: str | None = None
+    """Starts a server on stdio. Give this or `url`."""
     args: tuple[Secret, ...] = ()
+    """For `command`."""
     env: dict[str, Secret] = Field(default_factory=dict)
+    """For `command`, which otherwise gets only what any program needs to start."""
     cwd: Path | None = None
-    """Defaults to the local workspace."""
+    """Where `command` starts. Defaults to the local workspace."""
     url: Secret | None = None
+    """A server on streamable HTTP."""
     headers: dict[str, Secret] = Field(default_factory=dict)
+    """For `url`."""
     tools: tuple[str, ...] = ("*",)
     """Patterns for the server's own names of the tools to offer."""
     deny_tools: tuple[str, ...] = ()
+    """Patterns, such as `delete_*`, for those to leave out."""
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -47,5 +53,6 @@ class McpConfig(CommonConfig):
 
 class McpFileConfig(CommonConfig):
     file: Path
+    """A JSON file with an `mcpServers` object."""
     servers: tuple[str, ...] | None = None
     """Start only these."""

@@ -18,6 +18,7 @@ _UNIT = Unit("workspaces")
 
 class RecentConfig(Config):
     keep: int = Field(default=50, ge=1)
+    """How many workspaces are remembered."""
 
 
 class Visit(Value):

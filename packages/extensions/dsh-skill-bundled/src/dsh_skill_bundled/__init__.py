@@ -23,6 +23,7 @@ class BundleConfig(Config):
     package: str = Field(pattern=r"^\w+$")
     """A top-level import name. The package is found, and never imported."""
     folder: str = "skills"
+    """Inside that package."""
 
 
 class BundledSkills(SkillProvider):

@@ -29,6 +29,7 @@ class FetchConfig(Config):
     trust_proxy: bool = False
     """Let the environment's proxy look names up, and so decide what can be reached."""
     timeout: float = Field(default=30, gt=0, le=300)
+    """Seconds for one fetch."""
 
 
 async def _look_up(host: str) -> Sequence[str]:

@@ -20,8 +20,11 @@ __all__ = ["VendorConfig", "VendorSearch"]
 
 class VendorConfig(Config):
     base_url: str | None = None
+    """Replaces the vendor's address, and its `_BASE_URL` variable."""
     api_key: Secret | None = Field(default=None, repr=False)
+    """Replaces the vendor's `_API_KEY` variable."""
     timeout: float = Field(default=60, gt=0, le=300)
+    """Seconds for one search."""
 
 
 class VendorSearch(SearchProvider):

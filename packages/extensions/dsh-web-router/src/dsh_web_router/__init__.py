@@ -17,7 +17,9 @@ P = TypeVar("P", SearchProvider, FetchProvider)
 
 class WebConfig(Config):
     search: str | None = None
+    """The vendor, such as `exa`. Needed only if several have a key."""
     fetch: str | None = None
+    """The provider. Needed only if there are several."""
 
 
 class WebRouter(Web):

@@ -14,6 +14,7 @@ __all__ = ["DeepSeekConfig", "DeepSeekSearch", "web_search_deepseek"]
 
 class DeepSeekConfig(VendorConfig):
     model: str = "deepseek-flash"
+    """The model that searches."""
 
 
 class _Item(Value):

@@ -15,6 +15,7 @@ __all__ = ["PerplexityConfig", "PerplexitySearch", "web_search_perplexity"]
 
 class PerplexityConfig(VendorConfig):
     model: str = "sonar"
+    """The model that searches."""
 
 
 class _Result(Value):

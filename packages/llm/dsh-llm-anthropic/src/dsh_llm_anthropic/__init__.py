@@ -27,6 +27,7 @@ _ANTHROPIC = Vendor(
 
 class AnthropicConfig(EndpointConfig):
     cache_breakpoints: bool = True
+    """Marks the tools, the system prompt and the ends of the last two requests for caching."""
 
 
 @plugin

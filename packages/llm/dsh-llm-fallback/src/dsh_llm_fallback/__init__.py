@@ -22,7 +22,9 @@ _OUTAGES = (
 
 class FallbackConfig(Config):
     model: str = Field(pattern="^[^/]+/.+")
+    """The `PROVIDER/MODEL` on which a failing turn finishes."""
     on: list[str] = Field(default=list(_OUTAGES))
+    """The failure codes that count."""
 
 
 class FellBack(Record):

@@ -21,7 +21,9 @@ _ABOUT_IMAGES = r"(?i)image|multi-?modal|vision"
 
 class ImagesConfig(Config):
     max_images: int = Field(default=20, ge=1)
+    """For one request. Past it, the older half become text."""
     max_bytes: int = Field(default=15_000_000, ge=1)
+    """Likewise, for the size of its images."""
 
 
 class Illustrator:

@@ -22,9 +22,11 @@ class PydanticAiConfig(ModelConfig):
     """The inherited settings apply to every model, and `models` overrides them for one."""
 
     models: dict[str, ModelConfig] = Field(default={})
+    """What differs for one model, by its id."""
     settings: dict[str, object] = Field(default={})
     """More of pydantic-ai's `ModelSettings`."""
     progress_timeout: float = Field(default=300, gt=0)
+    """Seconds without new content before a call fails."""
 
 
 class PydanticAiAdapter(Adapter):

@@ -18,6 +18,7 @@ __all__ = ["ReplayAdapter", "ReplayConfig", "llm_replay"]
 
 class ReplayConfig(Config):
     compare: bool = True
+    """Whether a tool result that differs from the record stops the run."""
     ignore: list[re.Pattern[str]] = Field(default=[])
     """More text that may differ from the record."""
 

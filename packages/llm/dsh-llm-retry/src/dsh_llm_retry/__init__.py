@@ -21,9 +21,13 @@ _STUBBORN = {"EMPTY_RESPONSE": 1, "MALFORMED_RESPONSE": 2, "TIMEOUT": 2, "UNREAC
 
 class RetryConfig(Config):
     retries: int = Field(default=5, ge=0, le=1000)
+    """For one step, in all."""
     first_delay: float = Field(default=0.5, ge=0)
+    """Seconds. The wait doubles with each retry."""
     max_delay: float = Field(default=10, ge=0)
+    """Seconds at which the doubling stops."""
     max_retry_after: float = Field(default=60, ge=0)
+    """Seconds. A server's longer `Retry-After` ends the turn at once."""
 
 
 class RetryScheduled(Record):

@@ -8,9 +8,13 @@ class Price(Config):
     """Dollars for a million tokens. Cached tokens with no price of their own cost as input."""
 
     input: float = Field(ge=0, allow_inf_nan=False)
+    """Dollars for a million tokens."""
     output: float = Field(ge=0, allow_inf_nan=False)
+    """Likewise."""
     cache_read: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Defaults to `input`."""
     cache_write: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Defaults to `input`."""
 
     def of(self, usage: Usage) -> float:
         items = (

@@ -14,11 +14,17 @@ Extension = Annotated[str, StringConstraints(pattern=r"^\.[^./\\]+$", to_lower=T
 
 class ServerConfig(Config):
     command: str = Field(min_length=1)
+    """A name on the world's PATH, or an absolute path."""
     args: list[str] = Field(default_factory=list)
+    """For `command`."""
     env: dict[str, Secret] = Field(default_factory=dict)
+    """For `command`."""
     extension_to_language: dict[Extension, str] = Field(min_length=1)
+    """The files that it serves, such as `{ ".rb" = "ruby" }`."""
     initialization_options: JsonValue = None
+    """Sent when the server starts."""
     configuration: dict[str, JsonValue] = Field(default_factory=dict)
+    """The server's own settings."""
 
     def environment(self) -> dict[str, str]:
         return {name: reveal(value) for name, value in self.env.items()}
@@ -30,8 +36,11 @@ class LspConfig(Config):
     discover: bool = True
     """Whether to look for the common servers on the world's PATH."""
     timeout: float = Field(default=60, gt=0, le=300)
+    """Seconds for one call, the server's start included."""
     diagnostics_wait: float = Field(default=20, gt=0)
+    """Seconds to wait for a server to publish diagnostics."""
     idle_timeout: float = Field(default=600, gt=0)
+    """Seconds after which an unused server stops."""
     grace: float = Field(default=2, gt=0, le=30)
     """Seconds for a server to answer after a timeout, or to leave when asked."""
 

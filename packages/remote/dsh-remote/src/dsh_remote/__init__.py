@@ -19,10 +19,11 @@ class RemoteError(DshError):
 
 class RemoteConfig(Config):
     cwd: str = "~"
-    """The workspace on the far side."""
+    """The workspace on the far side. It must exist."""
     python: str = "python3"
     """A name on the far side's PATH, or an absolute path. It must be 3.8 or later."""
     connect_timeout: float = Field(default=30, gt=0)
+    """Seconds."""
     lease: float = Field(default=30, ge=1, le=600)
     """Seconds of silence after which each end gives the other up."""
 

@@ -27,10 +27,13 @@ class SshConfig(RemoteConfig):
 
     # Validated even if nothing is set, so that a provider can insist on a destination.
     host: str | None = Field(default=None, validate_default=True)
-    """An alias, a host name or `user@host`."""
+    """An alias from your SSH config, a host name or `user@host`."""
     port: int | None = Field(default=None, ge=1, le=65535)
+    """By default, from your SSH config."""
     identity_file: str | None = None
+    """By default, from your SSH config."""
     known_hosts: str | None = None
+    """By default, from your SSH config."""
     config_file: str | None = None
     """Read in place of `~/.ssh/config`."""
 

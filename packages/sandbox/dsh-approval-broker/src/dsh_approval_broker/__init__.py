@@ -21,6 +21,7 @@ _log = logging.getLogger("dsh")
 
 class ApprovalConfig(Config):
     policy: ApprovalPolicy = "ask"
+    """`never` refuses without asking."""
 
 
 class PolicyChanged(Record):

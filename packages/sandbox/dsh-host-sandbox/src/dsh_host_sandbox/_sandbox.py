@@ -16,6 +16,7 @@ HostCall = Callable[[str, Mapping[str, object]], Awaitable[object]]
 
 class SandboxConfig(Config):
     backend: Literal["auto", "bubblewrap", "landlock", "seatbelt", "windows"] = "auto"
+    """`auto` takes the first that really runs."""
     require: Literal["any", "full"] = "any"
     """`full` refuses a backend that enforces only part of the policy."""
     runner_command: list[str] = []  # noqa: RUF012 - pydantic copies it

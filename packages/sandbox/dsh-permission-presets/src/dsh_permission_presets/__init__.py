@@ -27,11 +27,14 @@ _BUILT_IN: dict[str, _Settings] = {
 
 class Preset(Config):
     mode: SandboxMode
+    """The sandbox's mode."""
     approval: ApprovalPolicy = "ask"
+    """`never` refuses without asking."""
 
 
 class PresetsConfig(Config):
     presets: dict[str, Preset] = Field(default_factory=dict)
+    """Your own, by name."""
     default_preset: str | None = None
     """Written into each new session."""
 

@@ -42,8 +42,11 @@ _READABLE_IN_HOME = ("skills", "attachments")
 
 class PolicyConfig(Config):
     mode: SandboxMode = "read-only"
+    """What may be written. A subagent's mode is never wider than its parent's."""
     network: bool = False
+    """Whether confined commands reach the network."""
     writable_roots: list[str] = Field(default_factory=list)
+    """Writable beside the workspace. Each must exist."""
     deny_read: list[str] = Field(default_factory=list)
     """Hidden beside dsh's home and the usual credential stores."""
     allow_read: list[str] = Field(default_factory=list)

@@ -17,7 +17,7 @@ __all__ = ["JobsConfig", "LocalJobs", "jobs_local"]
 
 class JobsConfig(Config):
     max_running: int = Field(default=10, gt=0)
-    """For each agent."""
+    """Jobs at once, for each agent."""
 
 
 class LocalJobs(Jobs):

@@ -13,6 +13,7 @@ class Dialect(NamedTuple):
 
 class BashConfig(ShellConfig):
     program: str = "bash"
+    """A name on the world's PATH, or an absolute path."""
 
 
 def bash(config: BashConfig) -> Dialect:

@@ -14,11 +14,15 @@ class ShellConfig(Config):
     """The settings of every shell provider. Times are in seconds, and sizes are per stream."""
 
     timeout: float = Field(default=120, gt=0)
+    """Seconds, for a command that names none."""
     max_timeout: float = Field(default=600, gt=0)
+    """Seconds. It caps every timeout."""
     grace: float = Field(default=1, ge=0, le=10)
-    """Between TERM and KILL. Ctrl-C can take this long."""
+    """Seconds between TERM and KILL. Ctrl-C can take this long."""
     max_output_bytes: int = Field(default=64_000, gt=0)
+    """Kept in memory for each stream: half head, half tail."""
     max_spill_bytes: int = Field(default=64 * 2**20, ge=0)
+    """Longer output goes to a file in the session's temp directory, up to this size."""
 
 
 @dataclass(frozen=True, slots=True)

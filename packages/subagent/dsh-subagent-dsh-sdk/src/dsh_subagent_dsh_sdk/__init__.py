@@ -19,6 +19,7 @@ __all__ = ["DshSdkConfig", "subagent_dsh_sdk"]
 class DshSdkConfig(ProgramConfig):
     command: str = Field(default="dsh", min_length=1)
     profile: str = "sdk"
+    """The child's. It uses the parent's model unless the tool's slot names one."""
 
 
 class OtherDsh(Program):

@@ -17,15 +17,19 @@ class ProgramConfig(Config):
     """The settings of every external provider. Times are in seconds."""
 
     command: str = Field(min_length=1)
+    """A name on PATH that does not lead into a writable path, or an absolute path."""
     args: list[str] = Field(default_factory=list)
+    """For `command`."""
     env: dict[str, Secret] = Field(default_factory=dict)
+    """The only keys that the program gets. They are blanked out of its answer and its errors."""
     timeout: float = Field(default=1800, gt=0)
+    """Seconds for the task."""
     start_timeout: float = Field(default=60, gt=0)
-    """For its first sensible answer."""
+    """Seconds for its first sensible answer."""
     confine: bool = True
     """`false` trusts the program with all of the user's rights."""
     network: bool | None = None
-    """By default, as the parent."""
+    """By default, as the parent. The program needs it to reach its model."""
     writable_roots: list[Annotated[str, Field(pattern="^(/|~/)")]] = Field(default_factory=list)
     """Beside the parent's, and only while the parent may write."""
 

@@ -30,10 +30,13 @@ Objective:
 
 class RalphConfig(Config):
     provider: str = "spawn"
+    """What makes each round's child."""
     max_rounds: int = Field(default=256, ge=1)
+    """Then the outcome is `budget-limited`."""
     verifier: str | None = Field(default=None, min_length=1)
     """A command that must exit with 0 before a round's `complete` counts."""
     verifier_timeout: float = Field(default=600, gt=0)
+    """Seconds."""
 
 
 class RalphArgs(ToolArgs):

@@ -14,19 +14,26 @@ _FORKED = "It sees the finished turns of this conversation, but not the current 
 
 class FilterConfig(Config):
     allow: list[str] | None = None
+    """The only tools that the child keeps."""
     deny: list[str] = Field(default_factory=list)
+    """Tools that it loses."""
 
 
 class SubagentToolConfig(Config):
     provider: str = "spawn"
+    """What makes the child, such as `spawn`, `fork` or `codex`."""
     name: str | None = None
-    """`subagent` for spawn, and otherwise `subagent_PROVIDER`."""
+    """The tool's. By default `subagent` for spawn, and otherwise `subagent_PROVIDER`."""
     purpose: str = ""
     """Tells the model when to choose this tool."""
     model: str | None = None
+    """The child's `PROVIDER/MODEL`."""
     persona: str | None = None
+    """Standing instructions for the child."""
     tool_filter: FilterConfig | None = None
+    """Narrows the child's tools."""
     output_schema: dict[str, JsonValue] | None = None
+    """A JSON Schema for its answer. Such a child cannot be continued."""
 
 
 class SubagentArgs(ToolArgs):

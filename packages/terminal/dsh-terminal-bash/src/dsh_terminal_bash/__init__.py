@@ -35,14 +35,19 @@ class TerminalConfig(Config):
     """Times are in seconds."""
 
     program: str = "bash"
+    """A name on the world's PATH, or an absolute path."""
     rows: int = Field(default=40, ge=2, le=MAX_ROWS)
+    """Of a new terminal."""
     columns: int = Field(default=160, ge=2, le=MAX_COLUMNS)
+    """Of a new terminal."""
     silence: float = Field(default=3, gt=0)
-    """How long a send waits for a program that neither prints nor is seen to read."""
+    """Seconds that a send waits for a program that neither prints nor is seen to read."""
     start_timeout: float = Field(default=30, gt=0)
+    """Seconds to wait for the first prompt."""
     grace: float = Field(default=1, ge=0, le=10)
+    """Seconds for its programs to end before they are killed."""
     max_open: int = Field(default=8, gt=0)
-    """For each agent."""
+    """Terminals at once, for each agent."""
 
 
 class BashTerminals(Terminals):
