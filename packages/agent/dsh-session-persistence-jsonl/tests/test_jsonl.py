@@ -162,3 +162,13 @@ async def test_a_child_that_shares_the_descriptor_does_not_keep_the_lock(store):
     with open(inherited, "rb"):
         async with store.load("s") as (stored, _):
             assert stored.header.id == "s"
+
+
+@pytest.mark.parametrize("fsync", [True, False])
+async def test_only_fsync_waits_for_the_disk(tmp_path, monkeypatch, fsync):
+    synced, store = [], JsonlPersistence(tmp_path, fsync=fsync)
+    monkeypatch.setattr(os, "fsync", synced.append)
+    async with store.create(SessionHeader(id="a")) as writer:
+        await writer.append([b"{}"])
+    assert (tmp_path / "a.jsonl").read_bytes().endswith(b"\n{}\n")
+    assert bool(synced) == fsync

@@ -28,16 +28,20 @@ from dsh_session_persistence_jsonl._format import as_utf8, parse_header, parse_l
 class JsonlConfig(Config):
     directory: str | None = None
     """Defaults to `$DSH_HOME/sessions`."""
+    fsync: bool = True
+    """Without it, logs survive a crash of dsh but not one of the machine."""
 
 
 class JsonlPersistence(SessionPersistence):
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *, fsync: bool = True) -> None:
         self._directory = directory
+        self._fsync = fsync
 
     @override
     @asynccontextmanager
     async def create(self, header: SessionHeader) -> AsyncIterator[LogWriter]:
         with closing(LogFile.create(self._path(header.id), header.to_json() + b"\n")) as file:
+            file.fsync = self._fsync
             yield file
 
     @override
@@ -54,6 +58,7 @@ class JsonlPersistence(SessionPersistence):
                 )
             stored, length = parse_log(data, path, session_id)
             file.continue_after(length, ends_line=data.endswith(b"\n", 0, length))
+            file.fsync = self._fsync
             del data
             yield stored, file
 
@@ -112,4 +117,5 @@ def _file_name(session_id: str) -> str:
 async def session_persistence_jsonl(
     config: JsonlConfig, launch: Launch
 ) -> AsyncIterator[SessionPersistence]:
-    yield JsonlPersistence(launch.home / Path(config.directory or "sessions").expanduser())
+    directory = launch.home / Path(config.directory or "sessions").expanduser()
+    yield JsonlPersistence(directory, fsync=config.fsync)

@@ -65,6 +65,8 @@ def _unusable(path: Path, error: OSError) -> DshError:
 
 
 class LogFile(LogWriter):
+    fsync = True
+
     def __init__(self, path: Path, mode: str) -> None:
         self._path = path
         self._file = FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
@@ -129,7 +131,7 @@ class LogFile(LogWriter):
 
     @override
     async def append(self, lines: Sequence[bytes]) -> None:
-        await self._writes.run(lambda: self._write(b"\n".join([*lines, b""])))
+        await self._writes.run(lambda: self._write(b"\n".join([*lines, b""]), durable=self.fsync))
 
     def delete(self) -> None:
         if sys.platform == "win32":
@@ -143,7 +145,7 @@ class LogFile(LogWriter):
             with self._file, suppress(OSError):
                 _unlock(self._file)
 
-    def _write(self, data: bytes, *, durable: bool = True) -> None:
+    def _write(self, data: bytes, *, durable: bool) -> None:
         rest = memoryview(self._separator + data)
         try:
             if self._has_debris:

@@ -20,6 +20,6 @@ async def e2b(config: E2bConfig, launch: Launch, events: Events) -> AsyncIterato
 
     async with rented(config, partial(events.emit, NOTICE)) as sandbox:
         name = f"E2B sandbox {sandbox.sandbox_id}"
-        route = Route(name, partial(open_pipe, sandbox), makes_cwd=True)
+        route = Route(name, partial(open_pipe, sandbox))
         async with Link(route, config, launch, events).connected() as remote:
             yield remote

@@ -73,7 +73,7 @@ async def start_helper(
         "mark": mark,
         "cwd": config.cwd,
         "python": config.python,
-        "make": "yes" if route.makes_cwd else "",
+        "make": "yes" if config.create_cwd else "",
         "loader": _LOADER,
     }
     # An exported variable of the same name would carry the new value to every command.

@@ -35,7 +35,6 @@ class Route(NamedTuple):
     """The far side, in messages."""
     open: Callable[[], AbstractAsyncContextManager[Pipe]]
     """Connects, or raises `RemoteError`."""
-    makes_cwd: bool = False
 
 
 def printable(text: str) -> str:

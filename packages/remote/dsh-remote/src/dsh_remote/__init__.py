@@ -19,7 +19,9 @@ class RemoteError(DshError):
 
 class RemoteConfig(Config):
     cwd: str = "~"
-    """The workspace on the far side. It must exist."""
+    """The workspace on the far side."""
+    create_cwd: bool = False
+    """Whether it is made if it is missing."""
     python: str = "python3"
     """A name on the far side's PATH, or an absolute path. It must be 3.8 or later."""
     connect_timeout: float = Field(default=30, gt=0)
