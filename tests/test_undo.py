@@ -51,9 +51,10 @@ def round_trip(dsh, files, *options):
     turn(dsh, HAVOC, *options)
     after = contents(files)
     assert "kind/new/file" in after
+    assert "\n-two\n" in dsh("undo", *options, expect=2).stdout
     shown = dsh("undo", "--yes", *options).stdout
     assert contents(files) == before
-    assert ["delete", "new-name"] in [line.split() for line in shown.splitlines()]
+    assert ["delete", "new-name", "+0", "-1"] in [line.split() for line in shown.splitlines()]
     dsh("undo", "--redo", "--yes", *options)
     assert contents(files) == after
 
@@ -105,6 +106,28 @@ def test_the_users_edits_are_overwritten_only_on_request_and_can_be_had_back(dsh
     assert edited.keys() - contents(dsh.workspace).keys() == {"a", "b"}
     dsh("undo", "--redo", "--yes")
     assert contents(dsh.workspace) == edited
+
+
+def test_the_end_of_an_id_is_enough_from_any_directory(dsh, tmp_path):
+    turn(dsh, "touch a")
+    part = dsh.log().stem[-6:]
+    turn(dsh, "touch b", "--resume", part)
+    said = dsh("undo", part, "--yes", cwd=tmp_path / "workspace/..").stderr
+    assert 'Undo turn 2 ("Please: touch b")' in said
+    assert set(contents(dsh.workspace)) == {"a"}
+    assert "no session" in dsh("undo", "zzz", expect=2).stderr.lower()
+
+
+def test_a_long_diff_is_cut_fairly_and_cannot_drive_the_terminal(dsh):
+    turn(
+        dsh, r"seq 5000 >a; printf '\033[2J%01000d\n' 0 >b; for n in {1..250}; do seq 9 >c$n; done"
+    )
+    shown = dsh("undo", expect=2).stdout
+    assert "lines not shown: 4,983" in shown
+    assert f"-\\x1b[2J{'0' * 295}...\n" in shown
+    assert "diffs not shown" in shown
+    assert shown.splitlines()[-1].split() == ["and", "52", "more"]
+    assert len(shown.splitlines()) < 520
 
 
 def test_nothing_happens_without_a_yes(dsh):
@@ -198,7 +221,7 @@ def test_a_fork_into_a_directory_has_that_turns_files_and_works_there(dsh, tmp_p
 
 
 class Person(Frontend):
-    agent = switch = show_diff = quit = None
+    agent = switch = quit = None
 
     def __init__(self, agent, answer):
         self.agent, self.answer, self.shown = agent, answer, []
@@ -209,7 +232,7 @@ class Person(Frontend):
     def show(self, text):
         self.shown.append(text)
 
-    show_table = show
+    show_table = show_diff = show
 
 
 async def test_slash_commands_ask_and_notice_an_edit_made_meanwhile(dsh, served):
@@ -220,7 +243,9 @@ async def test_slash_commands_ask_and_notice_an_edit_made_meanwhile(dsh, served)
         await chat.run("go")
         dispatch = chat.agent.scope.get(SlashCommands).dispatch
         await dispatch(person := Person(chat.agent, lambda: None), "/undo")
-        assert person.shown == [[("delete", "a")]]
+        diff, table = person.shown
+        assert "\n-agent\n" in diff
+        assert table == [("delete", "a", "+0 -1")]
         with pytest.raises(DshError, match="a changed meanwhile"):
             await dispatch(Person(chat.agent, lambda: file.write_text("mine") and "yes"), "/undo")
         await dispatch(Person(chat.agent, lambda: "overwrite"), "/undo")

@@ -1,4 +1,4 @@
-"""What a checkpoint of a 10,000-file tree costs, beside `git status`."""
+"""What a checkpoint of a 10,000-file tree costs, start-up included, beside `git status`."""
 
 import statistics
 import subprocess
@@ -50,9 +50,14 @@ async def measure(root: Path) -> None:
         first = await save()
         pairs = [(await save(), git(root, "status")) for _ in range(RUNS)]
         unchanged, status = map(statistics.median, zip(*pairs, strict=True))
-        edited = statistics.median([await save(edit=True) for _ in range(RUNS)])
-    rows = {"nothing changed (aim: 2x)": unchanged, "one file changed": edited, "the first": first}
-    for label, seconds in rows.items():
+        pairs = [(await save(edit=True), git(root, "status")) for _ in range(RUNS)]
+        edited, later_status = map(statistics.median, zip(*pairs, strict=True))
+    rows = {
+        "nothing changed (aim: 2x)": (unchanged, status),
+        "one file changed": (edited, later_status),
+        "the first": (first, status),
+    }
+    for label, (seconds, status) in rows.items():
         yardstick = f"git status {status * 1000:.0f} ms"
         print(f"{label:26} {seconds * 1000:5.0f} ms   {yardstick}   {seconds / status:.1f}x")
 

@@ -1,6 +1,9 @@
 import os
+import random
 import shutil
+import stat
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -9,6 +12,7 @@ import pytest
 from dsh_checkpoint import Checkpoints, Workspace
 from dsh_checkpoint_git import GitCheckpoints, StoreConfig, checkpoint_git
 from dsh_kernel import DshError, Mount
+from dsh_remote_testing import python38
 from dsh_subprocess import Subprocess
 from dsh_subprocess_local import subprocess_local
 from dsh_testing.suites.checkpoint import CheckpointsSuite
@@ -47,6 +51,20 @@ async def go_back(checkpoints, workspace):
     comparison = await checkpoints.compare(workspace, "new", "old")
     assert not await checkpoints.restore(workspace, "old", comparison.changes)
     return comparison
+
+
+def settle(root):
+    """Until the store trusts the timestamps, and so takes its short cuts."""
+    newest = max((path.lstat().st_ctime for path in root.rglob("*")), default=0)
+    time.sleep(max(0, newest + 0.06 - time.time()))
+
+
+def contents(root):
+    return {
+        str(path.relative_to(root)): (mode, stat.S_ISREG(mode) and path.read_bytes())
+        for path in root.rglob("*")
+        for mode in [path.lstat().st_mode]
+    }
 
 
 class TestGit(CheckpointsSuite):
@@ -126,6 +144,97 @@ async def test_an_edit_that_keeps_size_and_time_is_seen(store, workspace, root):
     os.utime(file, ns=(seen.st_atime_ns, seen.st_mtime_ns))
     await go_back(store(), workspace)
     assert file.read_text() == "one"
+
+
+async def test_directories_that_trade_places_are_seen(store, workspace, root):
+    for name in "ab":
+        (root / name).mkdir()
+    for name in "ab":
+        (root / name / "file").write_text(name)  # Mostly within one tick of the clock.
+    settle(root)
+    await store().save(workspace, "old")
+    subprocess.run("mv a c; mv b a; mv c b", shell=True, cwd=root, check=True)
+    assert list((await go_back(store(), workspace)).changes) == ["a/file", "b/file"]
+
+
+STEPS = [
+    "mkdir -p {0}",
+    "mkdir -p {0}; echo $RANDOM >{0}/x",
+    "echo $RANDOM >>{0}",
+    "rm -r {0}; echo file >{0}",
+    "rm -r {0}; mkdir {0}; echo inner >{0}/y",
+    "rm -r {0}; ln -s nowhere {0}",
+    "mv {0} {1}",
+    "chmod 750 {0}",
+    "head -c 200 /dev/zero >{0}",
+    "echo x >{0}/.gitignore",
+    "echo y/ >.gitignore",
+    "rm .gitignore {0}/.gitignore",
+]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_a_checkpoint_built_on_the_last_equals_one_from_nothing(world, root, tmp_path, seed):
+    def store(home):
+        return GitCheckpoints(StoreConfig(max_file_bytes=100), world.get(Subprocess), home)
+
+    async def recorded(checkpoints, name):
+        await checkpoints.save(workspace, name)
+        copy = await checkpoints.export(workspace, name, str(tmp_path / f"copy-{name}"))
+        return contents(Path(copy)), (await checkpoints.compare(workspace, name, name)).left_out
+
+    dice, workspace = random.Random(seed), Workspace(str(root))
+    paths = ["x", "y", "z", "x/x", "x/y", "z/y", "z/y/x"]
+    for number in range(6):
+        script = "\n".join(step.format(*dice.sample(paths, 2)) for step in dice.sample(STEPS, 6))
+        subprocess.run(["bash", "-c", script], cwd=root, capture_output=True, check=False)
+        if number % 3:
+            settle(root)
+        afresh = await recorded(store(tmp_path / f"home{number}"), f"afresh{number}")
+        assert await recorded(store(tmp_path / "kept"), f"built{number}") == afresh, script
+
+
+async def test_a_large_tree_is_shared_out_and_only_its_changes_are_stored(
+    store, workspace, root, home, monkeypatch
+):
+    monkeypatch.setattr(sys, "executable", python38())
+    for number in range(3200):
+        (root / f"d{number % 4}").mkdir(exist_ok=True)
+        (root / f"d{number % 4}/{number}").touch()
+    settle(root)
+    await store().save(workspace, "first")
+    written = {path: path.stat().st_ino for path in home.glob("checkpoints/*/latest")}
+    await store().save(workspace, "old")
+    assert [path.stat().st_ino for path in written] == list(written.values()) != []
+    for number in range(4):
+        (root / f"d{number}/{number}").write_text("new")
+    assert list((await go_back(store(), workspace)).changes) == [f"d{n}/{n}" for n in range(4)]
+    assert len(list(home.glob("checkpoints/*/objects/pack/*.pack"))) == 2
+
+
+async def test_a_preview_says_what_happens_to_each_kind_of_path(store, workspace, root):
+    before = "printf 'a\\nb\\n' >'é *'; printf '\\0' >binary; >mode; >kind; chmod 644 mode; >'é x'"
+    after = (
+        "printf 'a\\ndiff --git x\\nd\\n' >'é *'; echo >>binary; chmod 755 mode; echo >'é x';"
+        "rm kind; mkdir kind; echo new >kind/file; ln -s mode link"
+    )
+    for name, script in (("old", before), ("new", after)):
+        subprocess.run(script, shell=True, cwd=root, check=True)
+        await store().save(workspace, name)
+    expected = {
+        "binary": "binary",
+        "kind": "file to directory, +0 -0",
+        "kind/file": "+1 -0",
+        "link": "link",
+        "mode": "mode 644 to 755",
+        "é *": "+2 -1",
+    }
+    notes, diffs = await store().preview(workspace, "old", "new", expected)
+    assert notes == expected
+    assert [diff.split("\n")[1].strip() for diff in diffs] == [
+        f"+++ b/{path}" for path in ("kind/file", "link", "é *")
+    ]
+    assert diffs[-1].endswith(" a\n-b\n+diff --git x\n+d")
 
 
 @pytest.mark.parametrize("limit", ["max_files", "max_bytes"])

@@ -1,10 +1,13 @@
 """Checkpoints in a private git store, in whichever world the processes run."""
 
 import json
+import marshal
 import os
 import sys
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
+from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,7 +15,7 @@ import anyio
 from pydantic import Field
 from typing_extensions import override
 
-from dsh_checkpoint import Checkpoints, Comparison, Workspace
+from dsh_checkpoint import Checkpoints, Comparison, Preview, Workspace
 from dsh_kernel import Config, DshError, provider
 from dsh_launch import Launch
 from dsh_subprocess import Collect, ExecutableNotFoundError, Spawn, Subprocess
@@ -21,13 +24,20 @@ __all__ = ["GitCheckpoints", "StoreConfig", "checkpoint_git"]
 
 # Not the user's PATH, which often begins with the workspace's virtual environment.
 _SYSTEM_PATH = {"PATH": "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"}
-_LOADER = """import sys
+_LOADER = """import marshal, sys
 modules = []
-for name, source in {!a}.items():
+for name, (source, code) in {modules!a}.items():
     modules.append(sys.modules.setdefault(name, type(sys)(name)))
-    exec(source, vars(modules[-1]))
-modules[0].main({!a}, modules[1].{}, {!a})
+    exec(marshal.loads(code) if code and sys.version == {version!a} else source, vars(modules[-1]))
+modules[0].main({settings!a}, modules[-1].{verb}, {arguments!a})
 """
+_MODULES = {
+    "save": ("store", "stamps", "survey", "save"),
+    "compare": ("store", "compare"),
+    "preview": ("store", "compare"),
+    "restore": ("store", "restore"),
+    "export": ("store", "restore"),
+}
 
 
 class StoreConfig(Config):
@@ -54,6 +64,12 @@ class GitCheckpoints(Checkpoints):
         return Comparison(*await self._ask(workspace, "compare", old, new))
 
     @override
+    async def preview(
+        self, workspace: Workspace, old: str, new: str, paths: Collection[str]
+    ) -> Preview:
+        return Preview(*await self._ask(workspace, "preview", old, new, list(paths)))
+
+    @override
     async def restore(
         self, workspace: Workspace, name: str, paths: Collection[str]
     ) -> Sequence[str]:
@@ -65,11 +81,12 @@ class GitCheckpoints(Checkpoints):
 
     async def _ask(self, workspace: Workspace, verb: str, *arguments: object) -> Any:
         with anyio.move_on_after(self._config.timeout):
+            python = await self._python(workspace)
             spawn = Spawn(
-                (await self._python(workspace), "-I", "-S", "-X", "utf8", "-"),
+                (python, "-I", "-S", "-X", "utf8", "-"),
                 cwd="/",
                 grace=1,
-                stdin=self._program(workspace, verb, arguments),
+                stdin=self._program(python, workspace, verb, arguments),
                 stdout=Collect(64_000_000),
                 stderr=Collect(2000),
             )
@@ -88,15 +105,20 @@ class GitCheckpoints(Checkpoints):
             f"The checkpoint store took over {self._config.timeout:g} s. Raise checkpoint.timeout.",
         )
 
-    def _program(self, workspace: Workspace, verb: str, arguments: Sequence[object]) -> bytes:
+    def _program(
+        self, python: str, workspace: Workspace, verb: str, arguments: Sequence[object]
+    ) -> bytes:
         # A world in which this directory exists keeps the store there.
         with suppress(OSError):
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         settings = dict(self._config) | workspace._asdict() | {"home": str(self._home)}
-        folder = Path(__file__).with_name("_world")
-        names = ("store", "save" if verb == "save" else "restore")
-        sources = {f"{__name__}._world.{n}": (folder / f"{n}.py").read_bytes() for n in names}
-        return _LOADER.format(sources, settings, verb, arguments).encode()
+        modules = dict(
+            _module(name, compiled=python == os.path.realpath(sys.executable))
+            for name in _MODULES[verb]
+        )
+        return _LOADER.format(
+            modules=modules, version=sys.version, settings=settings, verb=verb, arguments=arguments
+        ).encode()
 
     async def _python(self, workspace: Workspace) -> str:
         if sys.platform == "win32" and not workspace.root.startswith("/"):
@@ -109,6 +131,14 @@ class GitCheckpoints(Checkpoints):
                     return found
         message = f"No python3 lies outside the workspace. Install one in {_SYSTEM_PATH['PATH']}."
         raise DshError("CHECKPOINT_UNAVAILABLE", message)
+
+
+@cache
+def _module(name: str, *, compiled: bool) -> tuple[str, tuple[bytes, bytes | None]]:
+    """Bytecode spares a Python like ours the compiling, which takes as long as its start."""
+    full, path = f"{__name__}._world.{name}", Path(__file__).with_name("_world") / f"{name}.py"
+    code = marshal.dumps(SourceFileLoader(full, str(path)).get_code(full)) if compiled else None
+    return full, (path.read_bytes(), code)
 
 
 @provider(Checkpoints)

@@ -8,7 +8,7 @@ from dsh_kernel import Service
 from dsh_sandbox import Policy
 from dsh_session import Record
 
-__all__ = ["Change", "CheckpointSaved", "Checkpoints", "Comparison", "Workspace"]
+__all__ = ["Change", "CheckpointSaved", "Checkpoints", "Comparison", "Preview", "Workspace"]
 
 Change = Literal["create", "delete", "change"]
 
@@ -34,6 +34,15 @@ class Comparison(NamedTuple):
     """What turns the old checkpoint into the new one."""
     left_out: Sequence[str]
     """What either did not record. No change lies at or below one of these."""
+
+
+class Preview(NamedTuple):
+    """Some changes in detail, for people."""
+
+    notes: Mapping[str, str]
+    """A few words on each path, such as `+3 -1, mode 644 to 755`."""
+    diffs: Sequence[str]
+    """A unified diff for each text file. Past some megabytes they are cut."""
 
 
 class CheckpointSaved(Record):
@@ -62,6 +71,12 @@ class Checkpoints(Service):
 
     @abstractmethod
     async def compare(self, workspace: Workspace, old: str, new: str) -> Comparison: ...
+
+    @abstractmethod
+    async def preview(
+        self, workspace: Workspace, old: str, new: str, paths: Collection[str]
+    ) -> Preview:
+        """`paths` are a few hundred at most, from the comparison of `old` with `new`."""
 
     @abstractmethod
     async def restore(

@@ -1,13 +1,16 @@
 """Work out what an undo or a redo would do, and then do it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from dsh_checkpoint import Change, Checkpoints, CheckpointSaved, Workspace
+from dsh_checkpoint import Change, Checkpoints, CheckpointSaved, Preview, Workspace
+from dsh_command import one_line
 from dsh_kernel import DshError
 from dsh_session import POSITION, HistoryRewound, Session
 from dsh_undo._recorder import UndoStarted, new_name
 from dsh_undo._timeline import TIMELINE
+from dsh_undo._wording import excerpt, shown, some
 
 _MOST_ROWS = 200
 
@@ -44,6 +47,8 @@ class Rewind:
             raise DshError("NOTHING_TO_UNDO", "This session has no turn left to undo.")
         self._turn = self._undone.turn if self._undone else timeline.standing[-1]
         self.title = f"{'Redo' if redo else 'Undo'} turn {self._turn.number}"
+        if prompt := one_line(self._turn.prompt, 50):
+            self.title += f' ("{prompt}")'
         self.files = Files()
 
     async def prepare(self) -> None:
@@ -56,15 +61,39 @@ class Rewind:
             if error.code != "CHECKPOINT_MISSING":
                 raise
             self.files = Files(remarks=["The turn has no checkpoint, so files stay as they are."])
+            if saved.name:
+                self.files.remarks.append("It was pruned, or made under another profile.")
+
+    async def preview(self) -> tuple[list[tuple[str, str, str]], str]:
+        """A table and a diff. What the user has edited comes first, and has all its rows."""
+        files = self.files
+        rest = [path for path in files.changes if path not in files.edited]
+        paths, details = sorted(files.edited) + rest[:_MOST_ROWS], Preview({}, [])
+        if paths and files.now and files.target:
+            try:
+                details = await self._checkpoints.preview(
+                    self._workspace, files.now, files.target, paths[:_MOST_ROWS]
+                )
+            except DshError as error:
+                files.remarks.append(f"There is no diff. {error}")
+        rows = [
+            (
+                files.changes[path] + (" (edited since)" if path in files.edited else ""),
+                shown(path),
+                details.notes.get(path, ""),
+            )
+            for path in paths
+        ]
+        if rest[_MOST_ROWS:]:
+            rows.append(("and", f"{len(rest) - _MOST_ROWS:,} more", ""))
+        return rows, excerpt(details.diffs)
 
     @property
-    def rows(self) -> list[tuple[str, str]]:
-        """For people: what the user has edited comes first, and is never cut."""
-        changes, edited = self.files.changes, self.files.edited
-        rows = [(f"{changes[path]} (edited since)", _shown(path)) for path in sorted(edited)]
-        rest = [(str(kind), _shown(path)) for path, kind in changes.items() if path not in edited]
-        more = [("and", f"{len(rest) - _MOST_ROWS:,} more")] if rest[_MOST_ROWS:] else []
-        return rows + rest[:_MOST_ROWS] + more
+    def summary(self) -> str:
+        """One line, for a dialog that covers the preview."""
+        kinds = Counter(self.files.changes.values())
+        counts = ", ".join(f"{kind} {count:,}" for kind, count in sorted(kinds.items()))
+        return f"Paths: {counts}" if counts else "No file changes"
 
     async def perform(self, *, overwrite: bool) -> str:
         """Returns a sentence on the outcome."""
@@ -84,7 +113,7 @@ class Rewind:
         session.append(HistoryRewound(to=(self._undone or self._turn).seq))
         await session.flush()
         outcome = f"Turn {self._turn.number} is {'back' if self._undone else 'undone'}."
-        return f"{outcome} Left as it is: {_some(sorted(kept))}." if kept else outcome
+        return f"{outcome} Left as it is: {some(sorted(kept))}." if kept else outcome
 
     async def _plan(self, saved: CheckpointSaved) -> Files:
         start, end = saved.name, saved.name_at_end
@@ -105,7 +134,7 @@ class Rewind:
             edited = (await compare(workspace, start, now)).changes
             remarks.append("The turn's end was not recorded, so any change may be yours.")
         if left_out:
-            remarks.append(f"Ignored, oversized or unreadable, so left out: {_some(left_out)}.")
+            remarks.append(f"Ignored, oversized or unreadable, so left out: {some(left_out)}.")
         changes = {path: kind for path, kind in differing.items() if path in touched}
         return Files(now, target, changes, changes.keys() & edited.keys(), remarks)
 
@@ -118,14 +147,5 @@ class Rewind:
             moved = paths.intersection([*since.changes, *since.left_out])
         position = session.project(POSITION), session.project(TIMELINE).standing[-1:]
         if moved or position != self._position:
-            what = _some(sorted(moved)) or "The session"
+            what = some(sorted(moved)) or "The session"
             raise DshError("UNDO_STALE", f"{what} changed meanwhile. Nothing was done: try again.")
-
-
-def _shown(path: str) -> str:
-    return path if path.isprintable() else ascii(path)
-
-
-def _some(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - 8:,} more" if paths[8:] else ""
-    return ", ".join(map(_shown, paths[:8])) + more

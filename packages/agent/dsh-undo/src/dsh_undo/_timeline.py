@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dsh_checkpoint import CheckpointSaved
-from dsh_session import HistoryRewound, Projection, SessionEvent, TurnStarted
+from dsh_session import HistoryRewound, Projection, SessionEvent, TurnStarted, UserMessage
 from dsh_undo._recorder import UndoStarted
 
 
@@ -13,6 +13,8 @@ class Turn(NamedTuple):
     seq: int
     saved: CheckpointSaved | None = None
     """`None` if no call could have changed a file."""
+    prompt: str = ""
+    """How the person's first message in it begins."""
 
 
 class Undone(NamedTuple):
@@ -37,6 +39,9 @@ def _apply(timeline: Timeline, event: SessionEvent) -> Timeline:
             return Timeline(standing)
         case CheckpointSaved() as saved if standing and not standing[-1].saved:
             standing[-1] = standing[-1]._replace(saved=saved)
+        case UserMessage(message=message) if standing and not standing[-1].prompt:
+            if message.source.kind == "user":
+                standing[-1] = standing[-1]._replace(prompt=message.text[:1000])
         case UndoStarted(checkpoint=checkpoint) if standing and not timeline.unfinished:
             timeline.unfinished = Undone(standing[-1], event.seq, checkpoint)
         case HistoryRewound(to=to):

@@ -12,7 +12,7 @@ from dsh_chat._editor import Editor
 from dsh_chat._history import PromptHistory
 from dsh_chat._looks import KEYS, how_to_set_a_key, styled
 from dsh_chat._screen import Screen
-from dsh_command import DONE
+from dsh_command import DONE, chosen_session
 from dsh_kernel import task_group
 from dsh_launch import CHECKUP, Finding
 from dsh_runtime import Blueprint, Harness, open_harness
@@ -32,7 +32,7 @@ class Launcher:
         keys = SlashCommand("keys", "list the keys", _show_keys)
         with _logging_to(screen):
             async with open_harness(self._blueprint, screen.warn) as harness, task_group() as tasks:
-                resume = await harness.latest_session() if options.latest else options.resume
+                resume = await chosen_session(harness, options.resume, latest=options.latest)
                 if not self._history.path.exists():
                     tasks.start_soon(self._check_the_model, harness)
                 commands = harness.get(SlashCommands)

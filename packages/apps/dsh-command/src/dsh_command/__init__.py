@@ -25,6 +25,7 @@ from dsh_command._options import (
     limits_from,
     positive,
 )
+from dsh_command._sessions import chosen_session, expand_session_id
 from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
 
 __all__ = [
@@ -42,7 +43,9 @@ __all__ = [
     "amount",
     "blueprint_from",
     "call_gist",
+    "chosen_session",
     "exit_code_for",
+    "expand_session_id",
     "limits_from",
     "note",
     "one_line",

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from dsh_command._sessions import chosen_session
+
 if TYPE_CHECKING:
     from dsh_agent import Limits
     from dsh_runtime import Blueprint, Conversation, Harness
@@ -80,7 +82,7 @@ def limits_from(options: Namespace) -> "Limits":
 
 @asynccontextmanager
 async def agent_from(options: Namespace, harness: "Harness") -> AsyncIterator["Conversation"]:
-    resume = await harness.latest_session() if options.latest else options.resume
+    resume = await chosen_session(harness, options.resume, latest=options.latest)
     async with harness.agent(
         resume=resume, permission=options.permission, limits=limits_from(options)
     ) as conversation:

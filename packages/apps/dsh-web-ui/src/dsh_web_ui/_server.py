@@ -19,7 +19,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from typing_extensions import override
 
-from dsh_command import DONE, note
+from dsh_command import DONE, chosen_session, note
 from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import DshError, Mount, Plugin, Scope, open_scope, task_group
 from dsh_profile import installed
@@ -36,7 +36,7 @@ async def serve(options: Namespace) -> int:
             workspaces = Workspaces(options, tasks)
             harness = await workspaces.start()
             harness.model()  # A wrong model is reported here, not in the page.
-            resume = await harness.latest_session() if options.latest else options.resume
+            resume = await chosen_session(harness, options.resume, latest=options.latest)
             if resume:
                 await workspaces.chat(resume)
             door = Door(listener.getsockname()[1], resume)

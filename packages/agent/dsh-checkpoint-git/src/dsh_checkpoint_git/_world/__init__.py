@@ -2,5 +2,5 @@
 
 Git only stores objects and reads ignore rules. Its own way with a work tree would lose modes, empty
 directories and nested repositories. A checkpoint is a commit of `files/`, and of `modes` for each
-path that is not a plain file. Modules that an unchanged workspace does not need are imported late.
+path that is not a plain file. Saving holds up a tool call, so it imports only built-in modules.
 """

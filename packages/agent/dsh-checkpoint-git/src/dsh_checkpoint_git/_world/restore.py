@@ -1,4 +1,4 @@
-"""From checkpoints to differences, and to files."""
+"""From a checkpoint to files."""
 
 from __future__ import annotations
 
@@ -15,19 +15,6 @@ if TYPE_CHECKING:
     from dsh_checkpoint_git._world.store import Entries
 
 IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR)
-
-
-def compare(store: Store, old_name: str, new_name: str) -> tuple[dict[str, str], list[str]]:
-    old, new = store.entries(old_name), store.entries(new_name)
-    left_out = {path for each in (old, new) for path in each if each[path][0] == LEFT_OUT}
-    changes = {}
-    for path in sorted({path for path, _ in old.items() ^ new.items()}):
-        above = path
-        while above and above not in left_out:
-            above = above.rpartition("/")[0]
-        if not above:
-            changes[path] = "create" if path not in old else "change" if path in new else "delete"
-    return changes, sorted(left_out)
 
 
 def remove(fd: int, name: str, entry: tuple[int, str] | None) -> None:

@@ -8,13 +8,20 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable
-    from typing import Any
+    from typing import Any, BinaryIO
 
     Entries = dict[str, tuple[int, str]]  # Mode and blob.
 
 LEFT_OUT, PLAIN = 0, 0o100644
 PARTIAL = ".dsh-undo-partial"
-GIT_OPTIONS = ("core.protectNTFS=false", "core.protectHFS=false", "gc.packRefs=false")
+GIT_OPTIONS = (
+    "core.compression=1",
+    "core.protectHFS=false",
+    "core.protectNTFS=false",
+    "core.quotePath=false",
+    "fastimport.unpackLimit=0",
+    "gc.packRefs=false",
+)
 
 
 class RefusalError(Exception):
@@ -43,6 +50,8 @@ class Store:
             raise unavailable(f"The workspace {self.root} is gone, or has become a link.")
         untrusted = [self.root, *settings["writable"]]
         self.program = find_git(untrusted)
+        inside = (path for path in settings["hidden"] if within(path, [self.root]))
+        self.hidden = sorted(os.path.relpath(path, self.root) for path in inside)
         home = settings["home"]
         if not os.access(home, os.W_OK):
             home = os.path.expanduser("~/.dsh")
@@ -64,27 +73,39 @@ class Store:
             file.write(data)
         os.replace(file.name, f"{self.path}/{name}")
 
-    def git(self, *arguments: str, feed: Iterable[bytes] = ()) -> bytes:
-        import subprocess
-
-        command = [self.program, f"--git-dir={self.path}"]
-        command += [word for option in GIT_OPTIONS for word in ("-c", option)]
+    def git(self, *arguments: str, feed: Iterable[bytes] = (), most: int = -1) -> bytes:
+        """The first `most` bytes of its output. Importing `subprocess` would outlast the call."""
         env = {"HOME": self.path, "GIT_CONFIG_NOSYSTEM": "1", "PATH": os.defpath}
         cwd = self.path
         if asks_rules := arguments[0] == "check-ignore":
             env["GIT_WORK_TREE"] = cwd = self.root
-        with open(self.path + "/input", "w+b") as file:
-            os.unlink(file.name)
-            file.writelines(feed)
-            file.seek(0)
-            done = subprocess.run(
-                [*command, *arguments], stdin=file, capture_output=True, env=env, cwd=cwd
-            )
-        if done.returncode not in ((0, 1) if asks_rules else (0,)):
-            why = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-            message = f"git {arguments[0]} failed: {why}. If it is damaged, delete {self.path}."
-            raise RefusalError("CHECKPOINT_FAILED", message)
-        return done.stdout
+        else:
+            env["GIT_LITERAL_PATHSPECS"] = "1"
+        command = [self.program, "-C", cwd, f"--git-dir={self.path}"]
+        command += [word for option in GIT_OPTIONS for word in ("-c", option)]
+        reader, writer = os.pipe()
+        with self.scratch() as given, self.scratch() as errors, open(reader, "rb") as pipe:
+            given.writelines(feed)
+            given.seek(0)
+            streams = (given.fileno(), writer, errors.fileno())
+            actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
+            child = os.posix_spawn(self.program, [*command, *arguments], env, file_actions=actions)
+            os.close(writer)
+            output = pipe.read(most)
+            pipe.close()
+            status = os.waitpid(child, 0)[1]
+            # 256 is exit code 1: nothing is ignored.
+            if status in ((0, 256) if asks_rules else (0,)) or len(output) == most:
+                return output
+            errors.seek(0)
+            why = errors.read().decode(errors="replace").strip().partition("\n")[0]
+        message = f"git {arguments[0]} failed: {why}. If it is damaged, delete {self.path}."
+        raise RefusalError("CHECKPOINT_FAILED", message)
+
+    def scratch(self) -> BinaryIO:
+        file = open(self.path + "/scratch", "w+b")  # noqa: SIM115 - the caller closes it
+        os.unlink(file.name)
+        return file
 
     def ignored(self, paths: list[str]) -> set[str]:
         feed = (os.fsencode(f"./{path}\0") for path in paths)
@@ -92,12 +113,12 @@ class Store:
         return {path[2:] for path in os.fsdecode(found).split("\0")}
 
     def entries(self, name: str) -> Entries:
-        import json
-
         if name not in os.listdir(self.refs):
             raise RefusalError("CHECKPOINT_MISSING", "The checkpoint was pruned, or never made.")
         ref = f"refs/checkpoints/{name}"
-        modes = json.loads(self.git("cat-file", "blob", f"{ref}:modes"))
+        listed = os.fsdecode(self.git("cat-file", "blob", f"{ref}:modes")).split("\0")[:-1]
+        # An unreadable directory comes twice, and is left out by the second.
+        modes = {path: int(mode, 8) for mode, path in (each.split(" ", 1) for each in listed)}
         entries = {path: (mode, "") for path, mode in modes.items()}
         for line in os.fsdecode(self.git("ls-tree", "-r", "-z", ref)).split("\0"):
             facts, is_file, path = line.partition("\tfiles/")
@@ -162,4 +183,5 @@ def main(settings: dict[str, Any], verb: Callable[..., object], arguments: list[
     if reply != (None, None):
         import json
 
-        print(json.dumps(reply))
+        print(json.dumps(reply), flush=True)
+    os._exit(0)  # The interpreter's own way out takes milliseconds.

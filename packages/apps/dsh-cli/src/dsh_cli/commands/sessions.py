@@ -16,6 +16,7 @@ from dsh_command import (
     DONE,
     add_json_option,
     blueprint_from,
+    expand_session_id,
     note,
     one_line,
     paint,
@@ -226,13 +227,7 @@ async def _inspect(scope: Scope, part: str) -> StoredLog:
 
 
 def _expand(part: str, known: Sequence[str]) -> str:
-    if part in known:
-        return part
-    found = [each for each in known if part and (each.startswith(part) or each.endswith(part))]
-    if not found:
+    if (found := expand_session_id(part, known)) is None:
         message = f'There is no session "{part}". `dsh sessions list` shows the ids.'
         raise DshError("SESSION_NOT_FOUND", message)
-    if len(found) > 1:
-        message = f'"{part}" fits {len(found)} sessions, such as {", ".join(found[:3])}.'
-        raise DshError("INVALID_SESSION_ID", f"{message} Give more of the id.")
-    return found[0]
+    return found

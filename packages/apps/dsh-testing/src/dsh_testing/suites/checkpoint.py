@@ -26,6 +26,16 @@ class CheckpointsSuite:
             assert not await checkpoints.restore(workspace, "old", changes)
             assert await _run(world, _LISTING) == before
 
+    async def test_a_preview_covers_the_paths_asked_for(self, world: Scope) -> None:
+        checkpoints, workspace = _parts(world)
+        await _run(world, "echo old | tee a b")
+        await checkpoints.save(workspace, "old")
+        await _run(world, "echo new | tee a b")
+        await checkpoints.save(workspace, "new")
+        notes, [diff] = await checkpoints.preview(workspace, "old", "new", ["a"])
+        assert list(notes) == ["a"]
+        assert diff.splitlines()[-2:] == ["-old", "+new"]
+
     async def test_no_link_is_followed_and_no_other_path_changes(self, world: Scope) -> None:
         checkpoints, workspace = _parts(world)
         await _run(world, "mkdir d other; echo old >d/a; echo old >b; echo mine >other/a")

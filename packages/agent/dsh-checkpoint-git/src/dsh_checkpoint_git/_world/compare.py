@@ -1,0 +1,56 @@
+"""From two checkpoints to their differences."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from dsh_checkpoint_git._world.store import LEFT_OUT, Store
+
+MOST_DIFF_BYTES = 4_000_000
+KINDS = {stat.S_IFDIR: "directory", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
+DIFF = ("diff-tree", "-r", "-z", "--numstat", "-p", "--relative=files/", "--no-renames")
+
+
+def compare(store: Store, old_name: str, new_name: str) -> tuple[dict[str, str], list[str]]:
+    old, new = store.entries(old_name), store.entries(new_name)
+    left_out = {path for each in (old, new) for path in each if each[path][0] == LEFT_OUT}
+    changes = {}
+    for path in sorted({path for path, _ in old.items() ^ new.items()}):
+        above = path
+        while above and above not in left_out:
+            above = above.rpartition("/")[0]
+        if not above:
+            changes[path] = "create" if path not in old else "change" if path in new else "delete"
+    return changes, sorted(left_out)
+
+
+def preview(
+    store: Store, old_name: str, new_name: str, paths: list[str]
+) -> tuple[dict[str, str], list[str]]:
+    old, new = store.entries(old_name), store.entries(new_name)
+    sides = {path: (old.get(path, (0, "")), new.get(path, (0, ""))) for path in paths}
+    files = [f"files/{path}" for path, (a, b) in sides.items() if a[1] != b[1]]
+    refs = (f"refs/checkpoints/{name}" for name in (old_name, new_name))
+    output = store.git(*DIFF, *refs, "--", *files, most=MOST_DIFF_BYTES) if files else b""
+    stats, _, text = output.partition(b"\0\0")
+    patches = (b"\n" + text).split(b"\ndiff --git ")[1:]
+    counts, diffs = {}, []
+    for number, line in enumerate(filter(None, os.fsdecode(stats).split("\0"))):
+        added, removed, path = line.split("\t", 2)
+        counts[path] = "binary" if added == "-" else f"+{added} -{removed}"
+        # Git's own heading is dropped: the store gives every file one mode.
+        hunks = patches[number].partition(b"\n--- ")[2] if number < len(patches) else b""
+        if hunks and path in sides:
+            diffs.append("--- " + hunks.decode(errors="replace").rstrip("\n"))
+    return {p: note(a[0], b[0], counts.get(p)) for p, (a, b) in sides.items()}, diffs
+
+
+def note(old: int, new: int, lines: str | None) -> str:
+    kinds = list(dict.fromkeys(KINDS[stat.S_IFMT(mode)] for mode in (old, new) if mode))
+    parts = [lines] if "file" in kinds else []
+    if kinds != ["file"]:
+        parts.insert(0, " to ".join(kinds))
+    if old and new and old != new and len(kinds) == 1:
+        parts.append(f"mode {stat.S_IMODE(old):o} to {stat.S_IMODE(new):o}")
+    return ", ".join(filter(None, parts))
