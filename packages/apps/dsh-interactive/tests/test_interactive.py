@@ -7,7 +7,7 @@ import pytest
 
 from dsh_agent import AgentRegistry
 from dsh_cli import SHIPPED_PROFILES
-from dsh_interactive import answered_by, call_gist, interactive, status_of
+from dsh_interactive import answered_by, interactive, status_of
 from dsh_kernel import DshError, Mount
 from dsh_llm import Message
 from dsh_question import Respondent
@@ -170,9 +170,3 @@ async def test_only_an_agent_with_a_person_can_ask(bench):
         assert person.shown == [("Which?", ("tabs",)), ("Why?", ())]
         child = await agents.create(options, SessionHeader(delegation_depth=1), owner=b.agent.scope)
         assert "ask_user" not in await tool_names(child.agent)
-
-
-def test_a_gist_is_the_telling_argument():
-    assert call_gist('{"description": "List", "command": "ls"}') == "ls"
-    assert call_gist('{"id": 3}') == "id: 3"
-    assert call_gist('{"cut') == '{"cut'

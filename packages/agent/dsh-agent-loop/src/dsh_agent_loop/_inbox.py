@@ -25,12 +25,11 @@ def _apply(state: _Input, event: SessionEvent) -> _Input:
     queues, claimed = state
     match event.record:
         case InboxSpliced() as splice:
-            span = slice(splice.start, splice.start + (splice.removed_count or 0))
+            removed = splice.apply(queues)
             if splice.inserted:  # The repair after a crash queues claimed input again.
                 claimed[:] = [message for message in claimed if message not in splice.inserted]
             elif splice.outcome is None:
-                claimed += queues[splice.target][span]
-            queues[splice.target][span] = splice.inserted
+                claimed += removed
         case StepStarted() | HistoryRewound():
             claimed.clear()
         case TurnEnded(reason=reason) if reason.kind in ("blocked", "error"):

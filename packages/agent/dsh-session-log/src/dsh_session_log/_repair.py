@@ -5,6 +5,7 @@ from dsh_session import (
     POSITION,
     AssistantMessage,
     InboxSpliced,
+    InboxTarget,
     Session,
     StepEnded,
     StepStarted,
@@ -39,17 +40,16 @@ def close_open_turn(session: Session) -> None:
 
 def _claimed_input(session: Session) -> list[Message]:
     """What left the inbox but never reached the history, as when a crash hits a slow summary."""
-    queues: dict[str, list[Message]] = {"next-turn": [], "next-step": []}
+    queues: dict[InboxTarget, list[Message]] = {}
     claimed: list[Message] = []
     for event in session.events:
         record = event.record
         if type(record) is InboxSpliced:
-            span = slice(record.start, record.start + (record.removed_count or 0))
+            removed = record.apply(queues)
             if record.outcome is None and not record.inserted:
-                claimed += queues[record.target][span]
+                claimed += removed
             elif record.outcome is None:  # An earlier repair may have put them back.
                 claimed = [message for message in claimed if message not in record.inserted]
-            queues[record.target][span] = record.inserted
         elif type(record) in (TurnEnded, UserMessage) and not event.replaces:
             claimed = []
     return claimed

@@ -29,6 +29,13 @@ class InboxSpliced(_Essential):
     inserted: tuple[Message, ...] = ()
     outcome: Literal["canceled"] | None = None
 
+    def apply(self, queues: dict[InboxTarget, list[Message]]) -> list[Message]:
+        """Make the change in `queues`, which may start empty, and give what it took out."""
+        queue = queues.setdefault(self.target, [])
+        span = slice(self.start, self.start + (self.removed_count or 0))
+        removed, queue[span] = queue[span], self.inserted
+        return removed
+
 
 class TurnStarted(_Essential):
     type = "turn/start"

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from dsh_command import Style, one_line, paint, printable
-from dsh_interactive import Status, call_gist
+from dsh_command import Style, call_gist, one_line, paint, printable
+from dsh_interactive import Status
 from dsh_llm import dollars
 from dsh_session import ToolCalled, ToolReturned
 from dsh_todo import Todo, TodoStatus

@@ -81,7 +81,7 @@ class Transcript:
         start = max(len(events) - REPLAYED_EVENTS, 0)
         for event in events[:start]:
             if isinstance(event.record, InboxSpliced):
-                self._splice(event.record)
+                event.record.apply(self._inbox)
         if start:
             self._note(f"{start:,} earlier events are left out. `dsh sessions show` has them.")
         self._replaying = True
@@ -165,14 +165,8 @@ class Transcript:
             case HistoryRewound():
                 self._note("The history was rewound: the model no longer sees what was undone.")
 
-    def _splice(self, splice: InboxSpliced) -> list[Message]:
-        queue = self._inbox[splice.target]
-        where = slice(splice.start, splice.start + (splice.removed_count or 0))
-        removed, queue[where] = queue[where], splice.inserted
-        return removed
-
     def _on_splice(self, splice: InboxSpliced) -> None:
-        for message in self._splice(splice):
+        for message in splice.apply(self._inbox):
             if splice.outcome is None:
                 self._echo(message)
             elif message.source.kind == "user" and not self._replaying:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from dsh_command import printable
-from dsh_interactive import call_gist
+from dsh_command import call_gist, printable
 from dsh_llm import Image, Message, Reasoning
 from dsh_session import (
     AssistantAttempt,
     AssistantMessage,
     HistoryRewound,
     InboxSpliced,
+    InboxTarget,
     Projection,
     SessionEvent,
     ToolCalled,
@@ -89,12 +89,14 @@ def _ending(ending: TurnReason) -> str:
     }.get(ending.kind, "The turn failed.")
 
 
-def _splice(queues: dict[str, list[Message]], event: SessionEvent) -> dict[str, list[Message]]:
-    if isinstance(splice := event.record, InboxSpliced):
-        end = splice.start + (splice.removed_count or 0)
-        queues.setdefault(splice.target, [])[splice.start : end] = splice.inserted
+_Queues = dict[InboxTarget, list[Message]]
+
+
+def _splice(queues: _Queues, event: SessionEvent) -> _Queues:
+    if isinstance(event.record, InboxSpliced):
+        event.record.apply(queues)
     return queues
 
 
-QUEUED = Projection[dict[str, list[Message]]](dict, _splice)
+QUEUED = Projection[_Queues](dict, _splice)
 """The messages that the agent has not read yet."""
