@@ -1,12 +1,9 @@
-import socket
-
 import anyio
 import pytest
 from pydantic import BaseModel
 
 import dsh_harness
 from dsh_llm import TextDelta
-from dsh_sandbox import Sandbox
 from dsh_session import ProfileChanged, SessionEvent, TurnEnded
 from dsh_shell import Command, Shell
 from dsh_testing.model_server import ModelServer, call, say
@@ -127,29 +124,3 @@ async def test_a_provider_is_swapped_under_a_live_agent(model, tmp_path):
         assert agent.agent.session.events[-1].record == ProfileChanged(slots=("shell",))
         await agent.run("again")
     assert outside.exists()
-
-
-@pytest.mark.parametrize("jobs", [True, False])
-async def test_a_socket_that_vanishes_before_it_is_hidden_fails_no_command(
-    model, tmp_path, monkeypatch, jobs
-):
-    (workspace := tmp_path / "workspace").mkdir()
-    model.will(call("bash", command="echo once >> runs"), "ok")
-    settings = {"sandbox.backend": "bubblewrap", "jobs.enabled": jobs, "tool-jobs.enabled": jobs}
-    async with dsh_harness.open(cwd=workspace, set=settings) as harness:
-        await harness.get(Shell).run(Command("true"))
-        sandbox = harness.get(Sandbox)
-        confine, listener = sandbox.confine, socket.socket(socket.AF_UNIX)
-        listener.bind(str(path := tmp_path / "s"))
-
-        async def confine_then_close(spawn, policy):
-            confined = await confine(spawn, policy)
-            listings.append(str(path) in confined.spawn.argv)
-            listener.close()
-            path.unlink(missing_ok=True)
-            return confined
-
-        listings = []
-        monkeypatch.setattr(sandbox, "confine", confine_then_close)
-        await harness.run("go")
-    assert (listings, (workspace / "runs").read_text()) == ([True, False], "once\n")

@@ -10,6 +10,7 @@ from dsh_jsonrpc import METHOD_NOT_FOUND, ConnectionLostError, RpcError
 from dsh_lsp import Answer, LspError
 from dsh_lsp_stdio._client import Client
 from dsh_lsp_stdio._server import Server
+from dsh_sandbox import anew_if_outdated
 
 T = TypeVar("T")
 Question = Callable[[Client], Awaitable[Answer[T]]]
@@ -80,14 +81,17 @@ class Seat:
             except ConnectionLostError:
                 pass
             server.stop()
-        if self._closed:
-            raise LspError("LSP_SERVER_FAILED", "was stopped, as its session changed. Ask again.")
-        server = self.server = self._start()
-        client = await server.client()
+        server, client = await anew_if_outdated(self._started)
         try:
             return _qualified(await question(client), server, client)
         except ConnectionLostError:
             raise await server.failure() from None
+
+    async def _started(self) -> tuple[Server, Client]:
+        if self._closed:
+            raise LspError("LSP_SERVER_FAILED", "was stopped, as its session changed. Ask again.")
+        server = self.server = self._start()
+        return server, await server.client()
 
 
 def _qualified(answer: Answer[T], server: Server, client: Client) -> Answer[T]:

@@ -154,10 +154,7 @@ class Server:
                 ended = await process.wait()
         said = (await process.collected("stderr")).text.strip()
         if ended and confined and confined.runner_failed(ended):
-            return SandboxUnavailableError(
-                f"The {confined.backend} sandbox failed, so the language server never ran: {said}\n"
-                "`dsh doctor` shows what works on this machine."
-            )
+            return confined.failure("the language server", said)
         if ended:
             cause = f"died of {ended.signal}." if ended.signal else f"exited with {ended.code}."
         message = f"{cause} The next call starts it again; if that fails, search the text instead."

@@ -1,9 +1,9 @@
 """The sandbox seam: the policy that shell and files share, and confining a process to it."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 from dsh_kernel import DshError, Service
 from dsh_session import Session
@@ -20,14 +20,19 @@ __all__ = [
     "SandboxPolicy",
     "SandboxUnavailableError",
     "Survey",
+    "anew_if_outdated",
 ]
 
+T = TypeVar("T")
 SandboxMode = Literal["read-only", "workspace-write", "danger-full-access"]
 MODES: tuple[SandboxMode, ...] = get_args(SandboxMode)
 """From narrow to wide."""
 
 READY = b"ready"
 """What a runner writes on descriptor 3 once the walls stand. The command never holds it."""
+
+# Other programs' sockets come and go, and each needs a mount point.
+_VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +75,15 @@ class SandboxUnavailableError(DshError):
 
 
 class SandboxOutdatedError(SandboxUnavailableError):
-    """A path that the runner was to hide vanished first. The command never ran: confine it anew."""
+    """A path that the runner was to hide vanished first. The command never ran."""
+
+
+async def anew_if_outdated(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Wrap whatever confines a process and starts it, to give it a second try."""
+    try:
+        return await attempt()
+    except SandboxOutdatedError:
+        return await attempt()
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +99,14 @@ class Confined:
     def runner_failed(self, ended: Exit) -> bool:
         """Whether the command never ran. No output of a command can imitate this."""
         return self.spawn.report and ended.signal is None and READY not in ended.report
+
+    def failure(self, what: str, said: str) -> SandboxUnavailableError:
+        """The error for a runner that failed to start `what`, given its last words."""
+        kind = SandboxOutdatedError if said.startswith(_VANISHED) else SandboxUnavailableError
+        return kind(
+            f"The {self.backend} sandbox failed, so {what} never ran: {said}\n"
+            "`dsh doctor` shows what works on this machine."
+        )
 
     def denied(self, ended: Exit, output: str) -> bool:
         """Whether a failure looks like the sandbox's doing. It is a hint, never a permission."""

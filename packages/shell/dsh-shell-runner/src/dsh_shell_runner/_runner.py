@@ -9,9 +9,7 @@ from dsh_sandbox import (
     Policy,
     Sandbox,
     SandboxMode,
-    SandboxOutdatedError,
     SandboxPolicy,
-    SandboxUnavailableError,
 )
 from dsh_shell import Confinement, Finished, Request, Running, Shell, ShellConfig
 from dsh_shell_runner._dialects import Dialect
@@ -36,8 +34,6 @@ _UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
 }
 _NO_SESSION = ""
-# Other programs' sockets come and go, and each needs a mount point.
-_VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
 
 
 class Walls(NamedTuple):
@@ -78,7 +74,7 @@ class ShellRunner(Shell):
                 process = await stack.enter_async_context(self._processes.spawn(spawn))
             except ExecutableNotFoundError as error:
                 if confined:
-                    raise _never_ran(confined, str(error)) from None
+                    raise confined.failure("the command", str(error)) from None
                 raise
             yield _RunningProcess(process, policy, confined)
 
@@ -125,7 +121,9 @@ class _RunningProcess(Running):
         if (confined := self._confined) and (policy := self._policy):
             if confined.runner_failed(ended):
                 said = stderr.text.strip()[-500:]
-                raise _never_ran(confined, said or f"Its runner exited with {ended.code}.")
+                raise confined.failure(
+                    "the command", said or f"Its runner exited with {ended.code}."
+                )
             # Models often write `2>&1`, so a refusal can be on either stream.
             denied = confined.denied(ended, f"{stdout.text}\n{stderr.text}")
             sandbox = Confinement(policy.mode, policy.network, denied, confined.gaps)
@@ -138,11 +136,3 @@ class _RunningProcess(Running):
     @override
     async def collected(self, stream: Stream, offset: int = 0) -> Collected:
         return await self._process.collected(stream, offset)
-
-
-def _never_ran(confined: Confined, cause: str) -> SandboxUnavailableError:
-    kind = SandboxOutdatedError if cause.startswith(_VANISHED) else SandboxUnavailableError
-    return kind(
-        f"The {confined.backend} sandbox failed, so the command never ran: {cause}\n"
-        "`dsh doctor` shows what works on this machine."
-    )

@@ -7,7 +7,7 @@ from typing_extensions import override
 
 from dsh_jobs import Ending, Work
 from dsh_kernel import DshError
-from dsh_sandbox import SandboxOutdatedError
+from dsh_sandbox import anew_if_outdated
 from dsh_shell import Command, Finished, Output, Running, Shell
 from dsh_shell_tool._rendering import render_output, sandbox_advice
 
@@ -39,9 +39,7 @@ class CommandWork(Work):
     async def run(self) -> Ending:
         try:
             await anyio.lowlevel.checkpoint()  # Let the caller begin to wait for a failure.
-            done = await self._run_once()
-        except SandboxOutdatedError:
-            done = await self._run_once()
+            done = await anew_if_outdated(self._run_once)
         finally:
             self.launched.set()
         if done.signal:

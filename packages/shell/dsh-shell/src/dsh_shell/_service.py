@@ -10,7 +10,7 @@ from typing import NamedTuple
 import anyio
 
 from dsh_kernel import DshError, Event, Service
-from dsh_sandbox import SandboxMode, SandboxOutdatedError, SandboxUnavailableError
+from dsh_sandbox import SandboxMode, SandboxUnavailableError, anew_if_outdated
 from dsh_session import Session
 from dsh_shell._values import Command, Finished, Output, Request, ShellConfig
 from dsh_subprocess import Collected, Stream
@@ -82,7 +82,10 @@ class Shell(Service):
         """
 
     def start(self, command: Command) -> AbstractAsyncContextManager[Running]:
-        """Run for as long as the block lasts, whatever the command's timeout."""
+        """Run for as long as the block lasts, whatever the command's timeout.
+
+        Unlike `run` it tries only once, so wrap the block in `anew_if_outdated`.
+        """
         return self.launch(self._request(command))
 
     async def run(
@@ -93,10 +96,7 @@ class Shell(Service):
         Raises `SpawnError` or `SandboxUnavailableError` if the command never ran. Cancellation ends
         the command and its descendants before it propagates.
         """
-        try:
-            return await self._run_once(command, on_start)
-        except SandboxOutdatedError:
-            return await self._run_once(command, on_start)
+        return await anew_if_outdated(lambda: self._run_once(command, on_start))
 
     async def _run_once(
         self, command: Command, on_start: Callable[[Running], object] | None

@@ -10,7 +10,7 @@ from typing_extensions import override
 from dsh_jsonrpc import ConnectionLostError
 from dsh_kernel import DshError, Events, FromEnv, reveal, task_group, well_formed
 from dsh_launch import Finding, answer_checkup
-from dsh_sandbox import MODES, Confined, Policy, SandboxMode
+from dsh_sandbox import MODES, Confined, Policy, SandboxMode, anew_if_outdated
 from dsh_session import SESSION_EVENT, Appended
 from dsh_subagent import Child, External, Result, Subagents, Task
 from dsh_subagent_external._run import Run, Stdout
@@ -48,6 +48,9 @@ class Program(External):
 
     @override
     async def run(self, task: Task, child: Child) -> Result:
+        return await anew_if_outdated(lambda: self._run_once(task, child))
+
+    async def _run_once(self, task: Task, child: Child) -> Result:
         config, world, parent = self._config, self._world, task.parent.session
         env = {name: reveal(value) for name, value in config.env.items()}
         home = await world.processes.temp_directory(child.id)
@@ -134,17 +137,17 @@ class Program(External):
         return stopped if life.cancel_called else DshError("TIMEOUT", mute)
 
     async def _explain(self, run: Run, error: DshError, confined: Confined | None) -> str:
-        cause = str(error)
-        if error.code == "RPC_CLOSED" and (ended := await _exit_within(run, _LAST_WORDS_SECONDS)):
-            cause = (
-                f"It ended ({ended.signal or f'exit code {ended.code}'}) before it had finished."
-            )
-            if confined and confined.runner_failed(ended):
-                cause = f"The {confined.backend} sandbox failed, so it never ran."
+        cause, closed = str(error), error.code == "RPC_CLOSED"
+        ended = await _exit_within(run, _LAST_WORDS_SECONDS) if closed else None
+        stderr = self._redacted(run, (await run.process.collected("stderr")).text).strip()
+        if ended and confined and confined.runner_failed(ended):
+            raise confined.failure(self._config.command, stderr[-_QUOTED_CHARACTERS:])
+        if ended:
+            how = ended.signal or f"exit code {ended.code}"
+            cause = f"It ended ({how}) before it had finished."
         # Redacted before they are cut, since half a key would go unrecognised.
         cause = self._redacted(run, cause)[:_QUOTED_CHARACTERS]
         stray = self._redacted(run, (run.stdout.stray or b"").decode(errors="replace")).strip()
-        stderr = self._redacted(run, (await run.process.collected("stderr")).text).strip()
         lines = (
             f"{self._config.command}: {cause}",
             stray and f"It printed this, which is not its protocol: {stray[:200]!r}",

@@ -10,7 +10,16 @@ from typing_extensions import override
 
 from dsh_agent import Agent
 from dsh_kernel import Config, DshError, Mount, PluginError, plugin, provider
-from dsh_sandbox import MODES, Sandbox, SandboxMode, SandboxPolicy, SandboxUnavailableError
+from dsh_sandbox import (
+    MODES,
+    Confined,
+    Sandbox,
+    SandboxMode,
+    SandboxOutdatedError,
+    SandboxPolicy,
+    SandboxUnavailableError,
+    anew_if_outdated,
+)
 from dsh_subprocess import Spawn, Subprocess
 from dsh_terminal import Terminals, TerminalSession
 from dsh_terminal_bash._display import Display
@@ -71,6 +80,9 @@ class BashTerminals(Terminals):
     async def open(
         self, owner: Agent, *, name: str | None = None, cwd: str | None = None
     ) -> TerminalSession:
+        return await anew_if_outdated(partial(self._open, owner, name, cwd))
+
+    async def _open(self, owner: Agent, name: str | None, cwd: str | None) -> TerminalSession:
         self._require_room(owner, name)
         try:
             scope = owner.scope.child()
@@ -81,13 +93,11 @@ class BashTerminals(Terminals):
         session = BashSession(next(self._numbers), name, scope, display, config.silence)
         self._owners[session] = owner
         try:
-            spawn, mode = await self._spawn(owner, cwd, display.prompt_command)
+            spawn, mode, confined = await self._spawn(owner, cwd, display.prompt_command)
             session.check_policy = partial(self._require_mode, owner, mode)
             await scope.mount(self._running(session, spawn))
             if not await session.started(config.start_timeout):
-                said = "\n".join(session.scrollback())[-500:] or "(nothing)"
-                message = f"{config.program} showed no prompt; try `dsh doctor`. It said: {said}"
-                raise DshError("TERMINAL_FAILED", message)
+                raise self._no_prompt(session, confined)
         except BaseException as error:
             self._owners.pop(session, None)
             await scope.aclose()
@@ -115,6 +125,15 @@ class BashTerminals(Terminals):
         for session in tuple(self._owners):
             await session.close()
 
+    def _no_prompt(self, session: BashSession, confined: Confined | None) -> DshError:
+        said = "\n".join(session.scrollback())[-500:] or "(nothing)"
+        # A runner cannot report on a terminal, so only its words tell that it failed.
+        failure = confined and confined.failure("the terminal", said)
+        if isinstance(failure, SandboxOutdatedError):
+            return failure
+        message = f"{self._config.program} showed no prompt; try `dsh doctor`. It said: {said}"
+        return DshError("TERMINAL_FAILED", message)
+
     def _require_room(self, owner: Agent, name: str | None) -> None:
         names = [session.name for session, its in self._owners.items() if its is owner]
         if name and name in names:
@@ -128,7 +147,9 @@ class BashTerminals(Terminals):
             message = f"This terminal has {opened_under}, but you now have {now}. Open another."
             raise DshError("MODE_NARROWED", message)
 
-    async def _spawn(self, owner: Agent, cwd: str | None, hook: str) -> tuple[Spawn, SandboxMode]:
+    async def _spawn(
+        self, owner: Agent, cwd: str | None, hook: str
+    ) -> tuple[Spawn, SandboxMode, Confined | None]:
         policy = await self._policy.resolve(owner.session) if self._policy else None
         temp = policy.temp_directory if policy else await self._processes.temp_directory(owner.id)
         spawn = Spawn(
@@ -139,11 +160,12 @@ class BashTerminals(Terminals):
             env={**_ENV, "PROMPT_COMMAND": hook, "TMPDIR": temp, "DSH_SESSION_ID": owner.id},
         )
         if policy is None or policy.mode == "danger-full-access":
-            return spawn, "danger-full-access"
+            return spawn, "danger-full-access", None
         if self._sandbox is None:
             message = f"Nothing can enforce {policy.mode} on a terminal. Add a [sandbox] slot."
             raise SandboxUnavailableError(message)
-        return (await self._sandbox.confine(spawn, policy)).spawn, policy.mode
+        confined = await self._sandbox.confine(spawn, policy)
+        return confined.spawn, policy.mode, confined
 
     def _running(self, session: BashSession, spawn: Spawn) -> Mount:
         """A plugin, so that closing the owner's scope ends the shell and waits for that."""

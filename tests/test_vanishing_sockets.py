@@ -1,0 +1,62 @@
+"""Another program's socket may go after the sandbox has listed it, and before it is hidden."""
+
+import socket
+
+import pytest
+
+import dsh_harness
+from dsh_sandbox import Sandbox
+from dsh_shell import Command, Shell
+from dsh_testing.model_server import ModelServer, call
+
+MARK = "echo once >> runs"
+PROGRAM = f'command = "sh"\nargs = ["-c", "{MARK}"]'
+STARTERS = {
+    "job": ("", [call("bash", command=MARK)]),
+    "command": (
+        "[jobs]\nenabled = false\n[tool-jobs]\nenabled = false",
+        [call("bash", command=MARK)],
+    ),
+    "terminal": (
+        '[terminals]\nuse = "terminal-bash"\n[tool-terminal]',
+        [call("terminal_open", name="t"), call("terminal_send", session_id="t", text=MARK)],
+    ),
+    "language server": (
+        f'[tool-lsp]\n[lsp]\nuse = "lsp-stdio"\n[lsp.servers.s]\n{PROGRAM}\n'
+        'extension_to_language = { ".py" = "python" }',
+        [call("lsp", operation="symbols", file_path="a.py")],
+    ),
+    "subagent": (
+        f'[other]\nuse = "subagent-acp"\nnetwork = false\n{PROGRAM}\n'
+        '[tool-other]\nuse = "tool-subagent"\nprovider = "other"',
+        [call("subagent_other", description="Work", prompt="Work")],
+    ),
+}
+
+
+@pytest.mark.only_on("linux")
+@pytest.mark.parametrize("starter", STARTERS)
+async def test_the_process_is_confined_anew_and_runs_once(tmp_path, monkeypatch, starter):
+    slots, steps = STARTERS[starter]
+    (workspace := tmp_path / "workspace").mkdir()
+    (workspace / "a.py").touch()
+    (profile := tmp_path / "profile.toml").write_text(f'extends = "default"\n{slots}')
+    settings, listings = {"sandbox.backend": "bubblewrap"}, []
+    with ModelServer([*steps, "ok"]) as server, socket.socket(socket.AF_UNIX) as listener:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        async with dsh_harness.open(profile, cwd=workspace, set=settings) as harness:
+            await harness.get(Shell).run(Command("true"))
+            confine = harness.get(Sandbox).confine
+            listener.bind(str(path := tmp_path / "s"))
+
+            async def confine_then_close(spawn, policy):
+                confined = await confine(spawn, policy)
+                listings.append(str(path) in confined.spawn.argv)
+                listener.close()
+                path.unlink(missing_ok=True)
+                return confined
+
+            monkeypatch.setattr(harness.get(Sandbox), "confine", confine_then_close)
+            await harness.run("go")
+    assert (listings, (workspace / "runs").read_text()) == ([True, False], "once\n")
