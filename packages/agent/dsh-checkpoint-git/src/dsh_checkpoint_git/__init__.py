@@ -24,12 +24,15 @@ __all__ = ["GitCheckpoints", "StoreConfig", "checkpoint_git"]
 
 # Not the user's PATH, which often begins with the workspace's virtual environment.
 _SYSTEM_PATH = {"PATH": "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"}
-_LOADER = """import marshal, sys
+_LOADER = """# The checkpoint store of dsh.
+import gc, marshal, sys
+gc.disable()
+version, parts, settings, verb, arguments = marshal.loads(sys.stdin.buffer.read())
 modules = []
-for name, (source, code) in {modules!a}.items():
+for name, source, code in parts:
     modules.append(sys.modules.setdefault(name, type(sys)(name)))
-    exec(marshal.loads(code) if code and sys.version == {version!a} else source, vars(modules[-1]))
-modules[0].main({settings!a}, modules[-1].{verb}, {arguments!a})
+    exec(marshal.loads(code) if code and sys.version == version else source, vars(modules[-1]))
+modules[0].main(settings, getattr(modules[-1], verb), arguments)
 """
 _MODULES = {
     "save": ("store", "stamps", "survey", "save"),
@@ -83,10 +86,10 @@ class GitCheckpoints(Checkpoints):
         with anyio.move_on_after(self._config.timeout):
             python = await self._python(workspace)
             spawn = Spawn(
-                (python, "-I", "-S", "-X", "utf8", "-"),
+                (python, "-I", "-S", "-X", "utf8", "-c", _LOADER),
                 cwd="/",
                 grace=1,
-                stdin=self._program(python, workspace, verb, arguments),
+                stdin=self._request(python, workspace, verb, arguments),
                 stdout=Collect(64_000_000),
                 stderr=Collect(2000),
             )
@@ -105,20 +108,17 @@ class GitCheckpoints(Checkpoints):
             f"The checkpoint store took over {self._config.timeout:g} s. Raise checkpoint.timeout.",
         )
 
-    def _program(
-        self, python: str, workspace: Workspace, verb: str, arguments: Sequence[object]
+    def _request(
+        self, python: str, workspace: Workspace, verb: str, arguments: tuple[Any, ...]
     ) -> bytes:
         # A world in which this directory exists keeps the store there.
         with suppress(OSError):
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         settings = dict(self._config) | workspace._asdict() | {"home": str(self._home)}
-        modules = dict(
-            _module(name, compiled=python == os.path.realpath(sys.executable))
-            for name in _MODULES[verb]
-        )
-        return _LOADER.format(
-            modules=modules, version=sys.version, settings=settings, verb=verb, arguments=arguments
-        ).encode()
+        is_ours = python == os.path.realpath(sys.executable)
+        parts = [_module(name, compiled=is_ours) for name in _MODULES[verb]]
+        # Every Python 3 reads plain data in this version of the format.
+        return marshal.dumps((sys.version, parts, settings, verb, arguments), 2)
 
     async def _python(self, workspace: Workspace) -> str:
         if sys.platform == "win32" and not workspace.root.startswith("/"):
@@ -134,11 +134,11 @@ class GitCheckpoints(Checkpoints):
 
 
 @cache
-def _module(name: str, *, compiled: bool) -> tuple[str, tuple[bytes, bytes | None]]:
+def _module(name: str, *, compiled: bool) -> tuple[str, bytes, bytes | None]:
     """Bytecode spares a Python like ours the compiling, which takes as long as its start."""
     full, path = f"{__name__}._world.{name}", Path(__file__).with_name("_world") / f"{name}.py"
     code = marshal.dumps(SourceFileLoader(full, str(path)).get_code(full)) if compiled else None
-    return full, (path.read_bytes(), code)
+    return full, path.read_bytes(), code
 
 
 @provider(Checkpoints)

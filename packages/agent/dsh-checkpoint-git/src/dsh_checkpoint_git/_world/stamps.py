@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import marshal
 import os
+from itertools import groupby
 
 from dsh_checkpoint_git._world.store import PARTIAL, Folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
     Stamp = tuple[int, int, int, int, int]  # Mode, size, inode, mtime and ctime.
 
@@ -20,9 +21,9 @@ class TooManyError(Exception):
     pass
 
 
-def look(root: str, folder: str, most: int) -> tuple[list[str], list[Stamp]]:
+def look(folder: Folder, most: int) -> tuple[list[str], list[Stamp]]:
     lstat = os.lstat
-    with Folder(root, folder) as fd:
+    with folder as fd:
         names = os.listdir(fd)
         for name in (".git", PARTIAL):
             if name in names:
@@ -59,14 +60,23 @@ def has_settled(stamp: Stamp, now_ns: int) -> bool:
 def unchanged(root: str, fingerprints: dict[str, bytes], paths: int) -> set[str]:
     """The directories that still have their fingerprint. Like git, this uses several cores."""
 
-    def is_same(folder: str) -> bool:
+    def is_same(above: int, folder: str) -> bool:
         try:
-            return fingerprint(look(root, folder, paths)) == fingerprints[folder]
+            place = Folder(folder.rpartition("/")[2] or ".", dir_fd=above)
+            return fingerprint(look(place, paths)) == fingerprints[folder]
         except (OSError, TooManyError):
             return False
 
+    def among(parent: str, siblings: Iterable[str]) -> list[str]:
+        try:
+            with Folder(root, parent) as above:
+                return [folder for folder in siblings if is_same(above, folder)]
+        except OSError:
+            return []
+
     def check(folders: list[str]) -> list[str]:
-        return list(filter(is_same, folders))
+        groups = groupby(folders, lambda folder: folder.rpartition("/")[0])
+        return [folder for group in groups for folder in among(*group)]
 
     folders = [folder for folder, known in fingerprints.items() if known]
     shares = max(1, min(paths // PATHS_PER_PROCESS, os.cpu_count() or 1, MOST_PROCESSES))

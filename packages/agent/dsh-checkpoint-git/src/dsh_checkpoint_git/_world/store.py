@@ -155,9 +155,9 @@ def find_git(untrusted: list[str]) -> str:
 class Folder:
     """A descriptor for a directory below `root`, reached without following a link."""
 
-    def __init__(self, root: str, path: str) -> None:
+    def __init__(self, root: str, path: str = "", dir_fd: int | None = None) -> None:
         flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-        self.fd = os.open(root, flags)
+        self.fd = os.open(root, flags, dir_fd=dir_fd)
         for name in filter(None, path.split("/")):
             parent = self.fd
             try:

@@ -8,7 +8,14 @@ import stat
 import time
 
 from dsh_checkpoint_git._world.stamps import TooManyError, fingerprint, has_settled, look
-from dsh_checkpoint_git._world.store import LEFT_OUT, PLAIN, RefusalError, Store, unavailable
+from dsh_checkpoint_git._world.store import (
+    LEFT_OUT,
+    PLAIN,
+    Folder,
+    RefusalError,
+    Store,
+    unavailable,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +37,7 @@ class Listing:
         self.folder, self.prefix, self.began = folder, folder and folder + "/", time.time_ns()
         self.before: dict[str, tuple[Stamp, int]] = marshal.loads(old[1]) if old else {}
         try:
-            seen = look(root, folder, most)
+            seen = look(Folder(root, folder), most)
             self.fingerprint = fingerprint(seen)
         except OSError:
             if not folder:
