@@ -5,7 +5,6 @@ import gc
 import io
 import sys
 from collections.abc import Callable
-from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -56,10 +55,12 @@ def _compile_dataclass_methods_when_called() -> None:
         module = (namespaces.get("globals") or {}).get("__name__", "")
         if name == "__init__" and not module.startswith(_NEVER_INTROSPECTED):
             return compile_method(name, *source, **namespaces)
-        compiled = cache(lambda: compile_method(name, *source, **namespaces))
+        compiled = None
 
         def method(*arguments: object, **named: object) -> object:
-            return compiled()(*arguments, **named)
+            nonlocal compiled
+            compiled = compiled or compile_method(name, *source, **namespaces)
+            return compiled(*arguments, **named)
 
         method.__name__ = name
         return method

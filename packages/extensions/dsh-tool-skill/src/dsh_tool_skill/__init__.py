@@ -60,7 +60,7 @@ class _Librarian:
         asked = {
             found[1]: found[2].strip()
             for message in messages
-            if message.source.kind == "user"
+            if message.source.kind == "user" and "/" in message.text
             for found in re.finditer(
                 rf"(?<!\S)/({NAME_PATTERN})(?!\S)(?=(.{{0,4000}}))", message.text
             )

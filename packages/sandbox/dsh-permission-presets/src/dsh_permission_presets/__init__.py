@@ -33,7 +33,7 @@ class Preset(Config):
 
 
 class PresetsConfig(Config):
-    presets: dict[str, Preset] = Field(default_factory=dict)
+    presets: dict[str, Preset] = Field(default={})
     """Your own, by name."""
     default_preset: str | None = None
     """Written into each new session."""

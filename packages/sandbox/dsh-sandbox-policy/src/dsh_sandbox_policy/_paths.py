@@ -45,11 +45,11 @@ class PolicyConfig(Config):
     """What may be written. A subagent's mode is never wider than its parent's."""
     network: bool = False
     """Whether confined commands reach the network."""
-    writable_roots: list[str] = Field(default_factory=list)
+    writable_roots: list[str] = Field(default=[])
     """Writable beside the workspace. Each must exist."""
-    deny_read: list[str] = Field(default_factory=list)
+    deny_read: list[str] = Field(default=[])
     """Hidden beside dsh's home and the usual credential stores."""
-    allow_read: list[str] = Field(default_factory=list)
+    allow_read: list[str] = Field(default=[])
     """Readable after all: one of those, or a path inside one."""
 
     @field_validator("writable_roots", "deny_read", "allow_read")

@@ -15,7 +15,7 @@ _FORKED = "It sees the finished turns of this conversation, but not the current 
 class FilterConfig(Config):
     allow: list[str] | None = None
     """The only tools that the child keeps."""
-    deny: list[str] = Field(default_factory=list)
+    deny: list[str] = Field(default=[])
     """Tools that it loses."""
 
 
