@@ -57,6 +57,38 @@ def test_published_servers_work_beside_a_broken_one(dsh, tmp_path, filesystem_se
     assert '"broken" did not start: it exited with code 3. It said: no setting' in done.stderr
 
 
+def test_a_read_only_session_runs_only_the_tools_that_change_nothing(dsh, tmp_path):
+    subprocess.run(["git", "init", "-q", dsh.workspace], check=True)
+    (dsh.workspace / "note.txt").touch()
+    (profile := tmp_path / "profile.toml").write_text(
+        f"""
+        extends = "default"
+        [git]
+        use = "mcp"
+        command = "{Path(sys.executable).with_name("mcp-server-git")}"
+        startup_timeout = 120
+        """
+    )
+    here = {"repo_path": str(dsh.workspace)}
+    script = [
+        call("mcp__git__git_add", files=["note.txt"], **here),
+        call("mcp__git__git_status", **here),
+        say("Done."),
+    ]
+
+    def run(*options):
+        with ModelServer(script) as server:
+            dsh("run", "Add", "--profile", profile, *options, server=server)
+        return [seen.last_result for seen in server.requests[1:]]
+
+    refusal, status = run("--permission", "read-only")
+    assert "needs approval" in refusal
+    assert "Untracked files" in status
+    vouched = run("--permission", "read-only", "--set", "git.read_only_tools=['*_add']")
+    assert "to be committed" in vouched[1]
+    assert "Error" not in run()[0]
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_no_server_outlives_the_harness(dsh, tmp_path, how):
     (profile := tmp_path / "profile.toml").write_text(

@@ -14,6 +14,8 @@ class CommonConfig(Config):
     """Seconds to connect and to list the tools."""
     tool_budget: int = Field(default=20_000, ge=0)
     """Bytes of MCP tool definitions in a request. Past it, this server's load on demand."""
+    read_only_tools: tuple[str, ...] = ()
+    """Patterns for tools that change nothing, though their server does not say so."""
 
 
 class McpConfig(CommonConfig):
@@ -45,10 +47,10 @@ class McpConfig(CommonConfig):
         return self
 
     def offers(self, tool: str) -> bool:
-        def among(patterns: tuple[str, ...]) -> bool:
-            return any(fnmatchcase(tool, pattern) for pattern in patterns)
+        return _among(tool, self.tools) and not _among(tool, self.deny_tools)
 
-        return among(self.tools) and not among(self.deny_tools)
+    def vouches_for(self, tool: str) -> bool:
+        return _among(tool, self.read_only_tools)
 
 
 class McpFileConfig(CommonConfig):
@@ -56,3 +58,7 @@ class McpFileConfig(CommonConfig):
     """A JSON file with an `mcpServers` object."""
     servers: tuple[str, ...] | None = None
     """Start only these."""
+
+
+def _among(tool: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)

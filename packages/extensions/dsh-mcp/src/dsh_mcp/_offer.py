@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from typing_extensions import override
 
+from dsh_approval import Approval, ApprovalRequest, require_approval
 from dsh_kernel import DshError
 from dsh_llm import ToolSpec
 from dsh_mcp._results import Listed, result_of
 from dsh_mcp._server import Catalogue, Server
 from dsh_mcp._shelf import Shelf, Stock
 from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
+from dsh_sandbox import SandboxPolicy
 from dsh_system_prompt import TOOL_GUIDANCE, Section, SystemPrompt
 from dsh_tools import Invocation, Tool, ToolResult
 
@@ -73,7 +75,11 @@ def _tools(server: Server, listed: Sequence[Listed]) -> list[Tool]:
 
 
 def _tool(server: Server, listed: Listed) -> Tool:
+    read_only = listed.read_only or server.config.vouches_for(listed.name)
+
     async def execute(call: Invocation) -> ToolResult:
+        if not read_only:
+            await _require_leave_to_change(call)
         answer = await server.ask(lambda link: link.call(listed.name, call.arguments))
         return await result_of(answer, call.agent)
 
@@ -82,7 +88,16 @@ def _tool(server: Server, listed: Listed) -> Tool:
         description=listed.description[:_MAX_DESCRIPTION],
         parameters=listed.schema,
     )
-    return Tool(spec, execute, timeout=math.inf, concurrent=listed.read_only)
+    return Tool(spec, execute, timeout=math.inf, concurrent=read_only)
+
+
+async def _require_leave_to_change(call: Invocation) -> None:
+    """No sandbox confines a server, so only asking can keep a session read-only."""
+    agent = call.agent
+    if (policy := agent.scope.find(SandboxPolicy)) and policy.mode(agent.session) == "read-only":
+        reason = "The session is read-only, and this MCP tool is not marked as read-only."
+        request = ApprovalRequest(agent, call.name, call.call_id, call.arguments, reason)
+        await require_approval(agent.scope.find(Approval), request)
 
 
 class _Resources(ResourceSource):
