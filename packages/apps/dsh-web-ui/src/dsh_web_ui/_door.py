@@ -1,22 +1,20 @@
 """Who may come in. The token is never in an environment, a command line or a request's address."""
 
 import html
-import os
-import re
 import secrets
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
+from dsh_host.processes import child_environment
 from dsh_launch import Launch
 
 LOOPBACK = "127.0.0.1"
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 
 
 class Door:
@@ -58,9 +56,10 @@ class Door:
             self._redirect.unlink(missing_ok=True)
 
 
-def _open_browser(address: str, secret_names: frozenset[str]) -> None:
+def _open_browser(address: str, secret_names: Collection[str]) -> None:
     """It gets none of the user's keys, and outlives dsh."""
-    env = {k: v for k, v in os.environ.items() if k not in secret_names and not _SECRET.search(k)}
+    inherited = child_environment(secret_names, {})
+    env = {name: value for name, value in inherited.items() if "CREDENTIAL" not in name.upper()}
     browser = subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", "-t", address],
         env=env,
