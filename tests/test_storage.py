@@ -42,7 +42,8 @@ def test_the_life_of_a_kept_approval(dsh, tmp_path):
     [grant] = json.loads(dsh("approvals", "--profile", profile, "--json").stdout)
     assert (grant["workspace"], grant["arguments"]) == (str(dsh.workspace), wider)
     assert f"dsh approvals revoke {grant['id']} --profile " in told[0]
-    assert "--profile" in dsh("approvals", "revoke", grant["id"], expect=2).stderr
-    dsh("approvals", "revoke", grant["id"], "--profile", profile)
+    assert "what storage-json holds" in dsh("approvals", "revoke", grant["id"]).stderr
     assert run()[0] == 2
-    assert str(dsh.workspace) in dsh("workspaces", "--profile", profile).stdout
+    assert str(dsh.workspace) in dsh("workspaces").stdout
+    elsewhere = dsh("workspaces", "--profile", profile, "--set", "storage.use=storage-sqlite")
+    assert (str(dsh.workspace) in elsewhere.stdout, elsewhere.stderr) == (False, "")

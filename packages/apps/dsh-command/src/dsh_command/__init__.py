@@ -25,6 +25,7 @@ from dsh_command._options import (
     limits_from,
     positive,
 )
+from dsh_command._services import mounts_providing, service_from
 from dsh_command._sessions import chosen_session, expand_session_id
 from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
 
@@ -47,6 +48,7 @@ __all__ = [
     "exit_code_for",
     "expand_session_id",
     "limits_from",
+    "mounts_providing",
     "note",
     "one_line",
     "paint",
@@ -55,4 +57,5 @@ __all__ = [
     "print_table",
     "printable",
     "run_until_signal",
+    "service_from",
 ]

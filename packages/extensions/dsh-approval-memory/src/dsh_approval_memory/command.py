@@ -8,13 +8,12 @@ from dsh_command import (
     DONE,
     add_json_option,
     add_profile_options,
-    blueprint_from,
     print_json,
     printable,
     run_until_signal,
+    service_from,
 )
-from dsh_kernel import DshError, open_scope
-from dsh_launch import Launch
+from dsh_kernel import DshError
 from dsh_storage import Records, Storage
 
 
@@ -26,14 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    mounts = [m for m in blueprint_from(options).mounts() if m.plugin.provides in (Launch, Storage)]
-    if not any(mount.plugin.provides is Storage for mount in mounts):
-        message = f'"{options.profile}" keeps no approvals. Name the profile that does: --profile P'
-        raise DshError("INVALID_USAGE", message)
-
     async def run() -> int:
-        async with open_scope(*mounts) as scope:
-            storage = scope.get(Storage)
+        async with service_from(
+            options, Storage, slot="storage", otherwise="storage-json"
+        ) as storage:
             if options.action == "revoke":
                 await _revoke(grants_in(storage), options.ids)
             else:
@@ -48,7 +43,7 @@ async def _revoke(grants: Records[Grant], ids: list[str]) -> None:
         raise DshError("INVALID_USAGE", 'Name the approvals to revoke, or say "all".')
     chosen = list(await grants.load()) if ids == ["all"] else dict.fromkeys(ids)
     if unknown := [each for each in chosen if not await grants.delete(each)]:
-        message = f"There is no approval {', '.join(unknown)}. List them: dsh approvals --profile P"
+        message = f"There is no approval {', '.join(unknown)}. List them: dsh approvals"
         raise DshError("INVALID_ID", message)
     print(f"Revoked {len(chosen)}.")
 

@@ -8,12 +8,10 @@ from dsh_command import (
     DONE,
     add_json_option,
     add_profile_options,
-    blueprint_from,
     print_json,
     print_table,
+    service_from,
 )
-from dsh_kernel import Mount, open_scope
-from dsh_launch import Launch
 from dsh_recent_workspaces import Visit, recent_visits
 from dsh_storage import Storage
 
@@ -24,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    visits = anyio.run(_visits, blueprint_from(options).mounts())
+    visits = anyio.run(_visits, options)
     if options.json:
         print_json([visit.model_dump(mode="json") for visit in visits])
     else:
@@ -33,6 +31,6 @@ def main(options: Namespace) -> int:
     return DONE
 
 
-async def _visits(mounts: list[Mount]) -> list[Visit]:
-    async with open_scope(*(m for m in mounts if m.plugin.provides in (Launch, Storage))) as scope:
-        return await recent_visits(scope.get(Storage))
+async def _visits(options: Namespace) -> list[Visit]:
+    async with service_from(options, Storage, slot="storage", otherwise="storage-json") as storage:
+        return await recent_visits(storage)

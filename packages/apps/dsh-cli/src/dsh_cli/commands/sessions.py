@@ -17,6 +17,7 @@ from dsh_command import (
     add_json_option,
     blueprint_from,
     expand_session_id,
+    mounts_providing,
     note,
     one_line,
     paint,
@@ -26,7 +27,7 @@ from dsh_command import (
     printable,
     run_until_signal,
 )
-from dsh_kernel import DshError, Mount, Scope, open_scope
+from dsh_kernel import DshError, Scope, open_scope
 from dsh_sandbox import SandboxPolicy
 from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
 from dsh_session_export import FORMATS, transcript
@@ -63,7 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    mounts = _needed_for([SessionPersistence, Sessions], blueprint_from(options).mounts())
+    mounts = mounts_providing([SessionPersistence, Sessions], blueprint_from(options).mounts())
 
     async def act() -> int:
         async with open_scope(*mounts) as scope:
@@ -71,16 +72,6 @@ def main(options: Namespace) -> int:
         return DONE
 
     return run_until_signal(act)
-
-
-def _needed_for(services: Sequence[type], plan: Sequence[Mount]) -> list[Mount]:
-    """So that looking at a log never starts a sandbox, a connection or a server."""
-    wanted, mounts = set(services), list[Mount]()
-    for mount in reversed(plan):
-        if mount.plugin.provides in wanted:
-            wanted.update(need.key for need in mount.plugin.needs if not need.optional)
-            mounts.insert(0, mount)
-    return mounts
 
 
 async def _list(scope: Scope, options: Namespace) -> None:
@@ -168,7 +159,7 @@ async def _copy_files(log: StoredLog, boundary: int | None, options: Namespace) 
     root = log.header.cwd
     if root and await anyio.Path(root).is_dir():
         options.cwd = root  # The policy's relative paths start there.
-    mounts = _needed_for([Checkpoints, SandboxPolicy], blueprint_from(options).mounts())
+    mounts = mounts_providing([Checkpoints, SandboxPolicy], blueprint_from(options).mounts())
     async with open_scope(*mounts) as world:
         checkpoints, policies = world.find(Checkpoints), world.find(SandboxPolicy)
         if not (checkpoints and root):
