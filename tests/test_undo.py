@@ -123,7 +123,7 @@ def test_a_long_diff_is_cut_fairly_and_cannot_drive_the_terminal(dsh):
         dsh, r"seq 5000 >a; printf '\033[2J%01000d\n' 0 >b; for n in {1..250}; do seq 9 >c$n; done"
     )
     shown = dsh("undo", expect=2).stdout
-    assert "lines not shown: 4,983" in shown
+    assert "lines not shown: 4,984" in shown
     assert f"-\\x1b[2J{'0' * 295}...\n" in shown
     assert "diffs not shown" in shown
     assert shown.splitlines()[-1].split() == ["and", "52", "more"]

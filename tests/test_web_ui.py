@@ -276,11 +276,12 @@ def test_switches_commands_fork_and_the_graph_in_a_narrow_window(web):
 
 
 def test_the_undo_button_shows_what_will_change_and_asks(web, dsh):
-    page = web.start([call("bash", command="touch made.txt"), "Made it"]).tab()
+    page = web.start([call("bash", command="echo text >made.txt"), "Made it"]).tab()
     send(page, "Make it")
     finishes(page, "Made it")
     press(page, "Undo")
-    shows(page, "made.txt", "#transcript table")
+    shows(page, "made.txt", "dialog table")
+    shows(page, "-text", "dialog .removed")
     assert (dsh.workspace / "made.txt").exists()
     press(page, "Yes")
     shows(page, "Turn 1 is undone")

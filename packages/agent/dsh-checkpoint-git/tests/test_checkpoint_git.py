@@ -231,7 +231,7 @@ async def test_a_preview_says_what_happens_to_each_kind_of_path(store, workspace
     }
     notes, diffs = await store().preview(workspace, "old", "new", expected)
     assert notes == expected
-    assert [diff.split("\n")[1].strip() for diff in diffs] == [
+    assert [diff.split("\n")[2].strip() for diff in diffs] == [
         f"+++ b/{path}" for path in ("kind/file", "link", "é *")
     ]
     assert diffs[-1].endswith(" a\n-b\n+diff --git x\n+d")

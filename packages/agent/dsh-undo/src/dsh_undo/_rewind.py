@@ -90,7 +90,7 @@ class Rewind:
 
     @property
     def summary(self) -> str:
-        """One line, for a dialog that covers the preview."""
+        """One line, to stand beside the question."""
         kinds = Counter(self.files.changes.values())
         counts = ", ".join(f"{kind} {count:,}" for kind, count in sorted(kinds.items()))
         return f"Paths: {counts}" if counts else "No file changes"

@@ -62,7 +62,9 @@ async def _ask_and_perform(rewind: Rewind, heading: str, options: Namespace) -> 
     rows, diff = await rewind.preview()
     if diff and not options.yes:
         for line in printable(diff).split("\n"):
-            style = "bold" if line.startswith(("--- ", "+++ ")) else _DIFF_STYLES.get(line[:1])
+            style = (
+                "bold" if line.startswith(("diff ", "--- ", "+++ ")) else _DIFF_STYLES.get(line[:1])
+            )
             print(paint(line, style, sys.stdout))
         print()
     if rows:

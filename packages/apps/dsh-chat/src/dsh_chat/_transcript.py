@@ -163,7 +163,7 @@ class Transcript:
             case JobSettled(id=job, status=status, detail=detail):
                 self._note(f"Job {job}: {status}{f', {detail}' if detail else ''}")
             case HistoryRewound():
-                self._note("The history was rewound: the model no longer sees what was undone.")
+                self._note("The model's history was rewound to an earlier point.")
 
     def _on_splice(self, splice: InboxSpliced) -> None:
         for message in splice.apply(self._inbox):

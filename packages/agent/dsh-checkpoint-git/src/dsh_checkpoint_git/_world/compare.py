@@ -39,10 +39,11 @@ def preview(
     for number, line in enumerate(filter(None, os.fsdecode(stats).split("\0"))):
         added, removed, path = line.split("\t", 2)
         counts[path] = "binary" if added == "-" else f"+{added} -{removed}"
-        # Git's own heading is dropped: the store gives every file one mode.
-        hunks = patches[number].partition(b"\n--- ")[2] if number < len(patches) else b""
+        patch = patches[number].decode(errors="replace") if number < len(patches) else ""
+        heading, _, hunks = patch.rstrip("\n").partition("\n--- ")
         if hunks and path in sides:
-            diffs.append("--- " + hunks.decode(errors="replace").rstrip("\n"))
+            # The rest of the heading would mislead: the store gives every file one mode.
+            diffs.append("diff --git " + heading.partition("\n")[0] + "\n--- " + hunks)
     return {p: note(a[0], b[0], counts.get(p)) for p, (a, b) in sides.items()}, diffs
 
 

@@ -14,6 +14,7 @@ const scroller = byId("scroller");
 let transcript;
 let following = true; // Whether the view keeps to the end as the conversation grows.
 let lastTop = 0;
+let preview = []; // What the running command has shown. Its dialog would cover that, so it repeats it.
 
 scroller.onscroll = () => {
   const { scrollTop, scrollHeight, clientHeight } = scroller;
@@ -42,8 +43,10 @@ on("opened", ({ cwd, entries }) => {
 });
 on("entries", ({ entries }) => {
   following ||= entries.some(({ kind }) => ["user", "table", "diff"].includes(kind));
+  if (preview.length || entries.some(({ kind }) => ["table", "diff"].includes(kind))) preview.push(...entries);
   transcript.add(entries);
 });
+on("reply", () => (preview = []));
 on("delta", ({ part, text }) => transcript.stream(part, text));
 on("settled", () => transcript.settle());
 on("closed", () => transcript.add([{ text: "This session is closed. Choose it in the list to go on." }]));
@@ -53,7 +56,11 @@ on("pick", ({ title, choices, current }) => {
     const row = button([el("span", {}, label), el("small", {}, detail)], () => box.close(value), ".quiet.choice");
     return Object.assign(row, { ariaCurrent: value === current, autofocus: value === current });
   });
-  const box = dialog(title, ...rows);
+  const shown = el("div.transcript.preview", { hidden: !preview.length });
+  new Transcript(shown).add(preview);
+  const box = dialog(title, shown, ...rows);
+  box.classList.toggle("wide", preview.length > 0);
+  shown.scrollTo(0, shown.scrollHeight);
   box.addEventListener("close", () => request("picked", { value: box.returnValue || null }));
 });
 
