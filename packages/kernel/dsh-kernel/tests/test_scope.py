@@ -25,7 +25,7 @@ from dsh_kernel import (
     Slot,
     Swap,
     Waterfall,
-    _host,
+    _plugin_task,
     _tasks,
     open_scope,
     plan,
@@ -225,7 +225,7 @@ async def test_a_crash_stops_dependents_and_says_why(log, caplog):
 
 
 async def test_teardown_errors_are_gathered_and_a_stuck_plugin_is_cut_off(log, monkeypatch):
-    monkeypatch.setattr(_host, "STOP_SECONDS", 0.05)
+    monkeypatch.setattr(_plugin_task, "STOP_SECONDS", 0.05)
 
     @plugin
     async def stuck():
@@ -350,3 +350,22 @@ def test_mypy_checks_what_the_kernel_is_given(tmp_path):
         "9",
         "11",
     }
+
+
+def test_an_async_observer_is_refused():
+    async def listener(_):
+        pass
+
+    with pytest.raises(TypeError, match="never awaited"):
+        Events().on(Event("ping"), listener)
+
+
+async def test_a_lone_failure_to_stop_is_raised_as_itself():
+    @plugin
+    async def clumsy():
+        yield
+        raise ValueError("dropped it")
+
+    with pytest.raises(PluginError, match="dropped it"):
+        async with open_scope() as root:
+            await root.child().mount(Mount("clumsy", clumsy))

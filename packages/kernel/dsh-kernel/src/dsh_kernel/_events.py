@@ -1,5 +1,6 @@
 """Typed events: one kind to observe, one kind to take part in."""
 
+import inspect
 import logging
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -56,6 +57,8 @@ class Events:
 
     def on(self, event: Event[T], listener: Callable[[T], object]) -> AbstractContextManager[None]:
         """Observe `event` during a `with` block. The listener must not block."""
+        if inspect.iscoroutinefunction(listener):
+            raise TypeError(f"A listener of {event.name} is never awaited, so it cannot be async")
         return self._listening(event, listener)
 
     def around(

@@ -1,6 +1,6 @@
 """Checking and ordering plugins, with no effects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -51,6 +51,19 @@ def plan(mounts: Sequence[Mount], inherited: Mapping[type, Mount] | None = None)
         ready = next(m for m in waiting if all(slot in order for slot in needed[m.slot]))
         order[ready.slot] = ready
     return list(order.values())
+
+
+def outdated(
+    old: Sequence[Mount], new: Sequence[Mount], changed: Iterable[object]
+) -> tuple[list[Mount], set[object]]:
+    """The mounts that `new` drops or rewires, and all services that change, `changed` included."""
+    services = {*changed, *(mount.plugin.provides for mount in new if mount not in old)}
+    stale = []
+    for mount in old:
+        if mount not in new or any(need.key in services for need in mount.plugin.needs):
+            stale.append(mount)
+            services.add(mount.plugin.provides)
+    return stale, services
 
 
 def _duplicates(mounts: Sequence[Mount]) -> Iterator[str]:

@@ -11,9 +11,9 @@ from anyio.abc import TaskGroup
 
 from dsh_kernel._errors import DshError, PluginError, describe
 from dsh_kernel._events import Event, Events, Waterfall
-from dsh_kernel._host import Host
-from dsh_kernel._plan import Mount, plan
+from dsh_kernel._plan import Mount, outdated, plan
 from dsh_kernel._plugin import KernelParameter, Layered, Service, Slot
+from dsh_kernel._plugin_task import PluginTask
 from dsh_kernel._tasks import task_group
 from dsh_kernel._values import Config
 
@@ -45,7 +45,7 @@ class Scope(KernelParameter):
         self._parent = parent
         self._children: list[Scope] = []
         self._plan: list[Mount] = []
-        self._hosts: dict[str, Host] = {}
+        self._running: dict[str, PluginTask] = {}
         self._services: dict[object, object] = {}
         self._ranks: dict[str, int] = {}
         self._lock = anyio.Lock(fast_acquire=True)
@@ -105,21 +105,21 @@ class Scope(KernelParameter):
         self._tasks.start_soon(attempt)
 
     async def aclose(self) -> None:
-        """Stop children, then plugins in reverse order, and raise their errors together."""
-        errors: list[Exception] = []
+        """Stop children, then plugins in reverse order. Several `PluginError`s come as a group."""
+        if errors := await self._close():
+            raise ExceptionGroup("Plugins failed to stop", errors) if errors[1:] else errors[0]
+
+    async def _close(self) -> list[PluginError]:
+        errors = []
         with anyio.CancelScope(shield=True):
             async with self._lock:
                 self._closed = True
                 for child in self._children[::-1]:
-                    try:
-                        await child.aclose()
-                    except ExceptionGroup as group:
-                        errors += group.exceptions
+                    errors += await child._close()
                 errors += await self._retire([])
         if self._parent and self in self._parent._children:
             self._parent._children.remove(self)
-        if errors:
-            raise ExceptionGroup("Plugins failed to stop", errors)
+        return errors
 
     def _after(self, swap: Swap) -> list[Mount]:
         slots = {mount.slot: mount for mount in (*self._plan, *swap.mounts)}
@@ -145,19 +145,14 @@ class Scope(KernelParameter):
 
     async def _retire(self, new: list[Mount], changed: Iterable[object] = ()) -> list[PluginError]:
         """Adopt the plan `new`, and stop what it drops or rewires, here and in children."""
-        changed = {*changed, *(mount.plugin.provides for mount in new if mount not in self._plan)}
-        stale = []
-        for mount in self._plan:
-            if mount not in new or any(need.key in changed for need in mount.plugin.needs):
-                stale.append(mount)
-                changed.add(mount.plugin.provides)
+        stale, changed = outdated(self._plan, new, changed)
         self._plan = new
         errors = []
         for child in self._children[::-1]:
             own = {mount.plugin.provides for mount in child._plan}
             errors += await child._retire(child._plan, changed - own)
         for mount in reversed(stale):
-            if (host := self._hosts.pop(mount.slot, None)) and (error := await host.stop()):
+            if (task := self._running.pop(mount.slot, None)) and (error := await task.stop()):
                 errors.append(error)
         for key in changed:
             self._services.pop(key, None)
@@ -165,12 +160,12 @@ class Scope(KernelParameter):
 
     async def _start_missing(self) -> None:
         for mount in self._plan:
-            if mount.slot not in self._hosts:
-                host = Host(mount, self._crashed)
-                await host.start(self._tasks, self._arguments(mount))
-                self._hosts[mount.slot] = host
+            if mount.slot not in self._running:
+                task = PluginTask(mount, self._crashed)
+                await task.start(self._tasks, self._arguments(mount))
+                self._running[mount.slot] = task
                 if mount.plugin.provides:
-                    self._services[mount.plugin.provides] = host.service
+                    self._services[mount.plugin.provides] = task.service
         for child in list(self._children):
             async with child._lock:
                 await child._start_missing()
@@ -201,7 +196,7 @@ class Scope(KernelParameter):
                 self._forget_stopped()
 
     def _forget_stopped(self) -> None:
-        self._plan = [mount for mount in self._plan if mount.slot in self._hosts]
+        self._plan = [mount for mount in self._plan if mount.slot in self._running]
         for child in self._children:
             child._forget_stopped()
 

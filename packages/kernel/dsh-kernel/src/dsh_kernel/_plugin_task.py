@@ -15,7 +15,7 @@ from dsh_kernel._plan import Mount
 STOP_SECONDS = 15.0
 
 
-class Host:
+class PluginTask:
     def __init__(self, mount: Mount, on_crash: Callable[[PluginError], None]) -> None:
         self.mount = mount
         self.service: object = None
