@@ -4,7 +4,8 @@ import anyio
 import pytest
 
 from dsh_agent import PRE_STEP, AgentRegistry, Limits, Rejected
-from dsh_kernel import DshError, Swap
+from dsh_agent_loop import LoopConfig, agent_loop
+from dsh_kernel import DshError, Mount, Swap
 from dsh_llm import LlmError, Reply, Text
 from dsh_session import SESSION_EVENT, USAGE, SessionHeader, SessionPersistence
 from dsh_subagent import (
@@ -230,8 +231,16 @@ async def test_usage_climbs_to_the_root_once(family):
         assert [each.result.usage.total_tokens for each in f.ended] == [15, 45]
 
 
-async def test_children_share_their_parents_token_limit(family):
-    async with family(limits=Limits(max_tokens_total=100)) as f:
+@pytest.mark.parametrize(
+    ("mounts", "limits"),
+    [
+        ((), Limits(max_tokens_total=100)),
+        ([Mount("agent-loop", agent_loop, LoopConfig(max_tokens_total=100))], None),
+    ],
+    ids=["flag", "profile"],
+)
+async def test_children_share_their_parents_token_limit(family, mounts, limits):
+    async with family(*mounts, limits=limits) as f:
         busy = [[("list_agents", {})]] * 20
         reason = await f.bench.say("root", [f.delegating(name, *busy) for name in "abc"])
         assert (reason.kind, reason.reason) == ("limit", "max-tokens-total")

@@ -1,13 +1,14 @@
 """The default agent loop: ask the model, run its tools, repeat."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from typing_extensions import override
 
 from dsh_agent import REQUEST, AgentFactory, AgentOptions, AgentRegistry, Driver
+from dsh_agent_loop._cost_guard import CostGuard
 from dsh_agent_loop._driver import LoopDriver
-from dsh_agent_loop._limits import CostGuard, LoopConfig
+from dsh_agent_loop._limits import LoopConfig
 from dsh_kernel import Events, Scope, plugin
 from dsh_llm import Llm
 from dsh_session import Session
@@ -21,6 +22,8 @@ class AgentLoop(AgentFactory):
 
     @override
     def create_agent(self, scope: Scope, session: Session, options: AgentOptions) -> Driver:
+        # Filled in here, so that subagents are held to the profile's limits as to the flags.
+        options = replace(options, limits=self.config.filling(options.limits))
         return LoopDriver(scope, session, options, self.config)
 
 

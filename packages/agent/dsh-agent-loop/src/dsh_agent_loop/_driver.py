@@ -29,7 +29,9 @@ class LoopDriver(Driver):
         self._idle.set()
         self._turn_scope: anyio.CancelScope | None = None
         self._cancelled_by: CancelCause | None = None
-        self._paused = self._disposed = False
+        self._paused = False
+        """From a cancellation until new input, so that what is still queued does not run."""
+        self._disposed = False
 
     @property
     @override
@@ -43,8 +45,7 @@ class LoopDriver(Driver):
 
     @override
     def steer(self, message: Message) -> None:
-        self._queue("next-step", message)
-        self._inbox.steered = True
+        self._queue("next-step", message, steers=True)
         self._wake()
 
     @override
@@ -55,7 +56,8 @@ class LoopDriver(Driver):
     def cancel(self, cause: CancelCause = "user", *, keep_inbox: bool = False) -> None:
         if self._disposed:
             return
-        self._paused, self._disposed = True, cause == "disposed"
+        self._paused = True
+        self._disposed = cause == "disposed"
         if self._turn_scope and not self._turn_scope.cancel_called:
             self._cancelled_by = cause
             self._turn_scope.cancel()
@@ -72,9 +74,7 @@ class LoopDriver(Driver):
         try:
             while True:
                 await self._woken.wait()
-                while not self._paused and (
-                    self._inbox.steered or self._inbox.waiting("next-turn")
-                ):
+                while not self._paused and self._inbox.wants_turn:
                     await self._take_turn()
                 self._woken = anyio.Event()
                 self._idle.set()
@@ -83,10 +83,10 @@ class LoopDriver(Driver):
             self._disposed = True
             self._idle.set()
 
-    def _queue(self, target: InboxTarget, message: Message) -> None:
+    def _queue(self, target: InboxTarget, message: Message, *, steers: bool = False) -> None:
         if self._disposed:
             raise DshError("AGENT_DISPOSED", f"Agent {self.id} has ended. Resume its session.")
-        self._inbox.add(target, message)
+        self._inbox.add(target, message, steers=steers)
 
     def _wake(self) -> None:
         self._paused = False
@@ -105,16 +105,20 @@ class LoopDriver(Driver):
                 reason = await Turn(self, number, self._inbox, self._asker, budget).run()
         except Exception as error:
             reason = TurnReason(kind="error", error=_failure(error))
-        if reason is None and self._cancelled_by:
-            reason = TurnReason(kind="aborted", reason=self._cancelled_by)
+        reason = reason or _why_stopped(self._cancelled_by)
         self._turn_scope = self._cancelled_by = None
-        reason = reason or TurnReason(kind="limit", reason="max-seconds")
         self.session.append(TurnEnded(turn=number, reason=reason))
         try:
             await self.session.flush()
         except DshError as error:
             if reason.error is None or reason.error.code != error.code:
                 _log.error("%s", error)
+
+
+def _why_stopped(cancelled_by: CancelCause | None) -> TurnReason:
+    if cancelled_by:
+        return TurnReason(kind="aborted", reason=cancelled_by)
+    return TurnReason(kind="limit", reason="max-seconds")
 
 
 def _failure(error: Exception) -> Failure:

@@ -43,26 +43,31 @@ _INPUT = Projection(lambda: _Input({"next-turn": [], "next-step": []}, []), _app
 class Inbox:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.steered = False
+        self._steered = False
         """Whether the input for the next step deserves a turn of its own."""
+
+    @property
+    def wants_turn(self) -> bool:
+        return self._steered or bool(self.waiting("next-turn"))
 
     def waiting(self, target: InboxTarget) -> list[Message]:
         return self._session.project(_INPUT).queues[target]
 
-    def add(self, target: InboxTarget, message: Message) -> None:
+    def add(self, target: InboxTarget, message: Message, *, steers: bool = False) -> None:
         start = len(self.waiting(target))
         self._session.append(InboxSpliced(target=target, start=start, inserted=(message,)))
+        self._steered |= steers
 
     def claim(self, *, new_turn: bool) -> tuple[Message, ...]:
         """What a cancelled turn left comes first, so it too passes the guards of `PRE_STEP`."""
-        self.steered = False
+        self._steered = False
         self._take("next-step")
         if new_turn:
             self._take("next-turn", 1)
         return tuple(self._session.project(_INPUT).claimed)
 
     def clear(self) -> None:
-        self.steered = False
+        self._steered = False
         self._take("next-step", outcome="canceled")
         self._take("next-turn", outcome="canceled")
 

@@ -1,14 +1,13 @@
 """What stops a turn that would not stop by itself."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from pydantic import Field
 
-from dsh_agent import Agent, AgentRegistry, PlannedRequest
-from dsh_kernel import Config, DshError, Next
-from dsh_llm import CallConfig, Failure, Llm, Request
+from dsh_agent import Agent, Limits
+from dsh_kernel import Config
+from dsh_llm import Failure, Message, Request
 from dsh_session import SPENDING, USAGE, TurnReason
 from dsh_tools import ToolResult
 
@@ -31,26 +30,47 @@ class LoopConfig(Config):
     max_unusable_steps: int = Field(default=5, ge=1)
     """Steps in a row whose calls were all cut off, malformed or for unknown tools."""
 
+    def filling(self, limits: Limits) -> Limits:
+        """`limits`, with these settings wherever it is silent."""
+        return Limits(
+            limits.max_steps or self.max_steps,
+            limits.max_tokens_total or self.max_tokens_total,
+            limits.max_seconds or self.max_seconds,
+            self.max_cost if limits.max_cost is None else limits.max_cost,
+        )
+
+    def max_cost_of(self, agent: Agent) -> float:
+        cost = self.filling(agent.options.limits).max_cost
+        return math.inf if cost is None else cost
+
 
 class Budget:
     """The limits of one turn."""
 
     def __init__(self, agent: Agent, config: LoopConfig) -> None:
-        limits = agent.options.limits
-        self.max_seconds = limits.max_seconds or config.max_seconds or math.inf
-        self._max_steps = limits.max_steps or config.max_steps
-        self._max_tokens = limits.max_tokens_total or config.max_tokens_total or math.inf
-        self._max_cost = _max_cost(agent, config)
+        limits = config.filling(agent.options.limits)
+        self.max_seconds = limits.max_seconds or math.inf
+        self._max_steps = limits.max_steps or math.inf
+        self._max_tokens = limits.max_tokens_total or math.inf
+        self._max_cost = config.max_cost_of(agent)
         self._max_unusable = config.max_unusable_steps
         self._session = agent.session
         self._tokens_before = self._session.project(USAGE).total_tokens
         self._estimated_tokens = 0
+        self._measured: tuple[Sequence[Message], int] = (), 0
+        """The messages of the last unmetered request, and their characters."""
         self._unusable: list[ToolResult] = []
 
     def note_unmetered(self, request: Request) -> None:
         """A server that reports no usage must not switch the token limit off."""
         if self._max_tokens < math.inf:
-            characters = sum(len(message.model_dump_json()) for message in request.messages)
+            earlier, characters = self._measured
+            if not request.continues(earlier):
+                earlier, characters = (), 0
+            characters += sum(
+                len(new.model_dump_json()) for new in request.messages[len(earlier) :]
+            )
+            self._measured = request.messages, characters
             self._estimated_tokens += (len(request.system) + characters) // 4
 
     def note_results(self, results: Sequence[ToolResult]) -> None:
@@ -72,49 +92,3 @@ class Budget:
         if steps_taken and (self._session.project(SPENDING).turn.cost or 0) >= self._max_cost:
             return TurnReason(kind="limit", reason="max-cost")
         return None
-
-
-class CostGuard(NamedTuple):
-    """Lets no request go out that a cost limit could not count, or that a parent cannot afford."""
-
-    config: LoopConfig
-    agents: AgentRegistry
-
-    async def check(
-        self, planned: PlannedRequest, rest: Next[PlannedRequest, CallConfig]
-    ) -> CallConfig:
-        model, agent = await rest(planned), planned.agent
-        limits = {each: _max_cost(each, self.config) for each in self._with_ancestors(agent)}
-        if min(limits.values()) == math.inf:
-            return model
-        if not agent.scope.get(Llm).adapter(model.provider).model_info(model.model).price:
-            message = (
-                f"A cost limit needs a price, and {model.route} has none. In its provider's slot, "
-                f'set models."{model.model}".price = {{ input = ..., output = ... }}, in dollars '
-                "for a million tokens."
-            )
-            raise DshError("UNKNOWN_PRICE", message)
-        for payer, limit in limits.items():
-            spent = payer.session.project(SPENDING).turn
-            if spent.has_unknown_cost:
-                message = (
-                    "The cost limit cannot be kept: a call in this turn reported no usage, or went "
-                    "to a model with no price. Limit tokens or steps instead."
-                )
-                raise DshError("UNKNOWN_COST", message)
-            if payer is not agent and (spent.cost or 0) >= limit:
-                raise DshError("COST_LIMIT_REACHED", "The parent's turn has used up its max-cost.")
-        return model
-
-    def _with_ancestors(self, agent: Agent | None) -> Iterator[Agent]:
-        while agent:
-            yield agent
-            header = agent.session.header
-            agent = (
-                self.agents.get(header.parent_session or "") if header.delegation_depth else None
-            )
-
-
-def _max_cost(agent: Agent, config: LoopConfig) -> float:
-    own = agent.options.limits.max_cost
-    return (config.max_cost or math.inf) if own is None else own

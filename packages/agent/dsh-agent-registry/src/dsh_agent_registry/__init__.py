@@ -1,7 +1,7 @@
 """Gives each agent a scope and a session, and takes them down in order."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from typing_extensions import override
 
@@ -44,8 +44,9 @@ class LiveAgents(AgentRegistry):
             yield
         finally:
             self._factory = None
-            for handle in list(self._handles.values()):
-                await handle.dispose()
+            async with AsyncExitStack() as endings:  # One that fails must not spare the others.
+                for handle in reversed(self._handles.values()):
+                    endings.push_async_callback(handle.dispose)
 
     @override
     async def create(

@@ -23,7 +23,10 @@ class AgentFactory(ABC):
 class AgentHandle:
     agent: Agent
     dispose: Callable[[], Awaitable[None]]
-    """Stop the turn, unwind the scope and close the log. Repeats wait for the first call."""
+    """Stop the turn, unwind the scope and close the log. It raises as `Scope.aclose` does.
+
+    Repeats wait for the first call.
+    """
 
 
 class AgentRegistry(Service):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dsh_kernel import Service, Waterfall
 from dsh_llm._prices import Price
-from dsh_llm._streams import OnDelta, Reply, Request
+from dsh_llm._streams import CallConfig, OnDelta, Reply, Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +62,9 @@ class Llm(Service):
     @abstractmethod
     def adapter(self, provider: str) -> Adapter:
         """Raises `LlmError` with `NO_ADAPTER`."""
+
+    def model_info(self, config: CallConfig) -> ModelInfo:
+        return self.adapter(config.provider).model_info(config.model)
 
     @abstractmethod
     async def stream(self, request: Request, on_delta: OnDelta | None = None) -> Reply:

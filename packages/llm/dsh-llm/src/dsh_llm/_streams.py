@@ -53,6 +53,10 @@ class Request:
     images: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """Pixels by attachment id. An adapter sends a line of text for an image that is not here."""
 
+    def continues(self, earlier: Sequence[Message]) -> bool:
+        """Whether the messages start with `earlier`. It is quick when they are the same objects."""
+        return tuple(self.messages[: len(earlier)]) == tuple(earlier)
+
 
 @dataclass(frozen=True, slots=True)
 class TextDelta:
