@@ -124,3 +124,12 @@ async def test_a_provider_is_swapped_under_a_live_agent(model, tmp_path):
         assert agent.agent.session.events[-1].record == ProfileChanged(slots=("shell",))
         await agent.run("again")
     assert outside.exists()
+
+
+async def test_the_latest_session_is_one_that_was_spoken_in(model, tmp_path):
+    model.will("Hello")
+    async with dsh_harness.open("local", cwd=tmp_path) as harness:
+        spoken = await harness.run("Hi")
+        async with harness.agent():
+            pass
+        assert await harness.latest_session() == spoken.session_id

@@ -1,8 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_llm import Message
-from dsh_session import HISTORY, HistoryRewound, SessionEvent, UserMessage, read_title
+from dsh_session import HISTORY, HistoryRewound, Record, SessionEvent, UserMessage, read_title
 
 moves = st.tuples(st.sampled_from(["add", "add", "replace", "rewind"]), st.integers(0, 99))
 
@@ -30,3 +31,10 @@ def test_a_title_is_the_start_of_the_prompt_wherever_the_line_is_cut(text, cut):
     title = read_title([context.to_json(), prompt.to_json()[:cut]])
     assert " ".join(text.split()).startswith(title)
     assert read_title([prompt.to_json()]) == " ".join(text.split())[:200]
+
+
+def test_a_record_cannot_take_another_ones_type():
+    with pytest.raises(TypeError, match="belongs to TurnEnded"):
+
+        class Impostor(Record):
+            type = "turn/end"

@@ -48,6 +48,9 @@ class Record(Value):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if "type" in vars(cls):
+            # By name, since a plugin's file may be loaded twice.
+            if (other := _RECORD_TYPES.get(cls.type, cls)).__name__ != cls.__name__:
+                raise TypeError(f'The type "{cls.type}" belongs to {other.__name__}. Pick another.')
             _RECORD_TYPES[cls.type] = cls
 
     def to_data(self) -> object:

@@ -61,7 +61,9 @@ def read_title(lines: Iterable[bytes]) -> str:
                 data = event["data"]
                 message = data["inserted"][0] if "inserted" in data else data
                 if "source" not in message or message["source"]["kind"] == "user":
-                    text = next((each["text"] for each in message["content"] if "text" in each), "")
+                    blocks = message["content"]
+                    image = "(image)" if any("attachment" in each for each in blocks) else ""
+                    text = next((each["text"] for each in blocks if "text" in each), image)
                     return " ".join(str(text)[:1000].split())[:200]
     return ""
 

@@ -10,6 +10,10 @@ from dsh_llm import Block, CallConfig, Failure, Message, Source, ToolCall, ToolS
 from dsh_session._events import Record
 
 InboxTarget = Literal["next-turn", "next-step"]
+TurnEnding = Literal[
+    "completed", "max-tokens", "limit", "blocked", "aborted", "error", "interrupted"
+]
+"""`interrupted` is written on resume, for a turn whose process died."""
 
 
 class _Essential(Record):
@@ -43,8 +47,7 @@ class TurnStarted(_Essential):
 
 
 class TurnReason(Value):
-    kind: Literal["completed", "max-tokens", "limit", "blocked", "aborted", "error", "interrupted"]
-    """`interrupted` is written on resume, for a turn whose process died."""
+    kind: TurnEnding
     reason: str | None = None
     """Who aborted, which limit was reached, or why the input was blocked."""
     error: Failure | None = None

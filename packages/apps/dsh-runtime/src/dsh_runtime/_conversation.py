@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from dsh_agent import MODEL_DELTA, Agent, ModelDelta
 from dsh_kernel import DshError, task_group
-from dsh_llm import Delta, Failure, Message, Usage
+from dsh_llm import Delta, Failure, Image, Message, Usage
 from dsh_session import (
     SESSION_EVENT,
     SPENDING,
@@ -21,6 +21,7 @@ from dsh_session import (
     SessionEvent,
     StepStarted,
     TurnEnded,
+    TurnEnding,
     TurnReason,
 )
 from dsh_structured_output import StructuredOutput, output_of_model
@@ -35,8 +36,7 @@ StreamItem = SessionEvent | Delta
 class RunResult(Generic[T]):
     text: str
     """The last thing that the model said."""
-    reason: str
-    """`completed`, `max-tokens`, `limit`, `blocked`, `aborted` or `error`."""
+    reason: TurnEnding
     usage: Usage
     session_id: str
     steps: int
@@ -82,7 +82,7 @@ class Conversation:
     async def run(self, task: str | Message, *, output_type: Any = None) -> RunResult[Any]:
         """Take a turn. A failed turn is a result, not an exception. Cancelling aborts the turn."""
         message = Message.from_user(task) if isinstance(task, str) else task
-        if not message.text.strip():
+        if not (message.text.strip() or any(type(block) is Image for block in message.content)):
             raise DshError("EMPTY_TASK", "The task is empty. Say what the agent should do.")
         output = output_of_model(output_type) if isinstance(output_type, type) else output_type
         async with self._one_at_a_time:

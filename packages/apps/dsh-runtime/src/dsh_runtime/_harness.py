@@ -135,10 +135,11 @@ class Harness:
         return config
 
     async def latest_session(self) -> str:
-        """The id of the newest session of this workspace that a person started."""
-        for summary in await self.scope.get(SessionPersistence).list():
-            if summary.header.cwd == self.cwd and not summary.header.delegation_depth:
-                return summary.header.id
+        """The id of the newest session of this workspace that a person started and spoke in."""
+        stored = await self.scope.get(SessionPersistence).list()
+        here = [s for s in stored if s.header.cwd == self.cwd and not s.header.delegation_depth]
+        if here:  # A server's client may open a session and leave it empty.
+            return next((summary for summary in here if summary.title), here[0]).header.id
         raise DshError("SESSION_NOT_FOUND", f"No session has run in {self.cwd}. Start a new one.")
 
     async def swap(self, set: Mapping[str, object]) -> None:  # noqa: A002 - as in `open` and --set
