@@ -23,7 +23,7 @@ async def choose_model(frontend: Frontend, argument: str) -> None:
         return
     route, _, effort = (part.strip() for part in chosen.partition(" "))
     model = CallConfig.parse(route)
-    efforts = llm.adapter(model.provider).model_info(model.model).reasoning_efforts
+    efforts = llm.model_info(model).reasoning_efforts
     if effort and efforts and effort not in efforts:
         message = f'{route} has no reasoning effort "{effort}". Choose: {", ".join(efforts)}.'
         raise DshError("INVALID_MODEL", message)

@@ -70,6 +70,7 @@ class Pipeline(Tools):
         return Batch(batch.results)
 
     def _visible(self) -> dict[str, Tool]:
+        """Restrictions hide what a layer inherits, or at the root its own tools."""
         offered = self._parent._visible() if self._parent else self._tools.flattened()
         for allows in self._filters:
             offered = {name: tool for name, tool in offered.items() if allows(name)}

@@ -51,7 +51,7 @@ class Choices:
             menus.append(_menu("mode", "mode", modes.current_mode_id, names))
         routes = [f"{p}/{m}" for p in llm.list_providers() for m in llm.adapter(p).list_models()]
         menus.append(_menu("model", "model", model.route, [self._first_route, *routes]))
-        if efforts := llm.adapter(model.provider).model_info(model.model).reasoning_efforts:
+        if efforts := llm.model_info(model).reasoning_efforts:
             current = model.reasoning_effort or _DEFAULT
             menus.append(_menu("reasoning_effort", "thought_level", current, [_DEFAULT, *efforts]))
         return menus

@@ -89,5 +89,5 @@ class Transcript:
 
     def _show_usage(self, usage: Usage | None) -> None:
         model, llm = self._agent.options.model, self._agent.scope.get(Llm)
-        if usage and (window := llm.adapter(model.provider).model_info(model.model).window):
+        if usage and (window := llm.model_info(model).window):
             self._send(schema.UsageUpdate(used=usage.total_tokens, size=window))

@@ -27,7 +27,7 @@ async def with_attachments(task: str, paths: Sequence[Path], agent: Agent) -> Me
         )
     except AttachmentError as error:
         raise (error if error.code == "ATTACHMENT_WRITE_FAILED" else _invalid(str(error))) from None
-    info = agent.scope.get(Llm).adapter(model.provider).model_info(model.model)
+    info = agent.scope.get(Llm).model_info(model)
     if info.takes_images is False and any(isinstance(block, Image) for block in message.content):
         raise _invalid(f"{model.route} takes no images. Choose one that does with --model.")
     return message

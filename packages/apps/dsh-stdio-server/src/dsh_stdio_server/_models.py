@@ -7,7 +7,7 @@ _ANY_EFFORT = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
 def with_effort(llm: Llm, model: CallConfig, effort: str | None) -> CallConfig:
     """Refuses a wrong effort now, and not in the middle of a turn."""
-    known = llm.adapter(model.provider).model_info(model.model).reasoning_efforts or _ANY_EFFORT
+    known = llm.model_info(model).reasoning_efforts or _ANY_EFFORT
     if effort is not None and effort not in known:
         choices = ", ".join(known)
         raise invalid(f"{model.route} has no reasoning effort {effort!r:.80}. Choose: {choices}.")

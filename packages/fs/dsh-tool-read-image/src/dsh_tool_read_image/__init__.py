@@ -27,7 +27,7 @@ async def tool_read_image(
         """Look at a PNG, JPEG, WebP or GIF file."""
         agent = call.agent
         model = agent.options.model
-        if llm.adapter(model.provider).model_info(model.model).takes_images is False:
+        if llm.model_info(model).takes_images is False:
             message = (
                 f"{model.route} takes no images. Tell the user, or examine the file with code."
             )

@@ -46,11 +46,16 @@ class Illustrator:
         self._said: set[str] = set()
         self._pixels: dict[str, bytes] = {}
         """Those of the latest request, which the next one most likely repeats."""
+        self._without_images: Sequence[Message] = ()
+        """The latest such request's messages, which need no second look."""
 
     async def stream(self, call: Streaming, rest: Next[Streaming, Reply]) -> Reply:
         request, route = call.request, call.request.config.route
-        images = [b.attachment for m in request.messages for b in m.content if type(b) is Image]
+        start = len(self._without_images) if request.continues(self._without_images) else 0
+        messages = request.messages[start:]
+        images = [b.attachment for m in messages for b in m.content if type(b) is Image]
         if not images:
+            self._without_images = tuple(request.messages)
             return await rest(call)
         if self._can_see(request.config) is False:
             self._say_once(f"{route} takes no images. It is told only their names.")
@@ -71,7 +76,7 @@ class Illustrator:
     def _can_see(self, config: CallConfig) -> bool | None:
         if config.route in self._blind:
             return False
-        return self._llm.adapter(config.provider).model_info(config.model).takes_images
+        return self._llm.model_info(config).takes_images
 
     async def _load(self, images: Sequence[ImageRef]) -> dict[str, bytes]:
         known, pixels = self._pixels, {}
