@@ -9,7 +9,7 @@ from typing import NamedTuple
 import anyio
 from acp import PROTOCOL_VERSION, schema
 
-from dsh_acp_server._listing import Listing
+from dsh_acp_server._listing import page_of
 from dsh_acp_server._mcp import mcp_is_installed, mounts_for
 from dsh_acp_server._prompts import parts_of
 from dsh_acp_server._thread import Thread
@@ -36,7 +36,6 @@ class AcpServer:
         self._workspaces: dict[Path, _Workspace] = {}
         self._opening = anyio.Lock()
         self._threads: dict[str, Thread] = {}
-        self._listing = Listing()
 
     def methods(self) -> Mapping[str, Method]:
         return {
@@ -96,7 +95,7 @@ class AcpServer:
         cwd = request.cwd or str(next(iter(self._workspaces), os.getcwd()))
         harness = (await self._workspace(cwd)).harness
         only = harness.cwd if request.cwd else None
-        return await self._listing.page(harness.get(SessionPersistence), only, request.cursor)
+        return await page_of(harness.get(SessionPersistence), only, request.cursor)
 
     async def _close(self, request: schema.CloseSessionRequest) -> None:
         thread = self._thread(request.session_id)
