@@ -74,10 +74,9 @@ class Finder:
     async def _chain(self, fs: FileSystem, cwd: str, policy: Policy | None) -> list[PurePath]:
         """The directories from the repository's root down to `cwd`."""
         if cwd not in self._chains:
-            upward = [fs.pure_path(cwd), *fs.pure_path(cwd).parents]
-            marks = await fs.stat_all([str(each / ".git") for each in upward], policy=policy)
-            roots = (n for n, mark in enumerate(marks) if mark.type in ("file", "directory"))
-            self._chains[cwd] = upward[next(roots, 0) :: -1]
+            root, here = await fs.project_root(cwd, policy=policy), fs.pure_path(cwd)
+            downward = [*reversed(here.parents), here]
+            self._chains[cwd] = downward[downward.index(root) :]
         return self._chains[cwd]
 
     async def _text(

@@ -11,7 +11,7 @@ from dsh_fs import FileSystem
 from dsh_fs_host import LocalFileSystem
 from dsh_kernel import Config, Slot, plugin
 from dsh_launch import Launch
-from dsh_sandbox import Policy, SandboxPolicy
+from dsh_sandbox import SandboxPolicy
 from dsh_session import Session
 from dsh_skill import Broken, Skill, SkillProvider, Skills
 from dsh_skill_folders import Folder, FolderReader
@@ -37,17 +37,11 @@ class ProjectSkills(SkillProvider):
     @override
     async def list(self, session: Session | None) -> Sequence[Skill | Broken]:
         policy = await self._policies.resolve(session) if self._policies else None
-        root = await self._root((session and session.cwd) or self._fs.cwd, policy)
+        if (cwd := (session and session.cwd) or self._fs.cwd) not in self._roots:
+            self._roots[cwd] = await self._fs.project_root(cwd, policy=policy)
+        root = self._roots[cwd]
         folders = [Folder(root / name, rank, within=root) for name, rank in _IN_PROJECT.items()]
         return await self._reader.read(folders, policy)
-
-    async def _root(self, cwd: str, policy: Policy | None) -> PurePath:
-        if cwd not in self._roots:
-            upward = [self._fs.pure_path(cwd), *self._fs.pure_path(cwd).parents]
-            marks = await self._fs.stat_all([str(each / ".git") for each in upward], policy=policy)
-            roots = (n for n, mark in enumerate(marks) if mark.type in ("file", "directory"))
-            self._roots[cwd] = upward[next(roots, 0)]
-        return self._roots[cwd]
 
 
 class UserSkills(SkillProvider):

@@ -44,6 +44,13 @@ class FileSystem(Service):
         (entry,) = await self.stat_all([path], policy=policy)
         return entry
 
+    async def project_root(self, directory: str, *, policy: Policy | None = None) -> PurePath:
+        """The nearest directory at or above this one that holds `.git`, or else itself."""
+        upward = [self.pure_path(directory), *self.pure_path(directory).parents]
+        marks = await self.stat_all([str(each / ".git") for each in upward], policy=policy)
+        roots = (n for n, mark in enumerate(marks) if mark.type in ("file", "directory"))
+        return upward[next(roots, 0)]
+
     @abstractmethod
     async def stat_all(
         self, paths: Sequence[str], *, policy: Policy | None = None
