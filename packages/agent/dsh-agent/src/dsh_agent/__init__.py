@@ -16,6 +16,7 @@ from dsh_agent._events import (
     PreStep,
     Rejected,
     StatusChange,
+    StepInput,
 )
 from dsh_agent._registry import AgentFactory, AgentHandle, AgentRegistry, Setup
 
@@ -44,4 +45,5 @@ __all__ = [
     "Setup",
     "Status",
     "StatusChange",
+    "StepInput",
 ]

@@ -34,6 +34,10 @@ class Rejected:
     reason: str
 
 
+StepInput = tuple[Message, ...] | Rejected
+"""What a listener of `PRE_STEP` answers."""
+
+
 @dataclass(frozen=True, slots=True)
 class PlannedRequest:
     agent: Agent
@@ -57,7 +61,7 @@ AGENT_STATUS = Event[StatusChange]("agent/status")
 MODEL_DELTA = Event[ModelDelta]("agent/delta")
 """A piece of an answer that is still arriving. It is not logged."""
 
-PRE_STEP = Waterfall[PreStep, tuple[Message, ...] | Rejected]("agent/pre-step")
+PRE_STEP = Waterfall[PreStep, StepInput]("agent/pre-step")
 
 REQUEST = Waterfall[PlannedRequest, CallConfig]("agent/request")
 """Runs before every attempt, so a listener can route a retry to another model."""

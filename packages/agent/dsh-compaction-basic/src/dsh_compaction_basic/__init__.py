@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import anyio
 from typing_extensions import override
 
-from dsh_agent import PRE_STEP, REQUEST_ERROR, Agent, FailedRequest, PreStep, Rejected
+from dsh_agent import PRE_STEP, REQUEST_ERROR, Agent, FailedRequest, PreStep, Rejected, StepInput
 from dsh_compaction import (
     Compacted,
     Compaction,
@@ -31,8 +31,6 @@ __all__ = ["CompactionConfig", "compaction_basic"]
 _OVERFLOW = "CONTEXT_WINDOW_EXCEEDED"
 _MOST_RECOVERIES = 3
 _STATED_WINDOW = r"(?:context (?:length|size|window)\D{0,12}|tokens > )(\d{4,9})"
-
-_Entered = tuple[Message, ...] | Rejected
 
 
 class _Watch:
@@ -67,7 +65,7 @@ class BasicCompaction(Compaction):
     async def context_use(self, agent: Agent) -> ContextUse:
         return ContextUse(await self._count(agent), self._window(agent, agent.options.model))
 
-    async def before_step(self, step: PreStep, rest: Next[PreStep, _Entered]) -> _Entered:
+    async def before_step(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         entered, agent = await rest(step), step.agent
         watch, model = self._watch(agent), agent.options.model
         async with watch.lock:

@@ -1,6 +1,5 @@
 """How an editor shows a tool's call, its request for approval, and its result."""
 
-import json
 import os
 import re
 
@@ -60,10 +59,7 @@ def asked(shown_id: str, request: ApprovalRequest) -> schema.ToolCallUpdate:
     if _KINDS.get(request.tool_name) == "edit" and (diff := parse_diff(request.preview or "")):
         content += _changes(diff)
     else:
-        arguments = json.dumps(dict(request.arguments), indent=2, ensure_ascii=False)
-        content.append(_verbatim(request.preview or arguments))
-        if request.preview and (directory := request.arguments.get("workdir")):
-            content.append(_verbatim(f"in {directory}"))
+        content.append(_verbatim(request.details))
     return schema.ToolCallUpdate(
         tool_call_id=shown_id, status="pending", content=content, raw_input=dict(request.arguments)
     )

@@ -1,7 +1,5 @@
 """What an agent asks of the person: approvals and questions."""
 
-import json
-
 from typing_extensions import override
 
 from dsh_approval import Answer, ApprovalRequest
@@ -54,7 +52,7 @@ class Person(Respondent):
 
 def _request_lines(request: ApprovalRequest) -> list[str]:
     """All of it: nothing that is being approved is folded or cut."""
-    details = request.preview or json.dumps(dict(request.arguments), indent=2, ensure_ascii=False)
+    details = request.details
     rows = details.rstrip("\n").split("\n")
     body = diff_lines(rows) if details.startswith("--- ") else [f"  │ {styled(r)}" for r in rows]
     reason = " ".join(request.reason.split())

@@ -1,6 +1,5 @@
 """Asking the person at the terminal whether an action may go ahead."""
 
-import json
 import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -37,12 +36,10 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
 
 def _show(request: ApprovalRequest) -> None:
     note(f"{request.tool_name} needs your approval. {request.reason}", "yellow")
-    details = request.preview or json.dumps(dict(request.arguments), indent=2, ensure_ascii=False)
+    details = request.details
     is_diff = details.startswith("--- ")
     for line in details.split("\n"):
         note(f"  | {line}", _DIFF_STYLES.get(line[:1]) if is_diff else None)
-    if request.preview and (directory := request.arguments.get("workdir")):
-        note(f"  in {directory}")
     if request.can_keep:
         note(_KEEP)
 

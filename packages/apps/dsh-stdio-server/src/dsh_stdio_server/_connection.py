@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from dsh_agent import AgentRegistry
 from dsh_command import DONE, note, run_until_signal
-from dsh_jsonrpc import METHOD_NOT_FOUND, ConnectionLostError, Dialect, Peer, RpcError, connect
+from dsh_jsonrpc import ConnectionLostError, Dialect, Peer, RpcError, connect
 from dsh_kernel import DshError, task_group
 from dsh_runtime import Blueprint, Harness, open_harness
 from dsh_stdio_server._methods import Method
@@ -90,7 +90,7 @@ class Connection:
 
     async def _answer(self, method: str, params: JsonValue) -> JsonValue:
         if method not in self._methods:
-            raise RpcError(METHOD_NOT_FOUND, f"There is no method {method!r:.80}.")
+            raise RpcError.no_method(method)
         try:
             return await self._methods[method](params)
         finally:

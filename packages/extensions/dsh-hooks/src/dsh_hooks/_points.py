@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from dsh_agent import AGENT_DISPOSED, PRE_STEP, TURN_STOPPING, Agent, PreStep, Rejected
+from dsh_agent import AGENT_DISPOSED, PRE_STEP, TURN_STOPPING, Agent, PreStep, Rejected, StepInput
 from dsh_hooks._dialect import Dialect, Json, ToolView
 from dsh_hooks._file import Hook, read_hooks
 from dsh_hooks._runner import Runner
@@ -30,7 +30,6 @@ from dsh_tools import (
 MAX_STOP_BLOCKS = 8
 _AGENT_TYPE = "general-purpose"
 _TYPING = "terminal_send"
-_Input = tuple[Message, ...] | Rejected
 
 
 class _Points:
@@ -43,7 +42,7 @@ class _Points:
         self._stop_blocks: dict[str, tuple[int, int]] = {}
         self._unchecked = [hook for hook in hooks if hook.event.endswith("ToolUse")]
 
-    async def before_step(self, step: PreStep, rest: Next[PreStep, _Input]) -> _Input:
+    async def before_step(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         agent = step.agent
         if agent.id not in self._openings:
             self._openings[agent.id] = _contexts(await self._start(agent, step.turn))

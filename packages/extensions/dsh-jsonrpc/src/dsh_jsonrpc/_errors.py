@@ -1,3 +1,5 @@
+from typing import Self
+
 from pydantic import JsonValue
 
 from dsh_kernel import DshError
@@ -16,6 +18,10 @@ class RpcError(DshError):
         super().__init__("RPC_ERROR", message)
         self.number = number
         self.data = data
+
+    @classmethod
+    def no_method(cls, method: str) -> Self:
+        return cls(METHOD_NOT_FOUND, f"There is no method {method:.80}.")
 
 
 class ConnectionLostError(DshError):

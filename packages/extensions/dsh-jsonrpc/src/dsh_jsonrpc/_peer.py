@@ -10,7 +10,7 @@ import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup
 from pydantic import JsonValue
 
-from dsh_jsonrpc._errors import INTERNAL_ERROR, METHOD_NOT_FOUND, ConnectionLostError, RpcError
+from dsh_jsonrpc._errors import INTERNAL_ERROR, ConnectionLostError, RpcError
 from dsh_jsonrpc._framing import STREAM_ENDED, FrameReader, Framing, frame
 from dsh_jsonrpc._messages import (
     Id,
@@ -228,7 +228,7 @@ def _as_reply(error: Exception) -> RpcError:
 
 
 async def _refuse(method: str, params: JsonValue) -> JsonValue:
-    raise RpcError(METHOD_NOT_FOUND, f"There is no method {method:.80}.")
+    raise RpcError.no_method(method)
 
 
 async def _ignore(method: str, params: JsonValue) -> None:

@@ -5,10 +5,9 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from dsh_agent import PRE_STEP, PreStep, Rejected
+from dsh_agent import PRE_STEP, PreStep, StepInput
 from dsh_kernel import Events, Next, Slot, plugin, task_group
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
-from dsh_llm import Message
 from dsh_mcp._config import McpConfig, McpFileConfig
 from dsh_mcp._file import read_servers
 from dsh_mcp._offer import Offer
@@ -21,8 +20,6 @@ from dsh_system_prompt import SystemPrompt
 from dsh_tools import Tools
 
 __all__ = ["McpConfig", "McpFileConfig", "mcp", "mcp_file"]
-
-_Input = tuple[Message, ...] | Rejected
 
 
 @plugin
@@ -84,7 +81,7 @@ async def _running(
     launcher = Launcher(warn, launch.cwd)
     servers = [Server(name, config, launcher, warn, secrets) for name, config in configs.items()]
 
-    async def before_step(step: PreStep, rest: Next[PreStep, _Input]) -> _Input:
+    async def before_step(step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         for server in servers:
             await server.settled()
         return await rest(step)

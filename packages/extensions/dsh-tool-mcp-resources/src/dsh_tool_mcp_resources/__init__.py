@@ -3,16 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 
-from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, Rejected
+from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, StepInput
 from dsh_kernel import DshError, Events, Next, plugin
-from dsh_llm import Message
 from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
 from dsh_system_prompt import SystemPrompt
 from dsh_tools import Invocation, ToolArgs, Tools, tool
 
 __all__ = ["tool_mcp_resources"]
-
-_Input = tuple[Message, ...] | Rejected
 
 
 class ListArgs(ToolArgs):
@@ -78,7 +75,7 @@ async def tool_mcp_resources(
     def unhide(agent: Agent) -> None:
         hidden.pop(agent, ExitStack()).close()
 
-    async def hide_if_useless(step: PreStep, rest: Next[PreStep, _Input]) -> _Input:
+    async def hide_if_useless(step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         # Afterwards, because servers finish starting in this same waterfall.
         messages, scope = await rest(step), step.agent.scope
         unhide(step.agent)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator
 
-from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, Rejected
+from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, Rejected, StepInput
 from dsh_kernel import DshError, Events, Next, plugin
 from dsh_launch import NOTICE
 from dsh_llm import Message, ToolSpec
@@ -16,7 +16,6 @@ from dsh_tools import Invocation, Tool, Tools
 __all__ = ["tool_skill"]
 
 _CONTEXT = "skills"
-_Input = tuple[Message, ...] | Rejected
 
 # Written out, because deriving it from a model would slow every launch.
 _SPEC = ToolSpec(
@@ -52,7 +51,7 @@ class _Librarian:
             raise DshError("UNKNOWN_SKILL", f'there is no skill "{name}". Skills: {known}')
         return content(offered[name])
 
-    async def expand(self, step: PreStep, rest: Next[PreStep, _Input]) -> _Input:
+    async def expand(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         messages = await rest(step)
         # A subagent's prompt is written by a model, which must not reach the user's own skills.
         if isinstance(messages, Rejected) or step.agent.session.header.delegation_depth:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from typing_extensions import override
 
-from dsh_agent import Agent, PreStep, Rejected
+from dsh_agent import Agent, PreStep, Rejected, StepInput
 from dsh_kernel import Next
 from dsh_llm import CallConfig, LlmError, Message, Reply, Streaming
 from dsh_llm_replay._adapter import ReplayAdapter
@@ -13,8 +13,6 @@ from dsh_llm_replay._playback import Playback
 from dsh_replay import Replay, Verdict
 from dsh_session import Appended, ToolReturned
 from dsh_subagent import Child, SubagentStarted
-
-_Entered = tuple[Message, ...] | Rejected
 
 
 class Referee(Replay):
@@ -39,7 +37,7 @@ class Referee(Replay):
         performance = playback.performance
         return Verdict(performance.matched, playback.unplayed, performance.difference)
 
-    async def before_step(self, step: PreStep, rest: Next[PreStep, _Entered]) -> _Entered:
+    async def before_step(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         playback = await self._playback_of(step.agent)
         is_going_on = playback and step.step > 1 and not playback.performance.difference
         if playback and is_going_on and playback.played["turn"] in playback.recording.stops:

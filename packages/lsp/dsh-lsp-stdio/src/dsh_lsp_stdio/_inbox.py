@@ -3,7 +3,7 @@
 import anyio
 from pydantic import JsonValue
 
-from dsh_jsonrpc import METHOD_NOT_FOUND, RpcError
+from dsh_jsonrpc import RpcError
 from dsh_lsp_stdio._wire import path_of
 
 _MAX_TASKS = 64
@@ -70,7 +70,7 @@ class Inbox:
             return {"applied": False, "failureReason": "This client only reads."}
         if method in _ACKNOWLEDGED:
             return None
-        raise RpcError(METHOD_NOT_FOUND, f"This client has no method {method:.80}.")
+        raise RpcError.no_method(method)
 
     def _publish(self, path: str, report: dict[str, JsonValue]) -> None:
         version = report.get("version")

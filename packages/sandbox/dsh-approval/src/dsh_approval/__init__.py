@@ -1,5 +1,6 @@
 """The approval seam: one decision by a person about one action."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,9 +35,14 @@ class ApprovalRequest:
     arguments: Mapping[str, JsonValue]
     reason: str
     preview: str | None = None
-    """The command, or a unified diff of the change."""
+    """The command with where it runs, or a unified diff of the change."""
     can_keep: bool = False
     """Whether `Answer.keep` would be honoured. Offer that choice only then."""
+
+    @property
+    def details(self) -> str:
+        """All that a person must see before allowing it."""
+        return self.preview or json.dumps(dict(self.arguments), indent=2, ensure_ascii=False)
 
     @property
     def essential_arguments(self) -> dict[str, JsonValue]:

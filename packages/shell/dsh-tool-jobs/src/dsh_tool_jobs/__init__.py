@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import anyio
 from pydantic import Field
 
-from dsh_agent import PRE_STEP, Agent, PreStep, Rejected
+from dsh_agent import PRE_STEP, Agent, PreStep, StepInput
 from dsh_jobs import JOB_ENDED, Job, Jobs
 from dsh_kernel import Config, Events, Next, plugin
 from dsh_llm import Message
@@ -16,8 +16,6 @@ __all__ = ["JobToolsConfig", "tool_jobs"]
 
 _LONGEST_WAIT = 600
 _STOPPING_SECONDS = 20
-
-Input = tuple[Message, ...] | Rejected
 
 
 class JobToolsConfig(Config):
@@ -89,7 +87,7 @@ class Notices:
         else:
             owner.steer(notice)
 
-    async def notice_the_user(self, step: PreStep, rest: Next[PreStep, Input]) -> Input:
+    async def notice_the_user(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         if any(message.source.kind == "user" for message in step.messages):
             self._wakes.pop(step.agent, None)
         return await rest(step)

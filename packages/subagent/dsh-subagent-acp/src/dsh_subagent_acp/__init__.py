@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import JsonValue
 from typing_extensions import override
 
-from dsh_jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
+from dsh_jsonrpc import Peer, RpcError
 from dsh_kernel import DshError, Events, Slot, plugin
 from dsh_sandbox import Sandbox, SandboxPolicy
 from dsh_subagent import Result, StopReason, Subagents
@@ -64,7 +64,7 @@ class AcpAgent(Program):
 
     async def _answer(self, method: str, params: JsonValue) -> JsonValue:
         if method != "session/request_permission":
-            raise RpcError(METHOD_NOT_FOUND, f"There is no method {method:.80}.")
+            raise RpcError.no_method(method)
         options = params.get("options") if isinstance(params, dict) else None
         for option in options if isinstance(options, list) else ():
             # Never "always", which an agent may store beyond this task.

@@ -2,7 +2,7 @@
 
 from pydantic import JsonValue
 
-from dsh_jsonrpc import METHOD_NOT_FOUND, Peer, RpcError
+from dsh_jsonrpc import Peer, RpcError
 from dsh_subagent_external import Run, unexpected, usage_of
 
 _REFUSALS: dict[str, JsonValue] = {
@@ -16,7 +16,7 @@ _REFUSALS: dict[str, JsonValue] = {
 
 async def decline(method: str, params: JsonValue) -> JsonValue:
     if method not in _REFUSALS:
-        raise RpcError(METHOD_NOT_FOUND, f"There is no method {method:.80}.")
+        raise RpcError.no_method(method)
     return _REFUSALS[method]
 
 

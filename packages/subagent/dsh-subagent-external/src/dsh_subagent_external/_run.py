@@ -11,7 +11,7 @@ from anyio.abc import ByteReceiveStream
 from pydantic import JsonValue
 from typing_extensions import override
 
-from dsh_jsonrpc import METHOD_NOT_FOUND, Dialect, Peer, RequestHandler, RpcError, connect
+from dsh_jsonrpc import Dialect, Peer, RequestHandler, RpcError, connect
 from dsh_jsonrpc import NotificationHandler as Listener
 from dsh_kernel import DshError
 from dsh_llm import Usage
@@ -44,7 +44,7 @@ class Stdout(ByteReceiveStream):
 
 
 async def _refuse(method: str, params: JsonValue) -> JsonValue:
-    raise RpcError(METHOD_NOT_FOUND, f"There is no method {method:.80}.")
+    raise RpcError.no_method(method)
 
 
 @dataclass

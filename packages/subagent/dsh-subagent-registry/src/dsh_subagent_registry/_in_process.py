@@ -8,7 +8,7 @@ from typing import NamedTuple
 import anyio
 from pydantic import JsonValue
 
-from dsh_agent import PRE_STEP, Agent, AgentHandle, PreStep, Rejected
+from dsh_agent import PRE_STEP, Agent, AgentHandle, PreStep, Rejected, StepInput
 from dsh_kernel import DshError, Events, Mount, Next, Scope, plugin
 from dsh_llm import CallConfig, Message, Usage
 from dsh_sandbox import SandboxPolicy
@@ -107,9 +107,7 @@ async def _bind(agent: Agent, parent: Agent) -> None:
         if appended.session is agent.session and (bill := _bill(agent, appended.event.record)):
             parent.session.append(bill)
 
-    async def within_budget(
-        step: PreStep, rest: Next[PreStep, tuple[Message, ...] | Rejected]
-    ) -> tuple[Message, ...] | Rejected:
+    async def within_budget(step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         return Rejected(_OUT_OF_TOKENS) if out_of_tokens(parent) else await rest(step)
 
     @plugin
