@@ -20,10 +20,9 @@ from dsh_chat._looks import styled
 from dsh_chat._screen import Occupant, Screen
 from dsh_chat._transcript import Transcript
 from dsh_command import limits_from, one_line
-from dsh_interactive import Status, answered_by, status_of
+from dsh_interactive import Status, answered_by, carried_permission, status_of
 from dsh_kernel import DshError, describe, task_group
 from dsh_llm import Message
-from dsh_permissions import CUSTOM, Permissions
 from dsh_runtime import Harness
 from dsh_session import SESSION_EVENT, Appended, InboxSpliced, SessionPersistence
 from dsh_shell import COMMAND_STARTED, CommandStarted
@@ -73,21 +72,19 @@ class Chat(Frontend, Occupant):
 
     @override
     async def switch(self, session_id: str | None) -> None:
-        old, permission = self._agent, self._options.permission
-        # The mode goes with the person, so that no switch of session widens it.
-        if permissions := old.scope.find(Permissions):
-            current = permissions.current(old.session)
-            permission = permission if current == CUSTOM else current
+        old = self._agent
         handle = await self._harness.start_agent(
             resume=session_id,
             model=old.options.model,
-            permission=permission,
+            permission=carried_permission(old, self._options.permission),
             limits=old.options.limits,
             setup=answered_by(self._person),
         )
-        with anyio.CancelScope(shield=True):
-            await self._attachment.aclose()
-        self._attach(handle, is_new=session_id is None)
+        try:
+            with anyio.CancelScope(shield=True):
+                await self._attachment.aclose()
+        finally:  # The old session is gone, even if it did not end well.
+            self._attach(handle, is_new=session_id is None)
 
     @override
     async def pick(self, title: str, choices: Sequence[Choice], current: str = "") -> str | None:

@@ -35,8 +35,10 @@ class Tab(Frontend):
     def agent(self) -> Agent:
         return self.chat.agent
 
-    async def open(self, session_id: str | None, cwd: str | None) -> None:
-        chat = await self._workspaces.chat(session_id, cwd)
+    async def open(
+        self, session_id: str | None, cwd: str | None, after: Agent | None = None
+    ) -> None:
+        chat = await self._workspaces.chat(session_id, cwd, after)
         self._leave()
         self._chat = chat
         if not self._is_closed:
@@ -61,7 +63,7 @@ class Tab(Frontend):
 
     @override
     async def switch(self, session_id: str | None) -> None:
-        await self.open(session_id, self.chat.harness.cwd)
+        await self.open(session_id, self.chat.harness.cwd, self.agent)
 
     @override
     async def pick(self, title: str, choices: Sequence[Choice], current: str = "") -> str | None:

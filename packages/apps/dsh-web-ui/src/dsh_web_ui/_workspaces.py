@@ -7,10 +7,10 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from dsh_agent import AgentHandle
+from dsh_agent import Agent, AgentHandle
 from dsh_command import blueprint_from, limits_from, note
-from dsh_interactive import answered_by, interactive
-from dsh_kernel import DshError
+from dsh_interactive import answered_by, carried_permission, interactive
+from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
 from dsh_runtime import Blueprint, Harness, open_harness
 from dsh_session import SessionPersistence
@@ -41,20 +41,29 @@ class Workspaces:
         """If not, the profile names the one workspace."""
         return all(mount.plugin.world in (None, "local") for mount in self.first.scope.mounts)
 
-    async def chat(self, session_id: str | None, cwd: str | None = None) -> Chat:
-        """A session in its own workspace, or with `None` a new one in `cwd`."""
+    async def chat(
+        self, session_id: str | None, cwd: str | None = None, after: Agent | None = None
+    ) -> Chat:
+        """A session in its own workspace, or with `None` a new one in `cwd`.
+
+        A new one takes the model and the permission mode of the agent that it comes `after`.
+        """
         async with self._opening:
             if session_id and (chat := self._chats.get(session_id)):
                 if not chat.closing.cancel_called:
                     return chat
                 await chat.closed.wait()
-            earlier = None
+            model, permission = None, self._options.permission
             if session_id:
                 header = (await self.first.get(SessionPersistence).inspect(session_id)).header
-                cwd, earlier = header.cwd, self._model_of(header.id, header.parent_session)
+                cwd, model = header.cwd, self._model_of(header.id, header.parent_session)
+                # What the person has chosen since launch outranks the command line.
+                permission = None if model else permission
+            elif after:
+                model, permission = after.options.model, carried_permission(after, permission)
             harness = await self._harness(cwd) if cwd and self.are_local else self.first
             chat = Chat(harness, self._notices[str(harness.blueprint.launch.cwd)])
-            await self.tasks.start(self._keep_chat, chat, session_id, earlier)
+            await self.tasks.start(self._keep_chat, chat, session_id, model, permission)
             return chat
 
     async def sessions(self) -> list[Update]:
@@ -99,14 +108,14 @@ class Workspaces:
         self,
         chat: Chat,
         resume: str | None,
-        earlier: CallConfig | None,
+        model: CallConfig | None,
+        permission: str | None,
         task_status: TaskStatus[None],
     ) -> None:
         handle = await chat.harness.start_agent(
             resume=resume,
-            # What the person has chosen since launch outranks the command line.
-            model=earlier,
-            permission=None if earlier else self._options.permission,
+            model=model,
+            permission=permission,
             limits=limits_from(self._options),
             setup=answered_by(chat.prompts),
         )
@@ -126,8 +135,8 @@ class Workspaces:
     async def _dispose(self, handle: AgentHandle) -> None:
         try:
             await handle.dispose()
-        except DshError as error:  # The other sessions go on.
-            note(str(error), "red")
+        except Exception as error:  # The other sessions go on.
+            note(describe(error), "red")
 
     def _report(self, key: str, notice: str) -> None:
         note(notice, "yellow")

@@ -1,0 +1,50 @@
+"""The server's side of a page, with no browser."""
+
+from argparse import ArgumentParser
+from contextlib import asynccontextmanager
+
+from dsh_cli import SHIPPED_PROFILES
+from dsh_interactive import status_of
+from dsh_kernel import Mount, plugin, task_group
+from dsh_slash import SlashCommands
+from dsh_web_ui import command
+from dsh_web_ui._tab import Tab
+from dsh_web_ui._workspaces import Workspaces
+
+
+@asynccontextmanager
+async def open_tab(cwd, *arguments):
+    parser = ArgumentParser()
+    parser.set_defaults(shipped_profiles=SHIPPED_PROFILES)
+    command.add_arguments(parser)
+    async with task_group() as tasks:
+        workspaces = Workspaces(parser.parse_args(["--cwd", str(cwd), *arguments]), tasks)
+        await workspaces.start()
+        await (tab := Tab(workspaces)).open(None, None)
+        yield tab
+
+
+async def test_the_model_and_a_narrowed_mode_go_along_to_a_new_session(tmp_path):
+    async with open_tab(tmp_path, "--permission", "danger-full-access") as tab:
+        first = tab.agent
+        for line in ("/permission read-only", "/model openai/other", "/new"):
+            assert await tab.agent.scope.get(SlashCommands).dispatch(tab, line)
+        assert tab.agent is not first
+        status = await status_of(tab.chat.harness, tab.agent)
+        assert (status.model, status.permission) == ("openai/other", "read-only")
+
+
+async def test_a_session_that_ends_badly_does_not_end_the_server(tmp_path, capsys):
+    @plugin
+    async def stubborn():
+        yield
+        raise OSError("the disk is full")
+
+    async with open_tab(tmp_path) as tab:
+        chat = tab.chat
+        await tab.agent.scope.mount(Mount("one", stubborn), Mount("another", stubborn))
+        tab.quit()
+        await chat.closed.wait()
+        await tab.open(None, None)
+        assert tab.agent.status == "idle"
+    assert "the disk is full" in capsys.readouterr().err
