@@ -3,9 +3,11 @@
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from subprocess import DEVNULL, CompletedProcess
 
 import anyio
+from anyio.abc import ByteReceiveStream
 from pydantic import Field
 from typing_extensions import override
 
@@ -50,7 +52,7 @@ class _Dialog(NativePicker):
         }
         try:
             with anyio.fail_after(self._timeout):
-                done = await anyio.run_process(self._command, env=env, check=False)
+                done = await _run(self._command, env)
         except TimeoutError:
             return None
         except OSError as error:
@@ -68,6 +70,23 @@ class _Dialog(NativePicker):
 
     def _failure(self, why: str) -> DshError:
         return DshError("DIALOG_FAILED", f"{self._command[0]} failed: {why}. {_REMEDY}")
+
+
+async def _run(command: Sequence[str], env: Mapping[str, str]) -> CompletedProcess[bytes]:
+    """`anyio.run_process` does not wait for a program that is cancelled while it starts."""
+    with anyio.CancelScope(shield=True):
+        process = await anyio.open_process(command, stdin=DEVNULL, env=env)
+    stdout, stderr = bytearray(), bytearray()
+
+    async def drain(stream: ByteReceiveStream | None, into: bytearray) -> None:
+        assert stream
+        async for chunk in stream:
+            into += chunk
+
+    async with process, anyio.create_task_group() as tasks:
+        tasks.start_soon(drain, process.stdout, stdout)
+        tasks.start_soon(drain, process.stderr, stderr)
+    return CompletedProcess(command, await process.wait(), bytes(stdout), bytes(stderr))
 
 
 def _desktop_dialog() -> list[str]:
