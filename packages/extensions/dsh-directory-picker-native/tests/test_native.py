@@ -1,11 +1,13 @@
 import os
+import subprocess
 
 import anyio
 import pytest
 
 from dsh_directory_picker import DirectoryPicker
-from dsh_directory_picker_native import NativeConfig, directory_picker_native
+from dsh_directory_picker_native import NativeConfig, _Dialog, directory_picker_native
 from dsh_kernel import DshError, Mount, open_scope, task_group
+from dsh_testing.suites.directory_picker import NativePickerSuite
 
 
 async def pick(script=None, **settings):
@@ -14,13 +16,25 @@ async def pick(script=None, **settings):
         return await scope.get(DirectoryPicker).pick()
 
 
+class TestNative(NativePickerSuite):
+    @pytest.fixture
+    async def picker_where(self):
+        async def picker_where(person):
+            ways = {"backs out": "exit 1", "never answers": "exec sleep 600", "breaks": "exit 3"}
+            config = NativeConfig(command=["sh", "-c", ways.get(person, 'echo "$0"'), person])
+            await scope.mount(Mount("directory-picker", directory_picker_native, config))
+            return scope.get(DirectoryPicker)
+
+        async with open_scope() as scope:
+            yield picker_where
+
+
 async def test_the_printed_path_is_given_and_keys_are_withheld(monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "secret")
     assert await pick('echo "/a b /$DEEPSEEK_API_KEY"') == "/a b "
 
 
-async def test_backing_out_or_never_answering_gives_nothing():
-    assert await pick("exit 1") is None
+async def test_never_answering_gives_nothing():
     assert await pick("exec sleep 600", timeout=0.1) is None
 
 
@@ -42,6 +56,20 @@ async def test_cancellation_closes_the_dialog(tmp_path):
                 await anyio.sleep(0.01)
     with pytest.raises(ProcessLookupError):
         os.kill(int(file.read_text()), 0)
+
+
+async def test_a_dialog_that_is_cancelled_as_it_starts_is_waited_for(monkeypatch):
+    started, popen = [], subprocess.Popen
+
+    def start_then_cancel(*arguments, **options):
+        started.append(popen(*arguments, **options))
+        picking.cancel()
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", start_then_cancel)
+    with anyio.CancelScope() as picking:
+        await _Dialog(["sleep", "600"], 600).pick()
+    assert started[0].returncode is not None
 
 
 @pytest.mark.only_on("linux")

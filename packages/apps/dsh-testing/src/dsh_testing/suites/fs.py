@@ -62,6 +62,11 @@ class FileSystemSuite:
         ]
         assert entries[-1].version == ABSENT
 
+    async def test_a_project_starts_at_the_nearest_git(self, world: Scope, fs: FileSystem) -> None:
+        await _sh(world, "mkdir -p .git a/b/c; touch a/b/.git")
+        roots = [await fs.project_root(f"{fs.cwd}/{path}") for path in ("a", "a/b", "a/b/c")]
+        assert [str(root).removeprefix(fs.cwd) for root in roots] == ["", "/a/b", "/a/b"]
+
     @pytest.mark.parametrize("path", ["", " ", "none", "f/child", "none/../f", "a\0b"])
     async def test_a_path_that_leads_nowhere(self, fs: FileSystem, path: str) -> None:
         await fs.write_text("f", "x")
