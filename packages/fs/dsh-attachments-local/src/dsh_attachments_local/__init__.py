@@ -1,6 +1,7 @@
 """Keeps attachments under `$DSH_HOME/attachments`, each in a file named by its hash."""
 
 from collections.abc import AsyncIterator, Sequence
+from importlib.util import find_spec
 
 import anyio
 from anyio import to_thread
@@ -53,7 +54,10 @@ class LocalAttachments(Attachments):
         return str(self._blobs.path(attachment_id))
 
     def _convert_and_store(self, uploads: Sequence[Upload]) -> list[ImageRef]:
-        from dsh_attachments_local._images import normalise
+        if find_spec("PIL"):
+            from dsh_attachments_local._images import normalise
+        else:
+            from dsh_attachments_local._undecoded import normalise
 
         named = [upload._replace(name=_name(upload)) for upload in uploads]
         pictures = [normalise(upload) for upload in named]

@@ -17,7 +17,8 @@ class Attachments(Service):
         """The images of one message, made fit for any model. If one is bad, none is stored.
 
         Each is turned upright, loses its metadata and all but its first frame, and is shrunk if it
-        is large. One that needs none of this keeps its bytes.
+        is large. One that needs none of this keeps its bytes. A store that cannot convert may
+        keep a large one that models take, and raises `IMAGE_NEEDS_CONVERSION` for the others.
         """
 
     async def save_image(self, upload: Upload) -> ImageRef:
