@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -92,3 +93,31 @@ def served(dsh, monkeypatch):
                 yield harness, server
 
     return served
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The working tree, committed in a repository of its own, as a stranger would get it."""
+    folder = tmp_path.resolve() / "clone"
+    made = shutil.ignore_patterns(".*", "__pycache__", "dist", "uv.lock")
+    shutil.copytree(root := Path(__file__).parents[1], folder, symlinks=True, ignore=made)
+    shutil.copy(root / ".gitignore", folder)
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"]
+    for step in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All", "--no-gpg-sign"]):
+        subprocess.run([*git, *step], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def find_python():
+    """The path of an interpreter such as "3.13", from uv's own or from pyenv's."""
+
+    def find_python(version):
+        pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+        for wanted in (*pyenv.glob(f"versions/{version}.*/bin/python"), version):
+            argv = ["uv", "python", "find", "--system", "--no-project", wanted]
+            if found := subprocess.run(argv, capture_output=True, text=True).stdout.strip():
+                return found
+        pytest.fail(f"This needs Python {version}. Install it with `uv python install {version}`.")
+
+    return find_python

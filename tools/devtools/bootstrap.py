@@ -52,3 +52,11 @@ def install(*selection: str) -> None:
 
 def install_everything() -> None:
     install("--all-packages", "--all-extras")
+
+
+def enter_venv() -> None:
+    """Go on only under the workspace's Python. Under another, run the script again there."""
+    if Path(sys.prefix).resolve() != VENV_BIN.parent.resolve():
+        install_everything()
+        run(VENV_BIN / "python", Path(sys.argv[0]).resolve(), *sys.argv[1:])
+        raise SystemExit(0)

@@ -21,6 +21,7 @@ class Method:
     """A handler, and the model that its params must fit. The result is always an object."""
 
     def __init__(self, params: type[P], handler: Callable[[P], _Outcome]) -> None:
+        self.params: type[BaseModel] = params
         self._run: Callable[[JsonValue], _Outcome] = lambda given: handler(_parse(params, given))
 
     async def __call__(self, params: JsonValue) -> JsonValue:

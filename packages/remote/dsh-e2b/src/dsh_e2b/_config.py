@@ -6,7 +6,7 @@ from dsh_remote import RemoteConfig
 
 class E2bConfig(RemoteConfig):
     cwd: str = "~/workspace"
-    """The workspace in the sandbox."""
+    """The workspace in the sandbox. It is made if it is missing."""
     create_cwd: bool = True
     """Whether it is made if it is missing."""
     api_key: Secret = Field(default_factory=lambda: FromEnv(env="E2B_API_KEY"))

@@ -19,7 +19,7 @@ class RemoteError(DshError):
 
 class RemoteConfig(Config):
     cwd: str = "~"
-    """The workspace on the far side."""
+    """The workspace on the far side. It must exist."""
     create_cwd: bool = False
     """Whether it is made if it is missing."""
     python: str = "python3"

@@ -1,0 +1,1 @@
+"""What other programs rely on: the reference of it, and its changes. This needs .venv."""
