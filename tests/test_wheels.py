@@ -8,36 +8,54 @@ from pathlib import Path
 import pytest
 
 from dsh_testing.model_server import ModelServer, call
+from dsh_testing.suites.attachments import png
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.timeout(600)
+
+IMPORT_ALL = """
+import importlib, importlib.metadata, sys
+
+distribution = importlib.metadata.distribution(sys.argv[1])
+modules = [file.with_suffix("").parts for file in distribution.files if file.suffix == ".py"]
+assert modules
+for name in (".".join(parts).removesuffix(".__init__") for parts in modules):
+    if name not in sys.argv[2:]:
+        importlib.import_module(name)
+for point in distribution.entry_points:
+    point.load()
+"""
+# Modules that are imported only where they can be.
+CONDITIONAL = {"dsh_attachments_local._images": "It needs the extra"}
 
 
 @pytest.fixture(scope="session")
 def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
     subprocess.run([sys.executable, ROOT / "tools/wheels", folder], check=True)
-    pins = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["uv"][
-        "constraint-dependencies"
-    ]
-    # Each of ours by its file, so that no index is ever asked for a dsh name.
-    ours = [f"{wheel.name.partition('-')[0]} @ {wheel.as_uri()}" for wheel in folder.glob("*.whl")]
-    (folder / "constraints.txt").write_text("\n".join([*pins, *ours]))
     return folder
 
 
 @pytest.fixture
-def install(wheels, dsh, tmp_path):
+def python():
+    return sys.executable
+
+
+@pytest.fixture
+def install(wheels, python, dsh, tmp_path):
     """Installs into a clean environment, whose `dsh` the fixture then runs."""
-    python = tmp_path / "env/bin/python"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
-    dsh.program = str(python.with_name("dsh"))
+    dsh.program = str(tmp_path / "env/bin/dsh")
+    uv("venv", "--python", python, "env", cwd=tmp_path)
 
     def pip_install(*names):
-        options = ["--quiet", "--python", python, "--constraints", wheels / "constraints.txt"]
-        subprocess.run(["uv", "pip", "install", *options, *names], cwd=tmp_path, check=True)
+        options = ["--python", "env/bin/python", "--constraints", wheels / "constraints.txt"]
+        uv("pip", "install", *options, *names, cwd=tmp_path)
 
     return pip_install
+
+
+def uv(*arguments, cwd):
+    subprocess.run(["uv", "--quiet", *arguments], cwd=cwd, check=True)
 
 
 def test_a_sandbox_is_one_install_and_a_few_slots(install, dsh):
@@ -71,3 +89,49 @@ def test_a_sandbox_is_one_install_and_a_few_slots(install, dsh):
     assert "The tests pass" in dsh("demo").stderr
     profile.write_text('extends = "default"\nshell.use = "bash-local"\n')
     assert try_to_write() == (True, True)
+
+
+def test_the_default_install_is_small_and_takes_images(install, dsh, tmp_path):
+    install("dsh-harness")
+    files = [path for path in (tmp_path / "env/lib").rglob("*") if path.suffix != ".pyc"]
+    assert 10e6 < sum(path.stat().st_size for path in files if path.is_file()) < 40e6
+
+    (dsh.workspace / "small.png").write_bytes(png())
+    (dsh.workspace / "wide.png").write_bytes(png(8100, 10))
+    script = [call("read_image", file_path="wide.png"), "Seen"]
+
+    def look():
+        with ModelServer(script) as server:
+            dsh("run", "Look", "--model=anthropic/x", "--attach=small.png", server=server)
+        return server.requests[-1].text
+
+    seen = look()
+    assert seen.count("<image image/png>") == 1
+    assert "extra `images`" in seen
+    install("dsh-harness[images]")
+    assert look().count("<image image/png>") == 2
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+class TestOnEachPython:
+    @pytest.fixture
+    def python(self, find_python, version):
+        return find_python(version)
+
+    def test_the_demo_runs(self, install, dsh, version):
+        install("dsh-harness")
+        assert f" {version}." in dsh("doctor").stdout
+        assert "The tests pass" in dsh("demo").stderr
+
+    def test_each_wheel_imports_with_only_what_it_declares(self, install, wheels, tmp_path):
+        names = sorted(wheel.name.partition("-")[0] for wheel in wheels.glob("*.whl"))
+        assert len(names) == len(list(ROOT.glob("packages/*/dsh-*/pyproject.toml")))
+        failures = {}
+        for name in names:
+            install("--exact", name)
+            argv = [tmp_path / "env/bin/python", "-I", "-c", IMPORT_ALL, name, *CONDITIONAL]
+            if (done := subprocess.run(argv, capture_output=True, text=True)).returncode:
+                failures[name] = done.stderr[-400:]
+        assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())

@@ -6,8 +6,8 @@ from pathlib import Path
 
 
 def with_block(text: str, name: str, body: str) -> str:
-    """Replace what stands between the `# BEGIN name` and `# END name` lines."""
-    block = re.compile(rf"(^# BEGIN {name}[^\n]*\n).*(^# END {name}\n)", re.MULTILINE | re.DOTALL)
+    """Replace what stands between the `# BEGIN name` and `# END name` lines, or `<!--` ones."""
+    block = re.compile(rf"(?ms)(^(?:#|<!--) BEGIN {name}[^\n]*\n).*(^(?:#|<!--) END {name}\b)")
     return block.sub(lambda found: found[1] + body + found[2], text)
 
 

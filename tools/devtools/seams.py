@@ -37,13 +37,7 @@ def loose_ends(seams: Sequence[Seam]) -> Iterator[str]:
             yield f"{seam.service} ({seam.definition.name}) has no consumer"
 
 
-def seams_page(seams: Sequence[Seam]) -> str:
-    def links(*packages: Package) -> str:
-        return ", ".join(
-            f"[{package.name}](../packages/{package.folder.parent.name}/{package.name})"
-            for package in packages
-        )
-
+def seam_graph(seams: Sequence[Seam]) -> str:
     edges = [
         f"    {built.service} --> {used.service}"
         for built in seams
@@ -52,6 +46,16 @@ def seams_page(seams: Sequence[Seam]) -> str:
         and used.service != "Launch"
         and any(p.role == "provider" and p in used.consumers for p in built.providers)
     ]
+    return "\n".join(["```mermaid", "graph LR", *edges, "```\n"])
+
+
+def seams_page(seams: Sequence[Seam]) -> str:
+    def links(*packages: Package) -> str:
+        return ", ".join(
+            f"[{package.name}](../packages/{package.folder.parent.name}/{package.name})"
+            for package in packages
+        )
+
     rows = [
         f"| `{s.service}` | {links(s.definition)} | {links(*s.providers)} | {links(*s.consumers)} |"
         for s in seams
@@ -60,12 +64,7 @@ def seams_page(seams: Sequence[Seam]) -> str:
         "<!-- Written by tools/sync. -->",
         "# Seams",
         "",
-        "An arrow means that some provider of one service uses the other.",
-        "",
-        "```mermaid",
-        "graph LR",
-        *edges,
-        "```",
+        "Who defines, provides and consumes each service. See [Architecture](architecture.md).",
         "",
         "| Service | Definition | Providers | Consumers |",
         "|---|---|---|---|",
