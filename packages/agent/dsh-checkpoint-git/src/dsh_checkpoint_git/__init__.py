@@ -45,11 +45,17 @@ _MODULES = {
 
 class StoreConfig(Config):
     max_files: int = Field(default=50_000, ge=1)
+    """Paths in the workspace. An ignored directory counts as one."""
     max_bytes: int = Field(default=500_000_000, ge=1)
+    """The size of all recorded files."""
     max_file_bytes: int = Field(default=10_000_000, ge=1)
+    """Larger files are left out."""
     keep: int = Field(default=200, ge=10)
+    """Checkpoints kept for each workspace. A turn or an undo makes two."""
     keep_days: float = Field(default=30, gt=0)
+    """Older checkpoints are pruned, and so are stores unused for this long."""
     timeout: float = Field(default=60, gt=0)
+    """Seconds for one operation."""
 
 
 class GitCheckpoints(Checkpoints):
