@@ -255,3 +255,37 @@ def test_an_endless_line_is_refused(dsh, tmp_path):
     with (tmp_path / "line").open("w+b") as line:
         line.truncate(33 << 20)
         assert "more than" in dsh("--profile", "sdk", stdin=line, expect=1).stderr
+
+
+STUBBORN_PLUGIN = """
+from dsh_agent import AGENT_CREATED
+from dsh_kernel import Events, Mount, plugin
+
+async def refuse():
+    yield
+    raise OSError("the disk is full")
+
+@plugin
+async def stubborn(events: Events):
+    async def equip(agent, rest):
+        if not agent.session.events:
+            await agent.scope.mount(Mount("refusing", plugin(refuse)))
+        await rest(agent)
+
+    with events.around(AGENT_CREATED, equip):
+        yield
+"""
+
+
+def test_a_session_that_closed_badly_can_be_resumed(client, tmp_path):
+    (tmp_path / "stubborn.py").write_text(STUBBORN_PLUGIN)
+    (patch := tmp_path / "patch.toml").write_text('stubborn = { use = "./stubborn.py" }')
+    with (
+        ModelServer([say("One"), say("Two")]) as server,
+        client(server, patches=[str(patch)]) as sdk,
+    ):
+        sdk.run("Go", session_id="s")
+        with refused("the disk is full"):
+            ask(sdk, "session/close", "s")
+        ask(sdk, "session/resume", "s")
+        assert sdk.run("Again", session_id="s").final_response == "Two"

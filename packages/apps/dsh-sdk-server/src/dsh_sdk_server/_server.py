@@ -128,8 +128,9 @@ class SdkServer:
 
     async def _close(self, params: InSession) -> None:
         async with self._in_order:
-            await self._open_session(params.session_id).dispose()
-            del self._sessions[params.session_id]
+            handle = self._open_session(params.session_id)
+            del self._sessions[params.session_id]  # It is closed even if that goes badly.
+            await handle.dispose()
 
     async def _shutdown(self, _: Nothing) -> None:
         """The logs are closed before the reply, as the client soon follows it with a signal."""
