@@ -344,3 +344,13 @@ async def test_a_session_that_fails_to_start_leaves_no_mcp_server(dsh, tmp_path)
                 await editor.agent.new_session(cwd=editor.cwd, mcp_servers=[mute])
             with pytest.raises(ProcessLookupError):
                 os.kill(int(pid_file.read_text()), 0)
+
+
+async def test_a_thread_is_not_shown_the_notices_of_another(dsh):
+    with ModelServer([http_error(500), say("First"), say("Second")]) as server:
+        async with editing(dsh, server, "--set", "llm-retry.first_delay=0") as editor:
+            for _ in range(2):
+                await editor.new()
+                await editor.prompt("Go")
+    assert editor.text().endswith("Second")
+    assert editor.text().count("[dsh: Retry 1") == 1

@@ -3,9 +3,12 @@
 from argparse import ArgumentParser
 from contextlib import asynccontextmanager
 
+import anyio
+
 from dsh_cli import SHIPPED_PROFILES
 from dsh_interactive import status_of
 from dsh_kernel import Mount, plugin, task_group
+from dsh_launch import NOTICE
 from dsh_slash import SlashCommands
 from dsh_web_ui import command
 from dsh_web_ui._tab import Tab
@@ -32,6 +35,25 @@ async def test_the_model_and_a_narrowed_mode_go_along_to_a_new_session(tmp_path)
         assert tab.agent is not first
         status = await status_of(tab.chat.harness, tab.agent)
         assert (status.model, status.permission) == ("openai/other", "read-only")
+
+
+async def test_a_session_is_not_shown_the_notices_of_another(tmp_path):
+    async def remarks(until):
+        texts = []
+        with anyio.fail_after(60):
+            while until not in texts:
+                updates = await tab.outbox.take()
+                texts += [entry["text"] for each in updates for entry in each.get("entries", ())]
+        return [text for text in texts if text.startswith("For ")]
+
+    async with open_tab(tmp_path) as tab:
+        for _ in range(2):
+            tab.chat.harness.scope.events.emit(NOTICE, "For all")
+        tab.agent.events.emit(NOTICE, "For the first")
+        assert await remarks(until="For the first") == ["For all", "For the first"]
+        await tab.switch(None)
+        tab.agent.events.emit(NOTICE, "For the second")
+        assert await remarks(until="For the second") == ["For all", "For the second"]
 
 
 async def test_a_session_that_ends_badly_does_not_end_the_server(tmp_path, capsys):

@@ -15,6 +15,7 @@ from dsh_acp_server._prompts import parts_of
 from dsh_acp_server._thread import Thread
 from dsh_attachments import Attachments
 from dsh_command import note
+from dsh_interactive import Notices
 from dsh_jsonrpc import RpcError
 from dsh_kernel import DshError, Mount, Scope
 from dsh_runtime import Harness
@@ -152,11 +153,14 @@ class AcpServer:
             raise
 
     async def _start(self, cwd: str, mounts: Sequence[Mount], resume: str | None = None) -> Thread:
+        harness, general = await self._workspace(cwd)
+        notices = Notices(general)
+
         async def setup(scope: Scope) -> None:
+            await notices.follow(scope)
             if mounts:
                 await scope.mount(*mounts)
 
-        harness, notices = await self._workspace(cwd)
         handle = await start_agent(harness, self._options, resume=resume, setup=setup)
         thread = self._threads[handle.agent.id] = Thread(handle, self._connection, notices)
         return thread
@@ -167,8 +171,7 @@ class AcpServer:
 
         def on_notice(text: str) -> None:
             note(text)
-            if text not in notices:
-                notices.append(text)
+            notices.append(text)
 
         async with self._opening:
             if blueprint.launch.cwd not in self._workspaces:

@@ -13,6 +13,7 @@ from dsh_acp_server._transcript import Transcript
 from dsh_agent import MODEL_DELTA, AgentHandle
 from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_attachments import Upload
+from dsh_interactive import Notices
 from dsh_kernel import DshError, Next
 from dsh_session import SESSION_EVENT, SessionEvent, TurnEnded, TurnReason
 from dsh_stdio_server import Connection, as_json, user_message
@@ -31,14 +32,13 @@ _ANSWERS = {
 
 
 class Thread:
-    def __init__(self, handle: AgentHandle, connection: Connection, notices: Sequence[str]) -> None:
-        """`notices` grows as the harness reports things, such as a weaker sandbox."""
+    def __init__(self, handle: AgentHandle, connection: Connection, notices: Notices) -> None:
         self.agent = handle.agent
         self.choices = Choices(self.agent)
         self.transcript = Transcript(self.agent, self.update)
         self._dispose = handle.dispose
         self._connection = connection
-        self._notices, self._notices_shown = notices, 0
+        self._notices = notices
         self._prompting = self._cancelled = False
         self._listeners = ExitStack()
         for listener in (
@@ -98,9 +98,8 @@ class Thread:
         return _ANSWERS[outcome.option_id]
 
     def _show_notices(self) -> None:
-        for notice in self._notices[self._notices_shown :]:
+        for notice in self._notices.unread():
             self.transcript.remark(notice)
-        self._notices_shown = len(self._notices)
 
     def _stop_reason(self, events: Sequence[SessionEvent]) -> schema.StopReason:
         endings = [event.record.reason for event in events if isinstance(event.record, TurnEnded)]

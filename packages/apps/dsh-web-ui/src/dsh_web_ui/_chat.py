@@ -7,8 +7,9 @@ import anyio
 
 from dsh_agent import AGENT_STATUS, MODEL_DELTA, Agent, ModelDelta, StatusChange
 from dsh_approval import APPROVAL_REQUEST
+from dsh_interactive import Notices, answered_by
 from dsh_jobs import Jobs
-from dsh_kernel import DshError
+from dsh_kernel import DshError, Scope
 from dsh_llm import ReasoningDelta, TextDelta
 from dsh_runtime import Harness
 from dsh_session import SESSION_EVENT, Appended, AssistantAttempt, AssistantMessage, StepEnded
@@ -24,16 +25,21 @@ _ABANDONED_SECONDS = 300
 class Chat:
     agent: Agent
 
-    def __init__(self, harness: Harness, notices: list[str]) -> None:
+    def __init__(self, harness: Harness, notices: Notices) -> None:
         self.harness = harness
         self.prompts = Prompts(self.broadcast)
         self.watchers: set[Outbox] = set()
         self.closing = anyio.CancelScope()
         self.closed = anyio.Event()
         self._notices = notices
+        self._remarks: list[Update] = []
         self._draft: dict[str, list[str]] = {"reasoning": [], "text": []}
         """The answer that is arriving, which the log does not hold yet."""
         self._stale = anyio.Event()
+
+    async def set_up(self, scope: Scope) -> None:
+        await self._notices.follow(scope)
+        await answered_by(self.prompts)(scope)
 
     @contextmanager
     def following(self, agent: Agent) -> Iterator[None]:
@@ -49,7 +55,8 @@ class Chat:
     def add_watcher(self, outbox: Outbox) -> None:
         """Nothing waits here, so no event can fall between the past and what follows."""
         session = self.agent.session
-        entries = [*map(remark, self._notices), *entries_of(session.events)]
+        self._show_notices()
+        entries = [*self._remarks, *entries_of(session.events)]
         outbox.post({"type": "opened", "id": session.id, "cwd": session.cwd, "entries": entries})
         for part, pieces in self._draft.items():
             if pieces:
@@ -78,11 +85,17 @@ class Chat:
             if quiet.cancelled_caught and not self._is_needed():
                 return
             self._stale = anyio.Event()
+            self._show_notices()
             try:
                 self.broadcast(await panels_of(self.harness, self.agent))
             except DshError as error:
                 self.broadcast({"type": "entries", "entries": [remark(str(error), failed=True)]})
             await anyio.sleep(_REFRESH_SECONDS)
+
+    def _show_notices(self) -> None:
+        if remarks := list(map(remark, self._notices.unread())):
+            self._remarks += remarks
+            self.broadcast({"type": "entries", "entries": remarks})
 
     def _is_needed(self) -> bool:
         jobs = self.agent.scope.find(Jobs)

@@ -9,13 +9,12 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from dsh_agent import Agent, AgentHandle
 from dsh_command import blueprint_from, limits_from, note
-from dsh_interactive import answered_by, carried_permission, interactive
+from dsh_interactive import Notices, carried_permission, interactive
 from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
 from dsh_runtime import Blueprint, Harness, open_harness
 from dsh_session import SessionPersistence
 from dsh_web_ui._chat import Chat
-from dsh_web_ui._entries import remark
 from dsh_web_ui._outbox import Update
 
 
@@ -62,7 +61,7 @@ class Workspaces:
             elif after:
                 model, permission = after.options.model, carried_permission(after, permission)
             harness = await self._harness(cwd) if cwd and self.are_local else self.first
-            chat = Chat(harness, self._notices[str(harness.blueprint.launch.cwd)])
+            chat = Chat(harness, Notices(self._notices[str(harness.blueprint.launch.cwd)]))
             await self.tasks.start(self._keep_chat, chat, session_id, model, permission)
             return chat
 
@@ -117,7 +116,7 @@ class Workspaces:
             model=model,
             permission=permission,
             limits=limits_from(self._options),
-            setup=answered_by(chat.prompts),
+            setup=chat.set_up,
         )
         self._chats[handle.agent.id] = chat
         try:
@@ -140,8 +139,6 @@ class Workspaces:
 
     def _report(self, key: str, notice: str) -> None:
         note(notice, "yellow")
-        if notice not in self._notices[key]:
-            self._notices[key].append(notice)
+        self._notices[key].append(notice)
         for chat in self._chats.values():
-            if str(chat.harness.blueprint.launch.cwd) == key:
-                chat.broadcast({"type": "entries", "entries": [remark(notice)]})
+            chat.refresh()

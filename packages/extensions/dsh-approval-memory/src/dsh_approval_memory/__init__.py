@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
 
 from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_approval_memory._grants import Grant, grants_in
@@ -26,22 +27,22 @@ async def approval_memory(
         is_local = all(mount.plugin.world in (None, "local") for mount in mounts)
         if not (is_local and (workspace := request.agent.session.cwd)):
             return await rest(request)
-        grant = _grant_for(request, workspace)
+        grant, tell = _grant_for(request, workspace), partial(request.agent.events.emit, NOTICE)
         try:
             kept = (await grants.load()).get(grant.id)
         except StorageError as error:
-            events.emit(NOTICE, f"Kept approvals are not used. {error}")
+            tell(f"Kept approvals are not used. {error}")
             return await rest(request)
         if kept and kept.digest == grant.digest:
             undo = f"dsh approvals revoke {grant.id} --profile {shlex.quote(launch.profile)}"
-            events.emit(NOTICE, f"You allowed this before. Undo: {undo}")
+            tell(f"You allowed this before. Undo: {undo}")
             return Answer("allowed-once")
         answer = await rest(replace(request, can_keep=True))
         if answer.keep and answer.outcome == "allowed-once":
             try:
                 await grants.put(grant.id, grant)
             except StorageError as error:
-                events.emit(NOTICE, f"The approval holds only this once. {error}")
+                tell(f"The approval holds only this once. {error}")
         return answer
 
     with events.around(APPROVAL_REQUEST, recall):
