@@ -1,7 +1,11 @@
+from contextlib import suppress
+
 from pydantic_core import from_json
 
 from dsh_llm import Usage
-from dsh_llm_http.wire import Draft, Json, Part, dump, string
+from dsh_llm_http.wire import Draft, Json, Part, dump, string, token_count
+
+_MAX_CHECKS = 1024
 
 
 class Reader:
@@ -11,6 +15,7 @@ class Reader:
         self._add_text = draft.open("text").fresh.append
         self._calls: list[tuple[object, Part]] = []
         """Each with the index that the server gave it, if any."""
+        self._checks = 0
 
     def read(self, event: Json) -> None:
         if choices := event.get("choices"):
@@ -41,12 +46,13 @@ class Reader:
     def _extend_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
         index, call_id = piece.get("index"), string(piece.get("id"))
+        index = None if index is None else str(index)[:20]
         name, arguments = string(function.get("name")), function.get("arguments") or ""
         if not isinstance(arguments, str):
             arguments = dump(arguments).decode()
         call = self._find_call(index, call_id)
         # Servers that send neither ids nor distinct indexes name each call as they start it.
-        if call is None or (name and call.name and arguments[:1] == "{" and _is_whole(call.text)):
+        if call is None or (name and call.name and arguments[:1] == "{" and self._is_whole(call)):
             if not (call_id or name or arguments):
                 return
             call = self._draft.open("tool-call")
@@ -62,24 +68,27 @@ class Reader:
                 return call
         return None
 
-
-def _is_whole(arguments: str) -> bool:
-    try:
-        from_json(arguments)
-    except ValueError:
+    def _is_whole(self, call: Part) -> bool:
+        """Each check reads all of the call, so there are only so many that fail."""
+        if self._checks < _MAX_CHECKS:
+            with suppress(ValueError):
+                return from_json(call.text) is not None
+        self._checks += 1
         return False
-    return True
 
 
 def _usage(counts: Json) -> Usage:
     details = counts.get("prompt_tokens_details") or {}
-    cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
+    cached = token_count(details.get("cached_tokens"))
     if cached is None:
-        cached = counts.get("prompt_cache_hit_tokens")
+        cached = token_count(counts.get("prompt_cache_hit_tokens"))
+    written = token_count(details.get("cache_write_tokens"))
+    prompt = token_count(counts.get("prompt_tokens")) or 0
+    reasoning = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens")
     return Usage(
-        input_tokens=max(0, (counts.get("prompt_tokens") or 0) - (cached or 0) - (written or 0)),
-        output_tokens=counts.get("completion_tokens") or 0,
+        input_tokens=max(0, prompt - (cached or 0) - (written or 0)),
+        output_tokens=token_count(counts.get("completion_tokens")) or 0,
         cache_read_tokens=cached,
         cache_write_tokens=written,
-        reasoning_tokens=(counts.get("completion_tokens_details") or {}).get("reasoning_tokens"),
+        reasoning_tokens=token_count(reasoning),
     )

@@ -76,7 +76,9 @@ class Draft:
     def take_deltas(self) -> list[Delta]:
         """What arrived since the last call, as one delta for each block."""
         deltas: list[Delta] = []
+        labels = 0
         for part in self._parts:
+            labels += len(part.id) + len(part.name) + len(part.signature) + len(part.redacted)
             if not part.fresh or not (text := part.take()):
                 continue
             self.size += len(text)
@@ -86,7 +88,7 @@ class Draft:
                 deltas.append(ToolCallDelta(text))
             elif text := self._gate.admit(text):
                 deltas.append(TextDelta(text))
-        if self.size > MAX_REPLY_CHARACTERS:
+        if self.size + labels > MAX_REPLY_CHARACTERS:
             raise ValueError(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
         return deltas
 

@@ -12,6 +12,7 @@ from dsh_kernel import well_formed
 from dsh_llm import Image, Message, Reasoning, Request, Text, ToolCall
 from dsh_llm_http._settings import SendReasoning
 
+_MAX_DEPTH = 64
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -111,11 +112,20 @@ def reasoning_to_send(message: Message, is_own: bool, rule: SendReasoning) -> li
 def safe_call(call: ToolCall) -> ToolCall:
     """Arguments that are not a JSON object go as `{}`. The call's result says what was wrong."""
     try:
-        is_object = isinstance(from_json(call.arguments.encode(), allow_inf_nan=False), dict)
+        parsed = from_json(call.arguments.encode(), allow_inf_nan=False)
+        is_object = isinstance(parsed, dict) and not _is_too_deep(parsed)
     except ValueError:
         is_object = False
     name = _UNSAFE.sub("_", call.name)[:64]
     return ToolCall(id=safe_id(call.id), name=name, arguments=call.arguments if is_object else "{}")
+
+
+def _is_too_deep(value: object, depth: int = 1) -> bool:
+    """A server's parser has a limit too, and would refuse every later request."""
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return depth > _MAX_DEPTH or any(_is_too_deep(member, depth + 1) for member in members)
 
 
 def safe_id(call_id: str) -> str:

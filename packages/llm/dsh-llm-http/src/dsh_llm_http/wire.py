@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dsh_llm import Message, Request
-from dsh_llm_http._draft import Draft, Part
+from dsh_llm_http._draft import MAX_PARTS, Draft, Part
 from dsh_llm_http._history import (
     Encoded,
     Pixels,
@@ -17,6 +17,7 @@ from dsh_llm_http._history import (
 )
 
 __all__ = [
+    "MAX_PARTS",
     "Draft",
     "Encoded",
     "Json",
@@ -29,6 +30,7 @@ __all__ = [
     "safe_call",
     "safe_id",
     "string",
+    "token_count",
 ]
 
 Json = dict[str, Any]
@@ -71,3 +73,10 @@ def string(value: object) -> str:
     if value is None or isinstance(value, str):
         return (value or "").encode(errors="replace").decode()
     raise TypeError(f"expected a string, not {type(value).__name__}")
+
+
+def token_count(value: object) -> int | None:
+    """`None` for what cannot be one, such as -1. A bad count is no reason to lose the answer."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 13:
+        return int(value)
+    return int(value) if isinstance(value, int | float) and 0 <= value < 10**12 else None

@@ -1,12 +1,18 @@
 from typing import Literal
 
 from dsh_llm import Usage
-from dsh_llm_http.wire import Draft, Json, Part, dump, string
+from dsh_llm_http.wire import MAX_PARTS, Draft, Json, Part, dump, string, token_count
 
 _ENDINGS: dict[str, Literal["max-tokens", "filtered"]] = {
     "max_tokens": "max-tokens",
     "model_context_window_exceeded": "max-tokens",
     "refusal": "filtered",
+}
+_COUNTS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_input_tokens": "cache_read_tokens",
+    "cache_creation_input_tokens": "cache_write_tokens",
 }
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
@@ -17,7 +23,7 @@ class Reader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._parts: dict[int, Part | None] = {}
-        self._opening_inputs: dict[int, Json] = {}
+        self._opening_inputs: dict[int, str] = {}
         self._counts: Json = {}
 
     def read(self, event: Json) -> None:
@@ -42,6 +48,10 @@ class Reader:
                 self._draft.error = event.get("error")
 
     def _open(self, index: int, block: Json) -> Part | None:
+        if not isinstance(index, int):
+            raise TypeError("a block's index is not a number")
+        if len(self._parts) >= MAX_PARTS:
+            raise ValueError(f"the reply has more than {MAX_PARTS} blocks")
         match block["type"]:
             case "text":
                 part = self._draft.open("text")
@@ -54,7 +64,8 @@ class Reader:
             case "tool_use":
                 part = self._draft.open("tool-call")
                 part.id, part.name = string(block.get("id")), string(block.get("name"))
-                self._opening_inputs[index] = block.get("input") or {}
+                self._opening_inputs[index] = text = dump(block.get("input") or {}).decode()
+                self._draft.size += len(text)
             case _:
                 return None
         return part
@@ -64,22 +75,20 @@ class Reader:
             part.fresh.append(delta[key])
         elif delta["type"] == "signature_delta":
             part.signature += string(delta["signature"])
-            self._draft.size += len(delta["signature"])
+            self._draft.size += bool(delta["signature"])
 
     def _close(self, index: int) -> None:
         """Some gateways send a call's arguments whole, in the event that opens it."""
         part, arguments = self._parts.get(index), self._opening_inputs.pop(index, None)
-        if part and arguments and not part.text:
-            part.fresh.append(dump(arguments).decode())
+        if part and arguments and arguments != "{}" and not part.text:
+            part.fresh.append(arguments)
+            self._draft.size -= len(arguments)  # It is counted again as a delta.
 
     def _count(self, counts: Json | None) -> None:
         """Later counts replace earlier ones, but a gateway's later zero does not."""
         if counts:
-            known = self._counts
-            known |= {name: count for name, count in counts.items() if count or name not in known}
-            self._draft.usage = Usage(
-                input_tokens=known.get("input_tokens") or 0,
-                output_tokens=known.get("output_tokens") or 0,
-                cache_read_tokens=known.get("cache_read_input_tokens"),
-                cache_write_tokens=known.get("cache_creation_input_tokens"),
-            )
+            for theirs, ours in _COUNTS.items():
+                count = token_count(counts.get(theirs))
+                if count or (count == 0 and ours not in self._counts):
+                    self._counts[ours] = count
+            self._draft.usage = Usage(**self._counts)

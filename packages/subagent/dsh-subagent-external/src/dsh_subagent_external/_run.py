@@ -108,7 +108,7 @@ def usage_of(counts: JsonValue, **keys: str) -> Usage | None:
     if not isinstance(counts, dict):
         return None
     found = {name: counts.get(key) for name, key in keys.items()}
-    return Usage(**{name: n for name, n in found.items() if isinstance(n, int) and n >= 0})
+    return Usage(**{name: n for name, n in found.items() if type(n) is int and 0 <= n < 10**12})
 
 
 def text_of(content: JsonValue) -> str:
