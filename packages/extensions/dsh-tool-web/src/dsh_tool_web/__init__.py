@@ -8,6 +8,7 @@ import anyio
 from pydantic import Field
 
 from dsh_kernel import plugin, well_formed
+from dsh_tool_web._converter import readable
 from dsh_tools import ToolArgs, ToolResult, Tools, tool
 from dsh_web import Found, Source, Web, WebError
 
@@ -56,11 +57,7 @@ class _WebTools:
     async def web_fetch(self, args: FetchArgs) -> ToolResult:
         """Fetch a public page, as Markdown or text."""
         page = await self._web.fetch(args.url)
-        text = page.body
-        if page.kind == "html":
-            from dsh_tool_web._markdown import markdown_of
-
-            text = await anyio.to_thread.run_sync(markdown_of, page, abandon_on_cancel=True)
+        text = await readable(page) if page.kind == "html" else page.body
         end = args.offset + MAX_PAGE_CHARS
         more = f"\n\n[{len(text) - end} more characters: offset={end}]" if len(text) > end else ""
         heading = f"HTTP {page.status} from {page.url}\n{_UNTRUSTED}"
