@@ -10,6 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
 from rich.table import Table
+from rich.text import Text
 from rich.theme import Theme
 from typing_extensions import override
 
@@ -19,6 +20,7 @@ from dsh_command import printable
 # rich would drop `<T>` and `[1]: url`, and an entity could spell a mark that reorders text.
 _PARSER = MarkdownIt("js-default").disable(["entity", "reference"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.h2": "bold", "markdown.h3": "bold"})
+_MAX_TOKENS = 10_000
 _STYLING = re.compile(r"\x1b\[[\d;]*m")
 _PADDING = re.compile(r"(?<! ) +((?:\x1b\[0m)?)$")
 
@@ -59,7 +61,8 @@ def markdown_lines(piece: Piece, width: int) -> list[str]:
     with console.capture() as captured:
         if piece.language is None:
             _PROSE.parsed = _PARSER.parse(text)
-            console.print(_PROSE)
+            # A table's short rows are filled out, so a few lines can make a million cells.
+            console.print(_PROSE if len(_PROSE.parsed) <= _MAX_TOKENS else Text(text))
         else:
             # Not wrapped, so that a long line is still one line when it is copied.
             syntax = Syntax("", piece.language.partition(" ")[0] or "text", theme="ansi_dark")

@@ -1,6 +1,7 @@
 """The `mcpServers` JSON file of Claude Code, Claude Desktop and Cursor."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -73,7 +74,7 @@ def _server(entry: object, config: McpFileConfig, expand: Callable[[str], str]) 
         raise ValueError(f'the type "{kind}" is not supported. Use "stdio" or "http"')
     settings = {key: _expanded(entry[key], expand) for key in _KEYS if entry.get(key)}
     if isinstance(cwd := settings.get("cwd"), str):
-        settings["cwd"] = str(config.file.parent / Path(cwd).expanduser())
+        settings["cwd"] = str(config.file.parent / os.path.expanduser(cwd))
     settings |= config.model_dump(exclude={"file", "servers"})
     settings["deny_tools"] = entry.get("disabledTools") or ()
     return McpConfig.model_validate_json(json.dumps(settings))

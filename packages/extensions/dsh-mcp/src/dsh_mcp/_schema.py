@@ -14,6 +14,7 @@ Schema = dict[str, Any]
 
 _MAX_PARTS = 5000
 _MAX_DEPTH = 40
+_MAX_CHARACTERS = 1_000_000
 _PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _UNIONS = ("allOf", "anyOf", "oneOf")
 _LISTS = (*_UNIONS, "prefixItems")
@@ -55,12 +56,14 @@ class _Inliner:
     def __init__(self, root: Schema) -> None:
         self._root = root
         self._parts = 0
+        self._characters = 0
 
     def walk(self, node: Any, open_references: tuple[str, ...], depth: int) -> Any:
         self._parts += 1
         if self._parts > _MAX_PARTS or depth > _MAX_DEPTH:
             raise ValueError(f"its schema has over {_MAX_PARTS} parts or {_MAX_DEPTH} levels")
         if not isinstance(node, dict):
+            self._weigh(node)
             return node
         own = _modernised({key: value for key, value in node.items() if key not in _DROPPED})
         for key, value in own.items():
@@ -70,12 +73,26 @@ class _Inliner:
                 own[key] = [self.walk(each, open_references, depth + 1) for each in value]
             elif key in _TABLES and isinstance(value, dict):
                 own[key] = {k: self.walk(v, open_references, depth + 1) for k, v in value.items()}
+                self._weigh(list(value))
+            else:
+                self._weigh({key: value})
         if isinstance(reference := node.get("$ref"), str):
             target = self._target(reference)
             if reference in open_references:
                 target = {"type": target["type"]} if "type" in target else {}
             return self.walk(target, (*open_references, reference), depth + 1) | own
         return own
+
+    def _weigh(self, value: object, depth: int = 0) -> None:
+        """Descriptions, defaults and the like go into every request, once for each reference."""
+        self._characters += len(value) + 1 if isinstance(value, str) else 1
+        if self._characters > _MAX_CHARACTERS or depth > _MAX_DEPTH:
+            raise ValueError(
+                f"its schema has over {_MAX_CHARACTERS:,} characters or {_MAX_DEPTH} levels"
+            )
+        if isinstance(value, dict | list):
+            for member in (*value, *value.values()) if isinstance(value, dict) else value:
+                self._weigh(member, depth + 1)
 
     def _target(self, reference: str) -> Schema:
         """Anything, if it points nowhere or outside the schema. Nothing is ever fetched."""

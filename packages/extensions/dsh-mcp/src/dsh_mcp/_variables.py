@@ -40,7 +40,8 @@ class Variables:
                 os.environ.setdefault(name, _withheld.pop(name))
 
     def expand(self, text: str) -> str:
-        return _REFERENCE.sub(lambda match: self._value(*match.groups()), text)
+        end = text.rfind("}") + 1  # After it, each `${` would search the rest in vain.
+        return _REFERENCE.sub(lambda match: self._value(*match.groups()), text[:end]) + text[end:]
 
     def _value(self, name: str, default: str | None) -> str:
         value = os.environ.get(name, _withheld.get(name))

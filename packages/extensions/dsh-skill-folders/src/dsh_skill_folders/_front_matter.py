@@ -5,9 +5,12 @@ from pathlib import PurePath
 
 import yaml
 
+from dsh_kernel import well_formed
 from dsh_skill import NAME_PATTERN, Broken, Skill
 
 _MAX_HEADER_CHARS = 16_384
+_MAX_BRACKETS = 200
+"""PyYAML takes quadratic time in their depth."""
 _KEYS = ("name", "description", "disable-model-invocation", "user-invocable")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -55,7 +58,7 @@ def _parse(lines: list[str], path: PurePath) -> Skill:
         raise fault("description", "is missing. Say when the skill should be used")
     return Skill(
         name,
-        description,
+        well_formed(description),
         "\n".join(lines[fences[1] + 1 :]).strip(),
         str(path),
         for_model=not flag("disable-model-invocation", "false"),
@@ -64,10 +67,13 @@ def _parse(lines: list[str], path: PurePath) -> Skill:
 
 
 def _strictly(header: list[str]) -> dict[str, str] | None:
+    text = "\n".join(header)
+    if text.count("[") + text.count("{") > _MAX_BRACKETS:
+        return None
     try:
         # This loader makes only strings, lists and dicts, so `name: no` stays a name.
-        loaded = yaml.load("\n".join(header), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError):
+        loaded = yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, OverflowError, RecursionError, ValueError):
         return None
     fields = {key: loaded[key] for key in _KEYS if isinstance(loaded, dict) and key in loaded}
     return fields if all(isinstance(value, str) for value in fields.values()) else None

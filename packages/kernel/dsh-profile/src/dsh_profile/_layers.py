@@ -1,6 +1,7 @@
 """Finding a profile's files, and reading them from the oldest ancestor on."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,9 @@ from dsh_profile._text import decode_text, suggestion
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
+MAX_VALUES = 10_000
+
+_LONG_KEY = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.){0,200}+"|'[^'\n]{0,200}+')[ \t]*+){200}"""
 
 
 class ProfileError(DshError):
@@ -87,21 +91,34 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise ProfileError(f"{path}: a profile may hold at most {MAX_BYTES:,} bytes.")
     try:
-        document = tomllib.loads(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
-        _require_shallow(document)
+        document = _parse(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
     except RecursionError:
         raise ProfileError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from None
+    except OverflowError:
+        raise ProfileError(f"{path}: a profile may hold at most {MAX_VALUES:,} values.") from None
     except ValueError as error:
         raise ProfileError(f"{path}: this is not valid TOML: {error}.") from None
     return document
 
 
-def _require_shallow(value: object, depth: int = 0) -> None:
+def _parse(text: str) -> dict[str, Any]:
+    """Raises `RecursionError` for what is too deep, and `OverflowError` for too many values."""
+    # tomllib takes quadratic time and memory in the parts of a dotted key.
+    if text.count(".") > 200 and re.search(_LONG_KEY, text):
+        raise RecursionError
+    document = tomllib.loads(text)
+    if _count(document) > MAX_VALUES:
+        raise OverflowError
+    return document
+
+
+def _count(value: object, depth: int = 0) -> int:
     if depth > MAX_DEPTH:
         raise RecursionError
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            _require_shallow(member, depth + 1)
+    if not isinstance(value, dict | list):
+        return 1
+    members = value.values() if isinstance(value, dict) else value
+    return 1 + sum(_count(member, depth + 1) for member in members)
 
 
 class Typed(NamedTuple):
@@ -117,8 +134,7 @@ def parse_assignment(assignment: str) -> tuple[str, object]:
     if not (equals and key.strip()):
         raise ProfileError(f"--set {assignment}: write it as SLOT.KEY=VALUE.")
     try:
-        [value] = tomllib.loads(f"value = {text}").values()
-        _require_shallow(value)
-    except (RecursionError, ValueError):
+        [value] = _parse(f"value = {text}").values()
+    except (OverflowError, RecursionError, ValueError):
         value = text
     return key.strip(), value if isinstance(value, str | list | dict) else Typed(value, text)

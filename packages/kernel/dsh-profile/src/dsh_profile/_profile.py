@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from dsh_kernel import Mount, PlanError, Plugin, plan
 from dsh_profile._discovery import installed, installed_plugins, load_plugin
-from dsh_profile._layers import Folders, ProfileError, Setting, find_profile, read_layers
+from dsh_profile._layers import MAX_DEPTH, Folders, ProfileError, Setting, find_profile, read_layers
 from dsh_profile._settings import TOP_KEYS, build_config, plain
 from dsh_profile._text import suggestion
+
+_MAX_PROBLEMS = 20
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Profile:
         # `use` first, so that the order of flags cannot make a misspelt key look inherited.
         for dotted in sorted(values, key=lambda dotted: not dotted.endswith(".use")):
             slot, *keys = dotted.split(".")
+            if len(keys) >= MAX_DEPTH:
+                raise ProfileError(f"{origin} {slot:.80}: it is nested more than {MAX_DEPTH} deep.")
             value = values[dotted]
             if keys:
                 before = copy.slots.get(slot, {}).get(keys[0])
@@ -77,8 +82,10 @@ class Profile:
     def mounts(self, given: Sequence[Mount] = ()) -> list[Mount]:
         """Import, configure and plan the enabled slots, after `given`. Nothing is started."""
         plugins: dict[str, Plugin] = {}
-        problems = list(self._misspelt_switches())
+        problems = list(islice(self._misspelt_switches(), _MAX_PROBLEMS))
         for slot, settings in self.slots.items():
+            if len(problems) >= _MAX_PROBLEMS:  # Each hint compares a name with every other.
+                raise ProfileError(*problems)
             if "enabled" not in settings or settings["enabled"].value:
                 use = settings["use"]
                 try:

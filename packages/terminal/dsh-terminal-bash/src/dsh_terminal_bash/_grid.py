@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 _BACKLOG = 32_000
 _LONGEST_CELL = 8
 _SCROLL = re.compile(r"\x1b\[([0-9]{0,4})([ST])")
+_ERASE = re.compile(r"\x1b\[([0-3]?)J")
+_DRAWN_AT_ONCE = 256
 
 
 class Grid:
@@ -50,7 +52,10 @@ class Grid:
 
     def look(self) -> Screen:
         cells, (rows, columns) = self._drawn().buffer, self.size
-        lines = ["".join(cells[y][x].data for x in range(columns)).rstrip() for y in range(rows)]
+        lines = [
+            "".join(cells[y][x].data[:_LONGEST_CELL] for x in range(columns)).rstrip()
+            for y in range(rows)
+        ]
         return Screen(lines, self.cursor())
 
     def _drawn(self) -> "pyte.Screen":
@@ -61,30 +66,45 @@ class Grid:
             self._pyte = screen, pyte.Stream(screen)
         screen, stream = self._pyte
         while self._backlog:
-            token = self._backlog.popleft()
-            if scroll := _SCROLL.fullmatch(token):
-                _scroll(screen, int(scroll[1] or 1), up=scroll[2] == "S")
-            else:
-                with suppress(Exception):  # pyte raises on sequences with unexpected parameters.
-                    stream.feed(token)
-        if self._waiting:
-            _trim(screen)
+            with suppress(Exception):  # pyte raises on sequences with unexpected parameters.
+                _draw(screen, stream, self._backlog.popleft())
+        del screen.savepoints[:-1]  # pyte keeps every saved cursor.
         self._waiting = 0
         return screen
 
 
+def _draw(screen: "pyte.Screen", stream: "pyte.Stream", token: str) -> None:
+    """No token costs more than a pass over the rows, so a flood cannot hold up the harness."""
+    if scroll := _SCROLL.fullmatch(token):
+        _scroll(screen, int(scroll[1] or 1), up=scroll[2] == "S")
+    elif erase := _ERASE.fullmatch(token):
+        _drop_rows(screen, int(erase[1] or 0))
+        stream.feed(token)
+    elif token.isascii():
+        stream.feed(token)
+    else:
+        for start in range(0, len(token), _DRAWN_AT_ONCE):
+            stream.feed(token[start : start + _DRAWN_AT_ONCE])
+            _trim_marks(screen)
+
+
 def _scroll(screen: "pyte.Screen", count: int, *, up: bool) -> None:
-    row, (top, bottom) = screen.cursor.y, screen.margins or (0, screen.lines - 1)
-    screen.cursor.y = bottom if up else top
-    for _ in range(min(count, screen.lines)):
-        (screen.index if up else screen.reverse_index)()
-    screen.cursor.y = row
+    top, bottom = screen.margins or (0, screen.lines - 1)
+    rows = {y: screen.buffer.pop(y) for y in range(top, bottom + 1) if y in screen.buffer}
+    step = -count if up else count
+    screen.buffer.update({y + step: row for y, row in rows.items() if top <= y + step <= bottom})
 
 
-def _trim(screen: "pyte.Screen") -> None:
-    """pyte keeps every saved cursor and every combining mark."""
-    del screen.savepoints[:-1]
-    for row in screen.buffer.values():
-        for x, cell in row.items():
-            if len(cell.data) > _LONGEST_CELL:
-                row[x] = cell._replace(data=cell.data[:_LONGEST_CELL])
+def _drop_rows(screen: "pyte.Screen", how: int) -> None:
+    """pyte would blank each cell, and go on visiting it at every later erasure."""
+    y = screen.cursor.y
+    for row in {0: range(y + 1, screen.lines), 1: range(y)}.get(how, range(screen.lines)):
+        screen.buffer[row].clear()
+
+
+def _trim_marks(screen: "pyte.Screen") -> None:
+    """pyte keeps every combining mark, in the cell before the cursor."""
+    x, y = screen.cursor.x, screen.cursor.y
+    row, x = (screen.buffer[y], x - 1) if x else (screen.buffer[y - 1], screen.columns - 1)
+    if len((cell := row[x]).data) > _LONGEST_CELL:
+        row[x] = cell._replace(data=cell.data[:_LONGEST_CELL])

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import NamedTuple, Pattern, Sequence
 
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?[^\]]*\]|(?<![^/{,])\*\*/|\*+|.", re.DOTALL)
-_WILDCARDS = {"**/": "(?:.*/)?", "?": "[^/]"}
+_MAX_RULE_CHARS = 4096
+_ANY_NAME, _ANY_FOLDERS = "[^/]*?", "(?:[^/]*/)*?"
+_WILDCARDS = {"**/": _ANY_FOLDERS, "?": "[^/]"}
 _BRACES = {"{": "(?:", ",": "|", "}": ")"}
 
 
@@ -23,17 +25,35 @@ def compile_glob(glob: str, *, braces: bool = True) -> Pattern[str]:
             parts.append(".+")
         else:
             parts.append(_translated(token))
+    _commit_between(parts, _ANY_NAME, {*_BRACES.values(), "/", _ANY_FOLDERS}, "n")
+    _commit_between(parts, _ANY_FOLDERS, set(_BRACES.values()), "f")
     return re.compile("".join(parts), re.DOTALL)
+
+
+def _commit_between(parts: list[str], wildcard: str, barriers: set[str], prefix: str) -> None:
+    """What lies between two wildcards may as well match at its first place, and stay there.
+
+    Trying every place takes exponential time. Python 3.8 has no atomic group, but a
+    lookahead is one.
+    """
+    start = None
+    for index, part in enumerate(parts):
+        if part == wildcard and start is not None:
+            name = f"{prefix}{start}"
+            parts[start] = f"(?=(?P<{name}>{wildcard}"
+            parts[index - 1] += f"))(?P={name})"
+        if part == wildcard or part in barriers:
+            start = index if part == wildcard else None
 
 
 def _translated(token: str) -> str:
     if token in _WILDCARDS:
         return _WILDCARDS[token]
     if token.startswith("*"):
-        return "[^/]*"
+        return _ANY_NAME
     if token.startswith("[") and len(token) > 2:
         negated = token[1] in "!^"
-        members = re.escape(token[1 + negated : -1]).replace(r"\-", "-")
+        members = re.sub(r"(?<!\\-)\\-", "-", re.escape(token[1 + negated : -1]))
         return f"(?!/)[{'^' * negated}{members}]"
     return re.escape(token[1:] if token.startswith("\\") and len(token) == 2 else token)
 
@@ -49,10 +69,11 @@ class Rule(NamedTuple):
 def parse_rules(text: str, directory: str) -> list[Rule]:
     rules = []
     for raw in re.split(r"\r\n?|\n", text):
-        line = re.sub(r"(?<!\\) +$", "", raw)
+        line = raw.rstrip(" ")
+        line += " " * (line != raw and line.endswith("\\"))
         negated = line.startswith("!")
         glob = line[negated:].rstrip("/")
-        if glob and not line.startswith("#"):
+        if 0 < len(glob) <= _MAX_RULE_CHARS and not line.startswith("#"):
             with suppress(re.error):
                 pattern = compile_glob(glob, braces=False)
                 rules.append(Rule(directory, pattern, not negated, line.endswith("/")))

@@ -36,7 +36,7 @@ def git_paths(workspace: str) -> tuple[list[str], list[str]]:
         if _resolved(directory, _read(backlink)) == marker:
             return [common], [marker, backlink, *_guarded(common)]
     elif _is_repository(directory):
-        tree = re.search(r"(?m)^\s*worktree = (.+)", _read(os.path.join(directory, "config")))
+        tree = re.search(r"(?m)^[ \t]*worktree = (.+)", _read(os.path.join(directory, "config")))
         if tree and _resolved(directory, tree[1]) == workspace:
             return [directory], [marker, *_guarded(directory)]
     return [], [marker]
