@@ -87,7 +87,7 @@ class SqlitePersistence(SessionPersistence):
         await to_thread.run_sync(self._delete, session_id)
 
     def _header(self, sql: Connection, session_id: str) -> bytes:
-        query = "SELECT header FROM sessions WHERE id = ?"
+        query = "SELECT CAST(header AS BLOB) FROM sessions WHERE id = ?"
         if row := sql.execute(query, (well_formed(session_id),)).fetchone():
             return bytes(row[0])
         raise DshError(
@@ -115,14 +115,16 @@ class SqlitePersistence(SessionPersistence):
     def _lines(self, session_id: str) -> tuple[bytes, Sequence[bytes]]:
         with self._database.transaction(writes=False) as sql:
             header = self._header(sql, session_id)
-            query = "SELECT line FROM events WHERE session = ? ORDER BY seq"
+            query = "SELECT CAST(line AS BLOB) FROM events WHERE session = ? ORDER BY seq"
             return header, [line for (line,) in sql.execute(query, (session_id,))]
 
     def _summaries(self) -> Sequence[LogSummary]:
         found = []
         opening = "SELECT substr(line, 1, ?) FROM events WHERE session = ? ORDER BY seq LIMIT 32"
         with self._database.transaction(writes=False) as sql:
-            sessions = sql.execute("SELECT header, updated_ns FROM sessions ORDER BY 2 DESC")
+            # A column holds whatever was put in it, whichever type it declares.
+            columns = "CAST(header AS BLOB), CAST(updated_ns AS INT)"
+            sessions = sql.execute(f"SELECT {columns} FROM sessions ORDER BY 2 DESC")
             for line, updated in sessions.fetchall():
                 with suppress(DshError):
                     header = read_header(line, "", allow_newer=True)

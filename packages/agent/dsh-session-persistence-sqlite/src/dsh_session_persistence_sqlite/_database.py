@@ -82,7 +82,7 @@ class Database:
             yield
         except (OSError, sqlite3.OperationalError) as error:
             raise self._unusable(error) from error
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # It quotes damaged names.
             raise self._foreign(error) from error
 
     def _unusable(self, error: Exception) -> DshError:

@@ -17,6 +17,15 @@ def checker_of(schema: Mapping[str, Any]) -> Callable[[JsonValue], None]:
     if not isinstance(schema.get("$schema", ""), str):
         raise _invalid("$schema must be a string")
     dialect = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        dialect.check_schema(dict(schema))
+        _require_references(Resource.from_contents(schema, DRAFT202012), dialect)
+    except SchemaError as error:
+        raise _invalid(f"{error.json_path}: {error.message:.500}") from None
+    except RecursionError:
+        raise _invalid("it is nested too deeply") from None
+    except OverflowError as error:
+        raise _invalid(f"in a pattern, {error}") from None
     validator = dialect(schema, registry=Registry())
 
     def check(value: JsonValue) -> None:
@@ -27,20 +36,16 @@ def checker_of(schema: Mapping[str, Any]) -> Callable[[JsonValue], None]:
             raise ValueError(_dangling(missing.ref)) from None
         except RecursionError:
             raise ValueError("the schema's references go round in a circle") from None
+        except OverflowError:
+            raise ValueError("a number is too large to check") from None
 
-    try:
-        dialect.check_schema(dict(schema))
-    except SchemaError as error:
-        raise _invalid(f"{error.json_path}: {error.message}") from None
-    except RecursionError:
-        raise _invalid("it is nested too deeply") from None
-    _require_references(Resource.from_contents(schema, DRAFT202012))
     return check
 
 
-def _require_references(root: Resource[Any]) -> None:
+def _require_references(root: Resource[Any], dialect: Any) -> None:
     """Now, and not once the model has been paid for the whole task."""
     pending = [(root, Registry[Any]().resolver_with_root(root))]
+    checked = {id(root.contents)}
     while pending:
         resource, resolver = pending.pop()
         if isinstance(resource.contents, Mapping):
@@ -48,8 +53,12 @@ def _require_references(root: Resource[Any]) -> None:
             try:
                 # A dialect's own schema is known without being held.
                 if isinstance(reference, str) and "//json-schema.org/" not in reference:
-                    resolver.lookup(reference)
-            except (Unresolvable, ValueError):
+                    target = resolver.lookup(reference).contents
+                    # It may point at a part, such as a default, that was not checked as a schema.
+                    if id(target) not in checked:
+                        checked.add(id(target))
+                        dialect.check_schema(target)
+            except (Unresolvable, TypeError, ValueError):
                 raise _invalid(_dangling(str(reference))) from None
             children = (c for c in resource.subresources() if isinstance(c.contents, Mapping))
             pending += ((child, resolver.in_subresource(child)) for child in children)

@@ -130,7 +130,7 @@ def _matcher(text: str | None, dialect: Dialect) -> re.Pattern[str] | None:
     text = (text or "").strip()
     try:
         return None if text in ("", "*") else dialect.matcher(text)
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise ValueError(f'the matcher "{text}" is not a regular expression: {error}') from None
 
 

@@ -38,7 +38,8 @@ class SqliteStorage(Storage):
     @override
     async def load(self, unit: Unit) -> Mapping[str, JsonValue]:
         def load(database: sqlite3.Connection) -> dict[str, JsonValue]:
-            rows = database.execute("SELECT key, value FROM records WHERE unit = ?", [unit.name])
+            query = "SELECT key, CAST(value AS TEXT) FROM records WHERE unit = ?"
+            rows = database.execute(query, [unit.name])
             return {key: json.loads(value) for key, value in rows}
 
         return await self._transact(unit, load)
@@ -77,7 +78,7 @@ class SqliteStorage(Storage):
             return await to_thread.run_sync(run, limiter=self._one_at_a_time)
         except (OSError, sqlite3.OperationalError) as error:
             raise StorageError("STORAGE_FAILED", f"{self._path} cannot be used: {error}.") from None
-        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+        except (sqlite3.DatabaseError, ValueError, RecursionError) as error:
             message = f"{self._path} is damaged: {error}. Move it away."
             raise StorageError("MALFORMED_MEDIUM", message) from None
 

@@ -60,7 +60,7 @@ def hops_to(config: SshConfig, env: Mapping[str, str], depth: int = 0) -> list[H
 def _jump(text: str, config: SshConfig) -> SshConfig:
     if found := _JUMP.fullmatch(text.strip()):
         host, port = (found["user"] or "") + (found["six"] or found["host"]), found["port"]
-        if is_destination(host) and 0 < int(port or 22) < 65536:
+        if is_destination(host) and _is_port(port or "22"):
             return SshConfig(
                 host=host,
                 port=int(port) if port else None,
@@ -72,7 +72,9 @@ def _jump(text: str, config: SshConfig) -> SshConfig:
 
 def _hop(config: SshConfig, settings: _Settings, env: Mapping[str, str]) -> Hop:
     alias = str(config.host).rpartition("@")[2]
-    hostname, port = _one(settings, "hostname") or alias, int(_one(settings, "port") or 22)
+    if not _is_port(written := _one(settings, "port") or "22"):
+        raise _bad_config(f"Port {printable(written[:80])} is not a number from 1 to 65535")
+    hostname, port = _one(settings, "hostname") or alias, int(written)
     user = _one(settings, "user") or getpass.getuser()
     tokens = {"%": "%", "h": hostname, "n": alias, "p": str(port), "r": user}
     tokens["d"] = os.path.expanduser("~")
@@ -100,6 +102,10 @@ def _hop(config: SshConfig, settings: _Settings, env: Mapping[str, str]) -> Hop:
         _agent_socket(expand(agent), env),
         proxy and expand(proxy),
     )
+
+
+def _is_port(text: str) -> bool:
+    return text.isdecimal() and len(text) < 20 and 0 < int(text) < 65536
 
 
 def _agent_socket(setting: str, env: Mapping[str, str]) -> str | None:
@@ -138,11 +144,11 @@ def _settings(config: SshConfig, env: Mapping[str, str]) -> _Settings:
 
 
 def _settings_without_openssh(config: SshConfig) -> _Settings:
-    path = Path(config.config_file or "~/.ssh/config").expanduser()
+    path = Path(os.path.expanduser(config.config_file or "~/.ssh/config"))
     user, _, alias = str(config.host).rpartition("@")
     try:
         text = path.read_text("utf-8-sig") if config.config_file or path.exists() else ""
-        if found := re.search(r"^\s*(Include|Match)\b", text, re.IGNORECASE | re.MULTILINE):
+        if found := re.search(r"^[ \t]*(Include|Match)\b", text, re.IGNORECASE | re.MULTILINE):
             raise _bad_config(f"{path} uses {found[1]}, which needs OpenSSH's ssh on PATH")
         listed = paramiko.SSHConfig.from_text(text).lookup(alias)
     except (OSError, ValueError, paramiko.SSHException) as error:

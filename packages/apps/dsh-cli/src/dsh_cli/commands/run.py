@@ -147,7 +147,10 @@ def _read_task(task: str | None) -> str:
 def _read_schema(path: Path) -> StructuredOutput[JsonValue]:
     try:
         with path.open("rb") as file:
-            schema = from_json(decode_text(file.read(MAX_INPUT_BYTES)))
+            data = file.read(MAX_INPUT_BYTES + 1)
+        if len(data) > MAX_INPUT_BYTES:
+            raise ValueError("it is over 16 MiB")
+        schema = from_json(decode_text(data))
         if not isinstance(schema, dict):
             raise ValueError("it must hold one JSON object")
         return output_of_schema(schema)
