@@ -84,8 +84,13 @@ class _Connection(BaseHTTPRequestHandler):
         self._send(pieces, b"0\r\n\r\n")
 
     def _send(self, pieces: Sequence[bytes], ending: bytes = b"") -> None:
-        chunks = (b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces if piece)
-        self.wfile.write(b"".join(chunks) + ending)
+        batch = bytearray()
+        for piece in filter(None, pieces):
+            batch += b"%x\r\n%b\r\n" % (len(piece), piece)
+            if len(batch) > 16 << 20:  # A flood need not fit in memory.
+                self.wfile.write(batch)
+                batch.clear()
+        self.wfile.write(batch + ending)
 
     def _pause(self, fault: Fault) -> bool:
         """Whether the client is still there afterwards."""

@@ -1,0 +1,75 @@
+"""Damaged session logs: refused and left as they are, or shown and resumed."""
+
+import json
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from dsh_kernel import DshError, describe
+from dsh_session import SessionPersistence, Sessions
+from dsh_session_export import FORMATS
+from dsh_web_ui._entries import entries_of
+
+LOGS = sorted((Path(__file__).parents[1] / "logs").glob("*.jsonl"))
+
+
+async def use(harness, name, require_clear):
+    store = harness.get(SessionPersistence)
+    await store.list()
+    log = await store.inspect(name)
+    for export in FORMATS.values():
+        export(log).encode()
+    entries_of(log.events)
+    async with harness.agent(resume=name) as chat:
+        result = await chat.run("Go on")
+    if result.error:
+        require_clear(result.error.message)
+    await store.inspect(name)
+    await store.delete((await harness.get(Sessions).fork(name)).id)
+
+
+@pytest.mark.parametrize("log", LOGS, ids=lambda path: path.stem)
+async def test_a_damaged_line(served, dsh, fuzz, require_clear, log):
+    lines = log.read_bytes().replace(b"/project", bytes(dsh.workspace)).splitlines()
+    lines = [line for line in lines if line.endswith(b"}")]  # Less a torn tail.
+    (path := dsh.home / "sessions/s.jsonl").parent.mkdir()
+    async with served(lambda _: "Done", "openai") as (harness, _):
+        for attempt in fuzz(60):
+            with attempt:
+                at = attempt.random.randrange(len(lines))
+                changed = [*lines[:at], attempt.document(json.loads(lines[at])), *lines[at + 1 :]]
+                path.write_bytes(data := b"\n".join([*changed, b""]))
+                try:
+                    await use(harness, "s", require_clear)
+                except* DshError as errors:
+                    require_clear(describe(errors))
+                assert path.read_bytes().startswith(data)
+
+
+async def test_a_damaged_database(served, dsh, fuzz, require_clear):
+    cells = ["sessions SET header", "sessions SET updated_ns", "events SET line", "events SET seq"]
+    values = [0, -1, 2**62, 1e308, "", "x", b"\xff", "[]"]
+    settings = {"session-persistence.use": "session-persistence-sqlite"}
+    async with served(lambda _: "Done", "openai", set=settings) as (harness, _):
+        name = (await harness.run("Begin")).session_id
+        sound = (path := dsh.home / "sessions/sessions.sqlite3").read_bytes()
+        for attempt in fuzz(40):
+            with attempt:
+                path.write_bytes(sound)
+                if attempt.random.random() < 0.5:
+                    with (
+                        closing(sqlite3.connect(path)) as sql,
+                        sql,
+                        suppress(sqlite3.IntegrityError),
+                    ):
+                        update = f"UPDATE {attempt.random.choice(cells)} = ? WHERE rowid = 1"
+                        sql.execute(update, [attempt.random.choice(values)])
+                else:
+                    at = attempt.random.choice([n for n, byte in enumerate(sound) if byte])
+                    path.write_bytes(sound[:at] + attempt.random.randbytes(1) + sound[at + 1 :])
+                try:
+                    await use(harness, name, require_clear)
+                except* DshError as errors:
+                    require_clear(describe(errors))
