@@ -2,6 +2,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Literal, NamedTuple, Self, cast
 
+import anyio
 from pydantic import model_validator
 from typing_extensions import override
 
@@ -41,9 +42,12 @@ class HostSandbox(Sandbox):
     def __init__(self, call: HostCall, config: SandboxConfig) -> None:
         self._call = call
         self._config = config
+        self.needed = anyio.Event()
+        """Set once there is no point in putting off the choice of a backend."""
 
     @override
     async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
+        self.needed.set()
         answer = await self._ask(
             "confine", argv=list(spawn.argv), env=dict(spawn.env), policy=_plain(policy)
         )
@@ -60,6 +64,7 @@ class HostSandbox(Sandbox):
         return Survey(**await self._ask("survey", workspace=workspace, paths=list(paths)))
 
     async def inspect(self, policy: Policy) -> Enforcement:
+        self.needed.set()
         return Enforcement(**await self._ask("inspect", policy=_plain(policy)))
 
     async def release(self, temp_directory: str) -> Sequence[str]:

@@ -34,6 +34,7 @@ _OPEN_NETWORK = {
     "loopback": "the machine's, as the network is on",
     "sockets": "Unix socket files are out of reach; abstract sockets may not be",
 }
+_HEAD_START_SECONDS = 0.2
 _APPEARED = "appeared during this session, and git or another program obeys it. Check it first."
 _REMEDY = "On Linux, install bubblewrap and util-linux, and allow user namespaces."
 
@@ -44,14 +45,21 @@ async def serve_sandbox(
 ) -> AsyncIterator[Sandbox]:
     """The whole life of a provider. Nothing is probed until a session starts."""
     sandbox = HostSandbox(call, config)
+    announcing = anyio.Lock(fast_acquire=True)
+
+    async def announce(agent: Agent) -> None:
+        async with announcing:
+            await _announce(sandbox, agent)
 
     async def created(agent: Agent, rest: Next[Agent, None]) -> None:
         await rest(agent)
         if not agent.session.header.delegation_depth:
-            # In the background, so that the probe overlaps the first request to the model.
-            tasks.start_soon(_announce, sandbox, agent)
+            tasks.start_soon(announce, agent)
 
     async def release(agent: Agent) -> None:
+        sandbox.needed.set()
+        async with announcing:  # Its probe would set up again what is released here.
+            pass
         with suppress(DshError):
             survey = await sandbox.survey(processes.cwd, [await processes.temp_directory(agent.id)])
             for path in await sandbox.release(survey.paths[0]):
@@ -78,7 +86,11 @@ async def _announce(sandbox: HostSandbox, agent: Agent) -> None:
     if policies is None or policies.mode(agent.session) == "danger-full-access":
         return
     try:
-        backend, gaps, skipped = await sandbox.inspect(await policies.resolve(agent.session))
+        policy = await policies.resolve(agent.session)
+        # The probe should overlap the wait for the model, and not hold up the first request.
+        with anyio.move_on_after(_HEAD_START_SECONDS):
+            await sandbox.needed.wait()
+        backend, gaps, skipped = await sandbox.inspect(policy)
         sandbox.check(backend, gaps)
     except DshError as error:
         agent.events.emit(NOTICE, f"No command can run. {error}")
