@@ -188,7 +188,7 @@ class BasicCompaction(Compaction):
 
 
 def _info(agent: Agent, model: CallConfig) -> ModelInfo:
-    return agent.scope.get(Llm).adapter(model.provider).model_info(model.model)
+    return agent.scope.get(Llm).model_info(model)
 
 
 @provider(Compaction)

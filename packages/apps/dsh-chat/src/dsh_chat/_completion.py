@@ -73,7 +73,7 @@ class Completions(Completer):
         policy = await policies.resolve(session) if policies and fs.sandbox_mode else None
         folder, start = posixpath.split(typed)
         try:
-            entries = await fs.list_dir(posixpath.join(session.cwd or ".", folder), policy=policy)
+            entries = await fs.list_dir(fs.absolute(folder or ".", session.cwd), policy=policy)
         except DshError:
             return []
         return [
