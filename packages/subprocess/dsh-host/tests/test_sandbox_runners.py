@@ -169,7 +169,7 @@ def test_dsh_inside_the_workspace_is_a_gap(host, policy):
 
 
 def test_release_closes_what_a_session_held(host, policy):
-    host.inspect(policy)
+    run(host, policy, "true")
     host.release(policy["temp_directory"])
     before = set(os.listdir("/proc/self/fd"))
     run(host, policy, "true")
@@ -252,3 +252,19 @@ def test_it_can_be_served_from_memory(host, policy, tmp_path):
     subprocess.run([sys.executable, "-ISc", _FROM_MEMORY], input=given, text=True, check=True)
     assert (tmp_path / "ws/in").exists()
     assert not (tmp_path / "out").exists()
+
+
+def test_a_process_tries_bubblewrap_once_until_the_program_changes(policy, tmp_path, monkeypatch):
+    runs, real = tmp_path / "runs", shutil.which("bwrap")
+    program(tmp_path / "bin/bwrap", f'echo >> {runs}; exec {real} "$@"')
+    first_on_path(monkeypatch, tmp_path / "bin")
+
+    def inspect():
+        with closing(SandboxHost("bubblewrap")) as host:
+            return host.inspect(policy), runs.read_text()
+
+    assert inspect() == inspect()
+    (tmp_path / "bin/bwrap").rename(tmp_path / "bin/old")
+    program(tmp_path / "bin/bwrap", 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"')
+    with pytest.raises(HostError, match="no backend works"):
+        inspect()

@@ -1,7 +1,7 @@
 """A `FileSystem` over the operations of `dsh_host.files`, wherever they run."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -95,7 +95,7 @@ class HostFileSystem(FileSystem):
         if policy is None and self._standing:
             policy = await self._standing.resolve()
         try:
-            return await self._call(name, {**arguments, "policy": policy and asdict(policy)})
+            return await self._call(name, {**arguments, "policy": policy and _plain(policy)})
         except HostError as error:
             raise FsError(error.code, str(error)) from error
 
@@ -109,6 +109,11 @@ class LocalFileSystem(HostFileSystem):
     @override
     def process_path_from_host_path(self, path: str) -> str:
         return path
+
+
+def _plain(policy: Policy) -> dict[str, object]:
+    """`asdict` would copy every path, which takes longer than most operations."""
+    return {field.name: getattr(policy, field.name) for field in fields(policy)}
 
 
 async def _call_in_thread(name: str, arguments: Mapping[str, object]) -> object:

@@ -47,9 +47,11 @@ def plan(mounts: Sequence[Mount], inherited: Mapping[type, Mount] | None = None)
         raise PlanError(problems, list(missing))
 
     order: dict[str, Mount] = {}
-    while waiting := [mount for mount in mounts if mount.slot not in order]:
-        ready = next(m for m in waiting if all(slot in order for slot in needed[m.slot]))
-        order[ready.slot] = ready
+    waiting = list(mounts)
+    while waiting:
+        ready = next(n for n, m in enumerate(waiting) if all(s in order for s in needed[m.slot]))
+        mount = waiting.pop(ready)
+        order[mount.slot] = mount
     return list(order.values())
 
 

@@ -2,9 +2,10 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from types import NoneType
 from typing import NamedTuple, Self, TypeVar, get_args, get_type_hints
 
@@ -43,8 +44,8 @@ class Plugin:
     provides: type[Service] | None
     world: str | None
 
-    @property
-    def needs(self) -> list[Need]:
+    @cached_property
+    def needs(self) -> Sequence[Need]:
         """The services that other plugins must provide."""
         return [need for need in self.parameters if issubclass(need.key, Service)]
 

@@ -23,6 +23,8 @@ _SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)
 # Root needs these to work on files that others own. None of them can change a mount.
 _FILE_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
+_proven: set[object] = set()
+"""Trials that passed in this process. A batch would repeat the same one for every attempt."""
 
 
 class Features(NamedTuple):
@@ -54,14 +56,27 @@ class Bubblewrap:
 
     def probe(self, walls: Walls) -> None:
         """Settle on the strongest arrangement that works here."""
-        failure = None
-        for features in _arrangements(self._features.nsenter):
+        arrangements = _arrangements(self._features.nsenter)
+        failure, best = None, arrangements[0]
+        for features in arrangements:
             self._features = features
             try:
-                return prove(self, walls._replace(network=False), (self._sh, "-c"))
+                return self._prove(walls, shared=self.name == "bubblewrap" and features is best)
             except UnusableError as error:
                 failure = error
         raise UnusableError(str(failure))
+
+    def _prove(self, walls: Walls, *, shared: bool) -> None:
+        """A weaker arrangement's proof is never shared, so that the next harness tries them all."""
+        program = os.stat(self._runner[0])
+        trial = (
+            (program.st_dev, program.st_ino, program.st_ctime_ns, self._sh, self._features),
+            (walls.mode, walls.writable_roots, walls.deny_read),
+        )
+        if not (shared and trial in _proven):
+            prove(self, walls._replace(network=False), (self._sh, "-c"))
+        if shared:
+            _proven.add(trial)
 
     def gaps(self, walls: Walls) -> dict[str, str]:
         gaps = {}
@@ -119,7 +134,9 @@ def _arrangements(nsenter: str | None) -> list[Features]:
 def _env_that_restores_signals(untrusted: Sequence[str]) -> str | None:
     try:
         env = required(system_program("env", untrusted), "env")
-        output_of([env, _RESTORE_SIGNALS])
+        if env not in _proven:
+            output_of([env, _RESTORE_SIGNALS])
+            _proven.add(env)
     except UnusableError:
         return None
     return env

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Iterator, Mapping, Sequence
 
 from dsh_host.errors import HostError
@@ -42,10 +43,11 @@ class SandboxHost:
         root = os.path.realpath(workspace)
         named = [os.path.join(root, os.path.expanduser(path)) for path in paths]
         directories, protected = git_paths(root)
+        is_link = lru_cache(maxsize=None)(os.path.islink)  # Most of the paths share their parents.
         return {
             "workspace": root,
             "paths": [os.path.realpath(path) for path in named],
-            "links": [links_followed(path) for path in named],
+            "links": [links_followed(path, is_link) for path in named],
             "git_roots": directories,
             "git_files": protected,
         }

@@ -75,7 +75,7 @@ _parent: Callable[[str], str] = lru_cache(maxsize=1024)(os.path.dirname)
 
 def ancestors(path: str) -> list[str]:
     """Outermost first."""
-    parent = os.path.dirname(path)
+    parent = _parent(path)
     return [] if parent == path else [*ancestors(parent), parent]
 
 
@@ -84,13 +84,13 @@ def is_real(path: str) -> bool:
     return os.path.lexists(path) and os.path.realpath(path) == path
 
 
-def links_followed(path: str) -> list[str]:
+def links_followed(path: str, is_link: Callable[[str], bool] = os.path.islink) -> list[str]:
     """Where each link lies that `path` passes through, also inside other links' targets."""
     found: dict[str, None] = {}
     routes = [path]
     for route in routes:
         for part in (*ancestors(route), route):
-            if os.path.islink(part):
+            if is_link(part):
                 parent = os.path.realpath(os.path.dirname(part))
                 link = os.path.join(parent, os.path.basename(part))
                 if link not in found:
