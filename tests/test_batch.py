@@ -2,18 +2,26 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
+import sys
+import termios
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
+import pyte
 import pytest
 
 from dsh_llm import Usage
+from dsh_remote_testing import far_side, in_private_network, privately
 from dsh_testing.model_server import ModelServer, call, http_error, say
 
 MODEL = ("--model", "openai/gpt-test")
 PRICED = ("--set", "llm-openai.price={input=1.0, output=0.0}")
+TWO_WORKERS = ("--set", "batch.use=batch-local", "--set", "batch.workers=2")
 A_DOLLAR = Usage(input_tokens=1_000_000, output_tokens=1)
 
 
@@ -39,9 +47,9 @@ class Batch:
     def write(self, *tasks):
         self.tasks.write_text("".join(json.dumps(task) + "\n" for task in tasks))
 
-    def __call__(self, *more, script=obey, expect=0):
+    def __call__(self, *more, script=obey, **options):
         with ModelServer(script) as self.server:
-            return self.dsh(*self.arguments, *more, server=self.server, expect=expect)
+            return self.dsh(*self.arguments, *more, server=self.server, **options)
 
     def rows(self):
         lines = (self.out / "results.jsonl").read_bytes().splitlines()
@@ -195,10 +203,15 @@ def test_one_rate_binds_all_jobs(batch):
     assert time.monotonic() - began >= 3
 
 
-def test_jobs_run_at_once(batch):
+def test_jobs_run_at_once_whatever_the_soft_limit_on_open_files(batch):
+    def limit():
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (24, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+        )
+
     batch.write(*({"id": str(n), "prompt": "Hi"} for n in range(8)))
     together = threading.Barrier(8, timeout=60)
-    batch("--jobs", 8, script=lambda _: str(together.wait()))
+    batch("--jobs", 8, script=lambda _: str(together.wait()), preexec_fn=limit)
     assert sorted(row["answer"] for row in batch.rows()) == list("01234567")
 
 
@@ -235,3 +248,126 @@ def test_a_directory_with_other_files_is_left_alone(batch):
     (batch.out / "report.html").write_text("mine")
     assert "holds other files" in batch(expect=2).stderr
     assert os.listdir(batch.out) == ["report.html"]
+
+
+def workers_of(driver):
+    children = Path(f"/proc/{driver.pid}/task/{driver.pid}/children").read_text().split()
+    return [int(pid) for pid in children if b"dsh_batch_local" in command_line(pid)]
+
+
+def command_line(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b""
+
+
+@pytest.mark.only_on("linux")
+def test_a_killed_workers_attempt_starts_again(batch, dsh, tmp_path):
+    batch.write(*({"id": str(n), "prompt": "Hi"} for n in range(2)))
+    killed = threading.Event()
+    with ModelServer(lambda _: str(killed.wait(60))) as server:
+        env = {"TMPDIR": str(tmp_path)}
+        driver = dsh.start(*batch.arguments, *TWO_WORKERS, server=server, env=env)
+        server.wait_for(lambda: len(server.requests) == 2)
+        [worker] = workers_of(driver)
+        os.kill(worker, signal.SIGKILL)
+        killed.set()
+        assert "A worker was lost" in driver.communicate(timeout=60)[1]
+    assert (driver.returncode, len(server.requests)) == (0, 3)
+    assert batch.verdicts() == [("0", "unverified"), ("1", "unverified")]
+
+
+@pytest.mark.only_on("linux")
+@pytest.mark.parametrize(("death", "left"), [(signal.SIGKILL, 1), (signal.SIGINT, 0)])
+def test_a_worker_tidies_up_and_ends_with_its_driver(batch, dsh, tmp_path, death, left):
+    batch.write(*({"id": str(n), "prompt": "Hi"} for n in range(2)))
+    with ModelServer(lambda _: say("Wait").stalled()) as server:
+        env = {"TMPDIR": str(tmp_path)}
+        driver = dsh.start(*batch.arguments, *TWO_WORKERS, server=server, env=env)
+        server.wait_for(lambda: server.stalled == 2)
+        [worker] = workers_of(driver)
+        driver.send_signal(death)
+        assert "Traceback" not in driver.communicate(timeout=60)[1]
+        dsh.wait_until(lambda: not command_line(worker))
+    assert (len(list(tmp_path.glob("dsh-batch-*"))), batch.rows()) == (left, [])
+
+
+def test_a_worker_imports_nothing_from_the_current_directory(batch):
+    batch.write(*({"id": str(n), "prompt": "Hi"} for n in range(2)))
+    (batch.root / "anyio.py").write_text("open('planted', 'w')")
+    batch(*TWO_WORKERS)
+    assert not (batch.root / "planted").exists()
+
+
+def test_attempts_make_no_checkpoints_though_a_run_does(batch, dsh):
+    batch.write({"id": "a", "prompt": "$ touch made"})
+    batch()
+    assert "made" in batch.file("a", "patch.diff").read_text()
+    assert not (dsh.home / "checkpoints").exists()
+    with ModelServer(obey) as server:
+        dsh("run", "$ touch made", *MODEL, server=server)
+    assert (dsh.home / "checkpoints").exists()
+
+
+@pytest.mark.only_on("linux")
+@pytest.mark.parametrize("kind", ["paramiko", *(["e2b"] if in_private_network() else [])])
+def test_each_attempt_has_its_own_workspace_in_a_remote_world(batch, kind):
+    (project := batch.root / "project").mkdir()
+    git(project, "init", "-q")
+    (project / "big").write_bytes(bytes(range(256)) * 4096)
+    (project / "check").write_text('#!/bin/sh\npwd; test -e ready && test "$(cat notes)" = good\n')
+    (project / "check").chmod(0o755)
+    common = {"workspace": "project", "setup": "touch ready", "verify": "./check"}
+    escape = "; touch ../escaped .git/hooks/planted; ls .git/hooks/planted >> notes"
+    confined = kind != "e2b"
+    batch.write(
+        {"id": "bad", "prompt": "$ echo bad >> notes", **common},
+        {"id": "empty", "prompt": "$ echo new > made"},
+        {"id": "good", "prompt": f"$ echo good >> notes{escape * confined}", **common},
+    )
+    with far_side(kind) as far:
+        base = far.machine.workspace()
+        settings = [f"--set={key}={value}" for key, value in far.settings(base).items()]
+        batch("--profile", far.profile, *settings, env=far.env)
+        assert os.listdir(far.machine.peek(base)) == []
+    assert batch.verdicts() == [("bad", "failed"), ("empty", "unverified"), ("good", "passed")]
+    assert batch.file("good", "verify.txt").read_text().startswith(f"{base}/dsh-batch-")
+    assert batch.file("good", "patch.diff").read_text().endswith("@@ -0,0 +1 @@\n+good\n")
+    assert batch.file("empty", "patch.diff").read_text().endswith("@@ -0,0 +1 @@\n+new\n")
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("linux")
+def test_e2b_in_a_private_network():
+    argv = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "remote_world and e2b"]
+    subprocess.run(privately(argv), check=True, timeout=150)
+
+
+def test_a_terminal_gets_a_bar_that_fits_and_a_line_for_each_error(batch, dsh):
+    batch.write(
+        {"id": "a", "prompt": "Hi", "verify": "true"},
+        {"id": "b", "prompt": "Hi", "setup": "false"},
+        {"id": "c", "prompt": "Hi", "verify": "false"},
+    )
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 50))
+    screen, bars = pyte.Screen(50, 24), []
+    terminal = pyte.ByteStream(screen)
+    with ModelServer(obey) as server, open(ours, "rb", buffering=0) as shown:
+        env = {"TERM": "xterm"}
+        driver = dsh.start(*batch.arguments, "--jobs=1", server=server, stderr=theirs, env=env)
+        os.close(theirs)
+        with suppress(OSError):  # This is how Linux says that the other end has closed.
+            while byte := shown.read(1):
+                if byte == b"\r" and screen.display[screen.cursor.y].startswith(("█", "░")):
+                    bars.append(screen.display[screen.cursor.y].rstrip())
+                terminal.feed(byte)
+    assert driver.wait(60) == 1
+    assert bars == [
+        "░░░░░░░░░░░░░░░░░░░░░░░░ 0/3",
+        "████████░░░░░░░░░░░░░░░░ 1/3  1 passed",
+        "████████████████░░░░░░░░ 2/3  1 passed  1 error",
+        "████████████████████████ 3/3  1 passed  1 error",
+    ]
+    assert screen.display[0].startswith("[2/3] b #1 error: The setup command failed.")
+    assert not any("█" in line for line in screen.display)

@@ -38,7 +38,7 @@ def compare(tmp_path, count, *extras):
     env |= RAY | {"TMPDIR": str(scratch), "HOME": str(scratch)}
     script = Path(__file__).with_name("two_nodes.py")
     argv = [*PRIVATE, sys.executable, script, root, str(count), *extras]
-    subprocess.run(argv, env=env, check=True, timeout=150 + 3 * count)
+    subprocess.run(argv, env=env, check=True, timeout=750)
 
     expected = [(n, "passed" if n % 3 else "failed") for n in range(count)]
     assert [outcome[:2] for outcome in outcomes(root / "local")] == expected
@@ -48,8 +48,9 @@ def compare(tmp_path, count, *extras):
 
 
 @pytest.mark.slow
-def test_ray_gives_the_local_verdicts_though_a_worker_is_killed(tmp_path):
-    compare(tmp_path, 4)
+@pytest.mark.timeout(800)
+def test_ray_conforms_and_gives_the_local_verdicts_though_a_worker_is_killed(tmp_path):
+    compare(tmp_path, 4, "conformance")
 
 
 @pytest.mark.slow

@@ -93,6 +93,10 @@ def main(root, count, extras):
         start_node("head", root, "--head", "--include-dashboard=false", "--temp-dir=/dev/shm/ray")
         start_node("second", root, f"--address={ADDRESS}")
         os.environ["RAY_ADDRESS"] = ADDRESS
+        if "conformance" in extras:
+            suite = Path(__file__).with_name("conformance.py")
+            pytest = [PROGRAMS / "pytest", "-q", "-pno:cacheprovider", f"--basetemp={root}/suite"]
+            subprocess.run([*pytest, suite], check=True)
         if "budget" in extras:
             batch("budget", "./ray.toml", "--budget=3", "--jobs=1")
         kill_at.append(len(server.requests) + count)

@@ -1,6 +1,6 @@
-"""Runs one attempt of a batch. Every runner uses this, so that their verdicts agree."""
+"""Runs a batch's attempts on workers. Every runner uses this, so that their verdicts agree."""
 
-from dsh_batch_attempt._attempt import run_attempt
-from dsh_batch_attempt._workspaces import packed
+from dsh_batch_attempt._pool import CallWorker, Pool, WorkerLostError, open_pool
+from dsh_batch_attempt._worker import Worker
 
-__all__ = ["packed", "run_attempt"]
+__all__ = ["CallWorker", "Pool", "Worker", "WorkerLostError", "open_pool"]

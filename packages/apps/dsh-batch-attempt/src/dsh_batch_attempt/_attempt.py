@@ -1,6 +1,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,15 +9,15 @@ import anyio
 from anyio import to_thread
 
 from dsh_batch import PATCH, TRANSCRIPT, Attempt, Meter, Outcome, Result, Verdict
+from dsh_batch_attempt._blueprints import Planned, planned
 from dsh_batch_attempt._commands import Commands, ending, succeeded
-from dsh_batch_attempt._workspaces import lay_out
+from dsh_batch_attempt._shipping import shipping
+from dsh_batch_attempt._workspaces import lay_out, packed
 from dsh_kernel import DshError, Next, describe, well_formed
-from dsh_launch import Launch
 from dsh_llm import LLM_STREAM, LlmError, Reply, Streaming
-from dsh_profile import Folders, Profile
-from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
-from dsh_session import SessionPersistence
-from dsh_session_export import to_html, to_jsonl
+from dsh_runtime import Harness, open_harness
+from dsh_session import StoredLog
+from dsh_session_export import to_html
 from dsh_shell import Shell
 
 MAX_ANSWER = 4000
@@ -24,15 +25,14 @@ MAX_ANSWER = 4000
 
 
 async def run_attempt(attempt: Attempt, meter: Meter) -> Outcome | None:
-    """A `RunAttempt`: a harness of its own, on a copy of the workspace that is then removed."""
+    """A harness of its own, on a copy of the workspace that is then removed."""
     trial, began = _Trial(attempt, meter), time.monotonic()
     try:
         async with _scratch_directory() as scratch:
-            workspace = scratch / "workspace"
-            await to_thread.run_sync(lay_out, attempt.task.workspace, workspace)
-            blueprint = _blueprint(attempt.profile, workspace, scratch / "sessions")
+            blueprint = await _furnished(attempt, scratch)
+            local = None if blueprint.is_remote else blueprint.launch.cwd
             async with open_harness(blueprint, trial.notices.append) as harness:
-                await trial.run(harness, Commands(harness.get(Shell), workspace))
+                await trial.run(harness, Commands(harness.get(Shell), local), scratch / "logs")
     except Exception as error:
         trial.note(verdict="error", error=well_formed(describe(error)))
     trial.note(seconds=round(time.monotonic() - began, 3))
@@ -55,21 +55,22 @@ class _Trial:
     def note(self, **facts: object) -> None:
         self.result = self.result.model_copy(update=facts)
 
-    async def run(self, harness: Harness, commands: Commands) -> None:
+    async def run(self, harness: Harness, commands: Commands, logs: Path) -> None:
         task = self._attempt.task
         if task.setup and not await self._passes(commands, "setup", task.setup):
             raise DshError("SETUP_FAILED", "The setup command failed. See setup.txt.")
         baseline = await commands.baseline()
-        await self._take_turn(harness)
+        await self._take_turn(harness, logs)
         if self.refused:
             return
         self.files[PATCH] = await commands.patch(baseline)
         if self.result.reason != "error":
             self.note(verdict=await self._verdict(commands))
 
-    async def _take_turn(self, harness: Harness) -> None:
+    async def _take_turn(self, harness: Harness, logs: Path) -> None:
         with harness.scope.events.around(LLM_STREAM, self._metered):
-            turn = await harness.run(self._attempt.task.prompt, limits=self._attempt.limits)
+            async with harness.agent(limits=self._attempt.limits) as conversation:
+                turn = await conversation.run(self._attempt.task.prompt)
         self.note(
             reason=turn.reason,
             error=turn.error and turn.error.message,
@@ -77,14 +78,9 @@ class _Trial:
             steps=turn.steps,
             usage=turn.usage,
         )
-        stored = harness.get(SessionPersistence)
-        for number, summary in enumerate(await stored.list(), 1):
-            log = await stored.inspect(summary.header.id)
-            if log.header.id == turn.session_id:
-                self.files["log.jsonl"] = to_jsonl(log).encode()
-                self.files[TRANSCRIPT] = to_html(log).encode()
-            else:
-                self.files[f"subagent-{number}.jsonl"] = to_jsonl(log).encode()
+        session = conversation.agent.session
+        self.files[TRANSCRIPT] = to_html(StoredLog(session.header, session.events)).encode()
+        self.files |= await to_thread.run_sync(_read_logs, logs, session.id)
 
     async def _metered(self, call: Streaming, rest: Next[Streaming, Reply]) -> Reply:
         if not await self._meter.admit():
@@ -105,14 +101,25 @@ class _Trial:
         return succeeded(done)
 
 
-def _blueprint(profile: object, workspace: Path, sessions: Path) -> Blueprint:
-    """Logs go to the batch's directory in the end, and never among the user's own sessions."""
-    assert isinstance(profile, Profile)
-    home, slot = dsh_home(), "session-persistence"
-    settings = {f"{slot}.use": f"{slot}-jsonl", f"{slot}.directory": str(sessions)}
-    launch = Launch(home, workspace, profile.model, profile.secret_names, str(profile.path))
-    folders = Folders(home / "profiles", profile.path.parent)
-    return Blueprint(profile.overridden(settings, "dsh batch"), launch, folders)
+async def _furnished(attempt: Attempt, scratch: Path) -> Planned:
+    """The attempt's plugins, with its files in their world."""
+    source, workspace = attempt.task.workspace, scratch / "workspace"
+    blueprint = planned(attempt.profile, workspace, scratch / "logs")
+    if source and not blueprint.is_remote:
+        await to_thread.run_sync(lay_out, source, workspace)
+    else:
+        workspace.mkdir()
+    if not blueprint.is_remote:
+        return blueprint
+    archive = source and await to_thread.run_sync(packed, source)
+    return replace(blueprint, plan=[shipping(archive), *blueprint.plan])
+
+
+def _read_logs(logs: Path, own: str) -> dict[str, bytes]:
+    return {
+        "log.jsonl" if path.stem == own else f"subagent-{path.name}": path.read_bytes()
+        for path in logs.glob("*.jsonl")
+    }
 
 
 @asynccontextmanager

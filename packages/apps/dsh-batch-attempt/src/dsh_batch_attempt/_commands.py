@@ -34,7 +34,8 @@ _DIFF = "add; store diff --cached --binary --no-renames $BASELINE | base64"
 
 class Commands(NamedTuple):
     shell: Shell
-    workspace: Path
+    local: Path | None
+    """The workspace, if it is on this machine."""
 
     async def run(self, script: str, max_output_bytes: int | None = None, **env: str) -> Finished:
         timeout = self.shell.config.max_timeout
@@ -43,12 +44,15 @@ class Commands(NamedTuple):
 
     async def baseline(self) -> str:
         """Record the files as they are now. An empty workspace needs no record."""
-        return (await self._git(_RECORD)).strip() if any(self.workspace.iterdir()) else ""
+        return "" if self._is_empty() else (await self._git(_RECORD)).strip()
 
     async def patch(self, baseline: str) -> bytes:
-        if not (baseline or any(self.workspace.iterdir())):
+        if not baseline and self._is_empty():
             return b""
         return b64decode(await self._git(_DIFF, BASELINE=baseline))
+
+    def _is_empty(self) -> bool:
+        return self.local is not None and not any(self.local.iterdir())
 
     async def _git(self, script: str, **env: str) -> str:
         done = await self.run(_PRELUDE + script, MAX_PATCH_BYTES * 7 // 5, **env)

@@ -39,6 +39,8 @@ def lay_out(workspace: Workspace | None, target: Path) -> None:
 
 
 def packed(workspace: Workspace) -> Archive:
+    if isinstance(workspace, Archive):
+        return workspace
     tar = io.BytesIO()
     with TemporaryDirectory(prefix="dsh-batch-") as scratch:
         lay_out(workspace, copy := Path(scratch, "workspace"))
@@ -49,7 +51,8 @@ def packed(workspace: Workspace) -> Archive:
 
 def _unowned(member: tarfile.TarInfo) -> tarfile.TarInfo:
     """Only root restores owners, and its git distrusts a repository of anyone else's."""
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    # A deep copy would take the archive with it, and double the work with every file.
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _git(cwd: Path, *arguments: str) -> None:

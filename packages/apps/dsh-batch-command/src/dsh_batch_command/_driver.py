@@ -1,8 +1,10 @@
 """Hands out the attempts that have no result yet, and records what comes back."""
 
+import sys
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from tempfile import TemporaryFile
 
 import anyio
@@ -17,8 +19,11 @@ from dsh_batch_command._report import Report
 from dsh_command import DONE, FAILED, LIMIT, limits_from, note, print_table, run_until_signal
 from dsh_kernel import DshError, open_scope
 
+_FILES_OF_AN_ATTEMPT = 32
+
 
 def drive(options: Namespace) -> int:
+    _allow_open_files(options.jobs)
     with TemporaryFile() as spool:
         plan = Plan(options, spool)
         runner = plan.runner()
@@ -34,6 +39,19 @@ def drive(options: Namespace) -> int:
                 return DONE
 
             return batch.close(run_until_signal(run))
+
+
+def _allow_open_files(jobs: int) -> None:
+    """The usual soft limit, 256 or 1,024, would not hold 200 attempts."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _FILES_OF_AN_ATTEMPT * (jobs + 2)
+        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        if 0 <= soft < wanted:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 class _Batch:

@@ -14,6 +14,7 @@ from dsh_batch_command._entries import entries
 from dsh_batch_command._tasks import parse_entry
 from dsh_kernel import DshError, Mount
 from dsh_profile import Profile, ProfileError, parse_assignment
+from dsh_remote import RemoteConfig
 from dsh_runtime import Blueprint
 
 MAX_PROBLEMS = 20
@@ -90,11 +91,12 @@ class Plan:
         blueprint = self._blueprint(json.loads(settings))
         slots = {k: v for k, v in blueprint.profile.slots.items() if k not in _NOT_IN_AN_ATTEMPT}
         profile = replace(blueprint.profile, slots=slots)
-        worlds = {mount.plugin.world for mount in replace(blueprint, profile=profile).mounts()}
-        if remote := worlds - {None, "local"}:
+        mounts = replace(blueprint, profile=profile).mounts()
+        foreign = {mount.plugin.world for mount in mounts} - {None, "local"}
+        if foreign and not any(isinstance(mount.config, RemoteConfig) for mount in mounts):
             raise ProfileError(
-                f"A batch cannot give each attempt its own workspace over {remote.pop()}. "
-                'Use a local profile; [batch] use = "batch-ray" reaches other machines.'
+                f"A batch cannot give each attempt its own workspace in {foreign.pop()}. "
+                "Use a local world, SSH or E2B."
             )
         return profile
 

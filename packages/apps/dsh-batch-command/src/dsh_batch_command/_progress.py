@@ -1,4 +1,4 @@
-import shutil
+import os
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -32,6 +32,7 @@ class Progress:
             return
         bar = ("█" * (_WIDTH * self.done // self.total)).ljust(_WIDTH, "░")
         counts = "".join(f"  {count} {verdict}" for verdict, count in self._verdicts.items())
-        line = f"{bar} {self.done}/{self.total}{counts}"[: shutil.get_terminal_size().columns - 1]
         with suppress(OSError):
+            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            line = f"{bar} {self.done}/{self.total}{counts}"[: columns - 1]
             print(f"\r{line}", end="", file=sys.stderr, flush=True)

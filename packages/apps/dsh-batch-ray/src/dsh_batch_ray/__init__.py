@@ -40,10 +40,10 @@ class RayRunner(BatchRunner):
     async def start(self, meter: Meter) -> AsyncIterator[RunAttempt]:
         # Ray reads these as it is imported. Under `uv run` it would upload the current directory.
         os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0")
-        from dsh_batch_ray._pool import open_pool
+        from dsh_batch_ray._cluster import open_cluster
 
-        async with open_pool(meter, **dict(self._config)) as pool:
-            yield pool.run
+        async with open_cluster(meter, **dict(self._config)) as run:
+            yield run
 
 
 @provider(BatchRunner)

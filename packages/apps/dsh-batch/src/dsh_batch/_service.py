@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 
 from dsh_batch._values import Attempt, Outcome
@@ -18,7 +18,7 @@ class Meter(ABC):
         """Count a call that has ended, in dollars. `None` is unknown."""
 
 
-RunAttempt = Callable[[Attempt], Awaitable[Outcome | None]]
+RunAttempt = Callable[[Attempt], Coroutine[object, None, Outcome | None]]
 """Gives `None` if the meter cut the attempt short. A crash is an outcome, not an exception."""
 
 

@@ -1,12 +1,17 @@
-"""The actor. The meter stays with the driver, so an attempt advances by questions and answers."""
+"""Hosts attempts. The meter stays with the driver, so each advances by questions and answers."""
 
 import asyncio
 from typing import NamedTuple
 
+import anyio
 from typing_extensions import override
 
 from dsh_batch import Attempt, Meter, Outcome
-from dsh_batch_attempt import run_attempt
+from dsh_batch_attempt._attempt import run_attempt
+
+_STARTING_AT_ONCE = 4
+_START_SECONDS = 0.25
+"""A start that takes longer is waiting for something other than the processor."""
 
 
 class Admit(NamedTuple):
@@ -28,6 +33,8 @@ class _Relay(Meter):
     def __init__(self, attempt: Attempt) -> None:
         self._messages = asyncio.Queue[tuple[Message, asyncio.Future[bool]]]()
         self._asked: asyncio.Future[bool] | None = None
+        self.has_spoken = asyncio.Event()
+        self.life = anyio.CancelScope()
         self.task = asyncio.create_task(self._run(attempt))
 
     @override
@@ -45,25 +52,38 @@ class _Relay(Meter):
         return message
 
     async def _run(self, attempt: Attempt) -> None:
-        self._tell(Ended(await run_attempt(attempt, self)))
+        outcome = None
+        with self.life:
+            outcome = await run_attempt(attempt, self)
+        self._tell(Ended(outcome))
 
     def _tell(self, message: Message) -> asyncio.Future[bool]:
         answer = asyncio.Future[bool]()
         self._messages.put_nowait((message, answer))
+        self.has_spoken.set()
         return answer
 
 
 class Worker:
-    """Hosts many attempts, as the local runner does."""
+    """The arguments and results of its methods can be pickled."""
 
     def __init__(self) -> None:
         self._relays: dict[int, _Relay] = {}
+        self._starting = asyncio.Semaphore(_STARTING_AT_ONCE)
+        self._closed = False
 
     async def ready(self) -> None:
         pass
 
     async def begin(self, key: int, attempt: Attempt) -> Message:
-        self._relays[key] = _Relay(attempt)
+        # In turn, so that the first wait for the model while the others start. Started together,
+        # all would ask at once, and leave the processor idle until the replies come.
+        async with self._starting:
+            if self._closed:
+                return Ended(None)
+            relay = self._relays[key] = _Relay(attempt)
+            with anyio.move_on_after(_START_SECONDS):
+                await relay.has_spoken.wait()
         return await self.advance(key, True)
 
     async def advance(self, key: int, answer: bool) -> Message:
@@ -74,7 +94,7 @@ class Worker:
         return message
 
     async def close(self) -> None:
-        tasks = [relay.task for relay in self._relays.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        self._closed = True
+        for relay in self._relays.values():
+            relay.life.cancel()
+        await asyncio.gather(*(relay.task for relay in self._relays.values()))

@@ -1,0 +1,69 @@
+"""The plugins of one attempt. Attempts share a profile's plan, which is immutable, and no more."""
+
+import posixpath
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from typing_extensions import override
+
+from dsh_kernel import Mount, provider
+from dsh_launch import Launch
+from dsh_profile import Folders, Profile
+from dsh_remote import RemoteConfig
+from dsh_runtime import Blueprint, dsh_home
+
+_LOGS = "session-persistence"
+_recent = deque[tuple[Profile, Sequence[Mount]]](maxlen=8)
+
+
+@dataclass(frozen=True)
+class Planned(Blueprint):
+    plan: Sequence[Mount]
+
+    @override
+    def mounts(self) -> list[Mount]:
+        return list(self.plan)
+
+    @property
+    def is_remote(self) -> bool:
+        return any(isinstance(mount.config, RemoteConfig) for mount in self.plan)
+
+
+def planned(profile: object, workspace: Path, logs: Path) -> Planned:
+    """A remote workspace takes the name of the directory that holds `workspace`."""
+    assert isinstance(profile, Profile)
+    home = dsh_home()
+    launch = Launch(home, workspace, profile.model, profile.secret_names, str(profile.path))
+    blueprint = Blueprint(profile, launch, Folders(home / "profiles", profile.path.parent))
+
+    @provider(Launch)
+    async def own_launch() -> AsyncIterator[Launch]:
+        yield launch
+
+    own = _made_own(_shared_plan(blueprint), workspace.parent.name, logs)
+    return Planned(profile, launch, blueprint.folders, [Mount("launch", own_launch), *own])
+
+
+def _shared_plan(blueprint: Blueprint) -> Sequence[Mount]:
+    for profile, plan in _recent:
+        if profile == blueprint.profile:
+            return plan
+    # Logs go to the batch's directory in the end, and never among the user's own sessions.
+    settings = {f"{_LOGS}.use": f"{_LOGS}-jsonl", f"{_LOGS}.fsync": False}
+    mounts = replace(blueprint, profile=blueprint.profile.overridden(settings)).mounts()
+    plan = [mount for mount in mounts if mount.plugin.provides is not Launch]
+    _recent.appendleft((blueprint.profile, plan))
+    return plan
+
+
+def _made_own(plan: Sequence[Mount], name: str, logs: Path) -> Iterator[Mount]:
+    for mount in plan:
+        if isinstance(config := mount.config, RemoteConfig):
+            place = {"cwd": posixpath.join(config.cwd, name), "create_cwd": True}
+            yield replace(mount, config=config.model_copy(update=place))
+        elif config and mount.slot == _LOGS:
+            yield replace(mount, config=config.model_copy(update={"directory": str(logs)}))
+        else:
+            yield mount

@@ -1,0 +1,54 @@
+"""An attempt's workspace in a remote world: there before any plugin looks, and then removed."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import anyio
+
+from dsh_batch import Archive
+from dsh_kernel import DshError, Events, Mount, plugin
+from dsh_launch import NOTICE
+from dsh_subprocess import Collect, Spawn, Subprocess
+
+_UNPACK_SECONDS = 600
+_REMOVE_SECONDS = 12
+# No sandbox is needed: the first runs before any agent, and the second follows no link.
+_UNPACK = 'if [ "$1" ]; then tar -xopf -; fi && chmod 700 .'
+_REMOVE = r'cd /; rm -rf "$1" || { find "$1" -type d -exec chmod u+rwx {} \; ; rm -rf "$1"; }'
+
+
+def shipping(archive: Archive | None) -> Mount:
+    """Give it before the profile's mounts."""
+    tar = archive.tar if archive else b""
+
+    @plugin
+    async def workspace(processes: Subprocess, events: Events) -> AsyncIterator[None]:
+        try:
+            await _sh(processes, _UNPACK_SECONDS, _UNPACK, "tar" if tar else "", tar)
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                try:
+                    await _sh(processes, _REMOVE_SECONDS, _REMOVE, processes.cwd)
+                except DshError as error:
+                    events.emit(NOTICE, f"{processes.cwd} was not removed. {error}")
+
+    return Mount("batch workspace", workspace)
+
+
+async def _sh(
+    processes: Subprocess, seconds: float, script: str, argument: str, stdin: bytes = b""
+) -> None:
+    argv = ("sh", "-c", script, "sh", argument)
+    said = f"it took over {seconds} s"
+    with anyio.move_on_after(seconds):
+        spawn = Spawn(argv, processes.cwd, grace=1, stdin="pipe", stderr=Collect(2000))
+        async with processes.spawn(spawn) as process:
+            with suppress(anyio.BrokenResourceError):  # The exit status says why.
+                await process.stdin.send(stdin)
+                await process.stdin.aclose()
+            if (await process.wait()).code == 0:
+                return
+            said = (await process.collected("stderr")).text.strip()
+    remedy = "The far side needs sh, tar and free space."
+    raise DshError("WORKSPACE_FAILED", f"Work on the remote workspace failed: {said}. {remedy}")
