@@ -42,7 +42,7 @@ class Client:
         history = self._history.encode(request)
         path = self._wire.path(endpoint.url.path.rstrip("/"))
         headers = _HEADERS | self._wire.headers(endpoint.key) | endpoint.headers
-        body = self._body(request, history)
+        body = self._body(request, history.encoded)
         draft = Draft()
         patience = self._config.progress_timeout
         receiver = _Receiver(endpoint, draft, self._wire.reader(draft), on_delta, patience)
@@ -57,7 +57,7 @@ class Client:
             message = f"{endpoint.address} made no progress for {patience:g} s."
             remedy = f"If the model is just slow, raise [{self._slot}] progress_timeout."
             raise LlmError.of("TIMEOUT", f"{message} {remedy}")
-        reply, held_text = draft.finish(each for past in history for each in past.call_ids)
+        reply, held_text = draft.finish(history.call_ids)
         if held_text:
             on_delta(TextDelta(held_text))
         return reply

@@ -28,7 +28,8 @@ class Connection:
         events = (head, h11.Data(data=body), h11.EndOfMessage())
         # A server may refuse a large body and hang up before it is sent. Its answer says why.
         with suppress(anyio.BrokenResourceError):
-            await self.stream.send(b"".join(self._state.send(event) or b"" for event in events))
+            for data in filter(None, map(self._state.send, events)):
+                await self.stream.send(data)
         while not isinstance(event := await self._next_event(), h11.Response):
             pass
         return event

@@ -12,6 +12,7 @@ from dsh_kernel import well_formed
 from dsh_llm import Image, Message, Reasoning, Request, Text, ToolCall
 from dsh_llm_http._settings import SendReasoning
 
+_ENTRY_BYTES = 300
 _MAX_DEPTH = 64
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 
@@ -34,6 +35,18 @@ class Pixels(NamedTuple):
 Encode = Callable[[Message, bool, Sequence[Pixels]], tuple[bytes, bytes]]
 
 
+class Transcript(NamedTuple):
+    """The messages of one request, as they go to one model."""
+
+    route: str
+    messages: Sequence[Message]
+    encoded: Sequence[Encoded]
+    call_ids: frozenset[str]
+
+
+_EMPTY = Transcript("", (), (), frozenset())
+
+
 class EncodedHistory:
     """Serialises each message once, so that a step costs little more than copying bytes.
 
@@ -46,15 +59,23 @@ class EncodedHistory:
         self._size = 0
         self._recent: dict[tuple[str, str], Encoded] = {}
         self._older: dict[tuple[str, str], Encoded] = {}
+        self._latest = _EMPTY
 
-    def encode(self, request: Request) -> list[Encoded]:
+    def encode(self, request: Request) -> Transcript:
         if self._size > self._limit:
             self._older, self._recent, self._size = self._recent, {}, 0
-        route, known = request.config.route, self._recent.get
-        return [
-            known((each.id, route)) or self._add(each, route, request.images)
-            for each in request.messages
+        route, start = request.config.route, self._latest
+        if start.route != route or not request.continues(start.messages):
+            start = _EMPTY
+        added = [
+            self._recent.get((each.id, route)) or self._add(each, route, request.images)
+            for each in request.messages[len(start.messages) :]
         ]
+        call_ids = start.call_ids.union(*(each.call_ids for each in added))
+        self._latest = Transcript(
+            route, tuple(request.messages), [*start.encoded, *added], call_ids
+        )
+        return self._latest
 
     def _add(self, message: Message, route: str, images: Mapping[str, bytes]) -> Encoded:
         key = (message.id, route)
@@ -64,9 +85,7 @@ class EncodedHistory:
             data, trailer = self._encode(message, is_own, _pixels(message, images))
             encoded = Encoded(data, message.role == "assistant", call_ids, trailer)
         self._recent[key] = encoded
-        self._size += (
-            len(encoded.data) + len(encoded.trailer) + 300
-        )  # About what the entry itself takes.
+        self._size += len(encoded.data) + len(encoded.trailer) + _ENTRY_BYTES
         return encoded
 
 
