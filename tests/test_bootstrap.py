@@ -63,3 +63,24 @@ def test_a_program_that_cannot_be_installed_is_named(start):
 def test_conda_forge_is_reached_without_conda(start, tmp_path):
     assert "The tests need one" in start("test", 'absent = "conda-forge:one"')
     assert "--with py-rattler" in (tmp_path / "calls").read_text()
+
+
+def test_editable_packages_are_linked_until_they_are_uninstalled(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    from devtools.links import link_editable_packages
+
+    (source := tmp_path / "src/dsh_one").mkdir(parents=True)
+    (source / "__init__.py").write_text("print('found')")
+    (record := tmp_path / "lib/site-packages/dsh_one-1.dist-info").mkdir(parents=True)
+    (pointer := record.with_name("_editable_impl_dsh_one.pth")).write_text(str(source.parent))
+
+    def imported():
+        link_editable_packages(record.parent)
+        program = f"import site; site.addsitedir({str(record.parent)!r}); import dsh_one"
+        return subprocess.run([sys.executable, "-S", "-c", program], capture_output=True).stdout
+
+    assert imported() == imported() == b"found\n"
+    assert not pointer.exists()
+    record.rmdir()
+    assert imported() == b""
+    assert (source / "__init__.py").exists()

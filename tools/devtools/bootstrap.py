@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from devtools import ROOT
+from devtools.links import link_editable_packages
 
 TOOLS = ROOT / ".tools"
 _BIN = "Scripts" if sys.platform == "win32" else "bin"
@@ -47,6 +48,8 @@ def install(*selection: str) -> None:
     if not VENV_BIN.exists():
         print("Installing into .venv. Only the first run takes this long.", file=sys.stderr)
     run(uv, "sync", "--quiet", "--compile-bytecode", *selection)
+    for site_packages in VENV_BIN.parent.glob("lib/python*/site-packages"):
+        link_editable_packages(site_packages)
     os.environ["PATH"] = os.pathsep.join([str(VENV_BIN), os.environ["PATH"], str(Path(uv).parent)])
 
 
