@@ -99,9 +99,9 @@ def test_an_mcp_file(fuzz, file):
         "disabledTools": [],
     }
     for attempt in fuzz(400):
-        with attempt, Variables(()) as variables:
+        with attempt:
             file.write_bytes(attempt.document({"mcpServers": {"a": local, "b": remote}}))
-            _, problems = read_servers(McpFileConfig(file=file), variables.expand)
+            _, problems = read_servers(McpFileConfig(file=file), Variables().expand)
             assert all(str(file) in each for each in problems)
 
 

@@ -259,7 +259,7 @@ assert markdown_lines(Piece(table, None, False), 80)[-1] == "|b"
 from contextlib import suppress
 from dsh_mcp._schema import adapt
 from dsh_mcp._variables import Variables
-assert Variables(()).expand("${a:-" * 10**6) == "${a:-" * 10**6
+assert Variables().expand("${a:-" * 10**6) == "${a:-" * 10**6
 uses = {f"p{n}": {"$ref": "#/$defs/a"} for n in range(2000)}
 with suppress(ValueError):
     raise SystemExit(len(adapt({"properties": uses, "$defs": {"a": {"description": "x" * 10**6}}})))

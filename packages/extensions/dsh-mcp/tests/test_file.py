@@ -6,6 +6,7 @@ import os
 import pytest
 
 from dsh_kernel import Mount
+from dsh_launch import Launch
 from dsh_mcp import McpFileConfig, mcp_file
 from dsh_mcp._file import read_servers
 
@@ -60,7 +61,7 @@ async def test_good_entries_start_and_their_variables_are_secret(
         await b.say("hello", "hi")
         [tool] = b.model.requests[-1].tools
         seen = json.loads((await b.call(tool.name)).text)
-        assert "DATABASE_URL" not in os.environ
+        assert b.scope.get(Launch).secret_names == {"DATABASE_URL"}
+        assert os.environ["DATABASE_URL"] == "private"
         assert (seen["DB"], seen["MODE"], seen["WHERE"]) == ("private", "fast", os.environ["PATH"])
-    assert os.environ["DATABASE_URL"] == "private"
     assert [line.split('"')[1] for line in notices] == ["old", "unset", "empty"]

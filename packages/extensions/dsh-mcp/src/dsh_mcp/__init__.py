@@ -49,20 +49,20 @@ async def mcp_file(
     resources: McpResources | None,
 ) -> AsyncIterator[None]:
     """Every server of an `mcpServers` JSON file."""
-    with Variables(launch.secret_names) as variables:
-        servers, problems = read_servers(config, variables.expand)
-        findings = [Finding("failed", "mcp", problem) for problem in problems]
+    variables = Variables()
+    servers, problems = read_servers(config, variables.expand)
+    launch.secret_names.update(variables.secrets)
 
-        async def examine() -> list[Finding]:
-            return findings
+    async def examine() -> list[Finding]:
+        return [Finding("failed", "mcp", problem) for problem in problems]
 
-        for problem in problems:
-            events.emit(NOTICE, problem)
-        with answer_checkup(events, examine):
-            async with shared_shelf(tools, events) as shelf:
-                offer = Offer(shelf, prompt, resources)
-                async with _running(servers, offer, launch, events, variables.secrets):
-                    yield
+    for problem in problems:
+        events.emit(NOTICE, problem)
+    with answer_checkup(events, examine):
+        async with shared_shelf(tools, events) as shelf:
+            offer = Offer(shelf, prompt, resources)
+            async with _running(servers, offer, launch, events, [*variables.secrets.values()]):
+                yield
 
 
 @asynccontextmanager

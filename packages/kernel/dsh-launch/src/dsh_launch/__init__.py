@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -21,8 +21,11 @@ class Launch(Service):
     """The local workspace, as a real path."""
     model: str | None = None
     """The profile's `PROVIDER/MODEL`."""
-    secret_names: frozenset[str] = frozenset()
-    """Variables that the profile reads with `{ env = ... }`. Child processes never inherit them."""
+    secret_names: set[str] = field(default_factory=set)
+    """Variables that child processes never inherit, at first those of `{ env = ... }` settings.
+
+    A plugin that learns of another adds it. None is ever taken out.
+    """
     profile: str = "default"
     """The profile as the user named it, for commands that a message suggests."""
 

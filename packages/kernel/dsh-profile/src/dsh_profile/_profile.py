@@ -33,10 +33,10 @@ class Profile:
         return self.top["description"].value if "description" in self.top else ""
 
     @property
-    def secret_names(self) -> frozenset[str]:
+    def secret_names(self) -> set[str]:
         """The variables that are named by `{ env = ... }`."""
         settings = (setting for slot in self.slots.values() for setting in slot.values())
-        return frozenset(name for setting in settings for name in _env_names(setting.value))
+        return {name for setting in settings for name in _env_names(setting.value)}
 
     def overridden(self, values: Mapping[str, object], origin: str = "--set") -> "Profile":
         """A copy with `slot.key` values on top."""
