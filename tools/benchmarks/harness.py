@@ -5,6 +5,7 @@ The model answers at once and checks nothing, so every figure is dsh's own time.
 
 import json
 import os
+import re
 import signal
 import socket
 import statistics
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +29,8 @@ class Run(NamedTuple):
     """From each reply to the next request, or to the exit."""
     first_request: int
     peak_megabytes: float
+    imports: str
+    """With `trace`, what `python -X importtime` said before the first request."""
 
 
 def reply(block: dict, deltas: list[dict], stop: str) -> bytes:
@@ -54,9 +58,9 @@ def shell_call(number: int, command: str = "true") -> bytes:
     return reply(block, [{"type": "input_json_delta", "partial_json": arguments}], "tool_use")
 
 
-def run(replies: list[bytes], *, interrupt: bool = False) -> Run:
+def run(replies: list[bytes], *, interrupt: bool = False, trace: bool = False) -> Run:
     """With `interrupt`, the last gap starts at a Ctrl-C, sent once the file `up` exists."""
-    arrivals, sizes = [], []
+    arrivals, sizes, traces = [], [], []
 
     def serve() -> None:
         connection, _ = server.accept()
@@ -67,22 +71,25 @@ def run(replies: list[bytes], *, interrupt: bool = False) -> Run:
                 length = next(x for x in lines if x.lower().startswith(b"content-length"))
                 sizes.append(len(incoming.read(int(length.partition(b":")[2]))))
                 arrivals.append(time.perf_counter())
+                traces.append(errors.read_text() if trace else "")
                 connection.sendall(data)
 
     with socket.create_server(("127.0.0.1", 0)) as server, tempfile.TemporaryDirectory() as folder:
         threading.Thread(target=serve, daemon=True).start()
-        workspace = Path(folder, "workspace")
+        workspace, errors = Path(folder, "workspace"), Path(folder, "stderr")
         workspace.mkdir()
         environment = {
             "PATH": os.defpath,
             "HOME": folder,
+            "PYTHONPROFILEIMPORTTIME": "1" if trace else "",
             "DEEPSEEK_API_KEY": "none",
             "DEEPSEEK_BASE_URL": f"http://127.0.0.1:{server.getsockname()[1]}",
         }
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        quiet = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
         began = time.perf_counter()
         argv = [DSH, "run", "go", *sys.argv[1:]]
-        process = subprocess.Popen(argv, cwd=workspace, env=environment, **quiet)
+        with errors.open("w") as file:
+            process = subprocess.Popen(argv, cwd=workspace, env=environment, stderr=file, **quiet)
         while interrupt and not (workspace / "up").exists() and time.perf_counter() < began + 30:
             time.sleep(0.01)
         if interrupt:
@@ -94,7 +101,7 @@ def run(replies: list[bytes], *, interrupt: bool = False) -> Run:
     if os.waitstatus_to_exitcode(status) != (130 if interrupt else 0):
         raise SystemExit("dsh run failed. `dsh doctor` may say why.")
     gaps = [later - earlier for earlier, later in pairwise(arrivals)]
-    return Run(arrivals[0] - began, gaps, sizes[0], usage.ru_maxrss / 1024)
+    return Run(arrivals[0] - began, gaps, sizes[0], usage.ru_maxrss / 1024, traces[0])
 
 
 def timed(*argv: str) -> float:
@@ -103,11 +110,23 @@ def timed(*argv: str) -> float:
     return time.perf_counter() - began
 
 
+def shares(traced: Run) -> Counter[str]:
+    """Where a launch went, in percent."""
+    spent = Counter[str]()
+    for microseconds, module in re.findall(r"time: +(\d+) \|.*\| +(\w+)", traced.imports):
+        owner = "the standard library" if module in sys.stdlib_module_names else "other libraries"
+        spent["dsh" if module.startswith("dsh_") else owner] += (
+            int(microseconds) / traced.launch / 1e4
+        )
+    return spent
+
+
 def main() -> None:
     median = statistics.median
     libraries = "import anyio, pydantic.main, pydantic.fields, h11; anyio.run(anyio.sleep, 0)"
     pairs = [(run([answer()]), timed(sys.executable, "-c", libraries)) for _ in range(LAUNCHES)]
     short = [each for each, _ in pairs]
+    traced = [shares(run([answer()], trace=True)) for _ in range(LAUNCHES)]
     long = run([*map(shell_call, range(STEPS)), answer()])
     streaming = median(run([answer(DELTAS)]).gaps[0] for _ in range(3))
     stubborn = run([shell_call(0, "trap '' TERM INT; touch up; sleep 60")], interrupt=True)
@@ -115,6 +134,7 @@ def main() -> None:
     rows = {
         "launch to first request, ms": median(each.launch for each in short) * 1000,
         "  Python importing our libraries, ms": median(floor for _, floor in pairs) * 1000,
+        **{f"  importing {part}, %": median(t[part] for t in traced) for part in traced[0]},
         "shell step, ms": median(long.gaps[5:35]) * 1000,
         "  bare bubblewrap, ms": median(timed(*bwrap, "bash", "-c", ":") for _ in range(30)) * 1000,
         f"shell step near step {STEPS}, ms": median(long.gaps[-31:-1]) * 1000,
