@@ -26,6 +26,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 NOT_RUN = {
     ("architecture.md", "graph LR"): "It is a picture, which tools/sync checks",
     ("remote.md", "E2B_API_KEY"): "It is a paid service. test_remote_worlds.py emulates it",
+    ("limits.md", "tools/test"): "It runs tests, as the suite does anyway",
     ("undo.md", "WILL"): "It is a sample of output",
     ("dsh-jsonrpc/README.md", "Dialect"): "It is a fragment, and leaves its peer to the reader",
     ("dsh-shell/README.md", "make serve"): "It is a fragment, and leaves its project to the reader",

@@ -26,7 +26,10 @@ for point in distribution.entry_points:
     point.load()
 """
 # Modules that are imported only where they can be.
-CONDITIONAL = {"dsh_attachments_local._images": "It needs the extra"}
+CONDITIONAL = {
+    "dsh_attachments_local._images": "It needs the extra",
+    "dsh_host.sandbox._windows_launcher": "It needs Windows",
+}
 
 
 @pytest.fixture(scope="session")
@@ -128,10 +131,12 @@ class TestOnEachPython:
     def test_each_wheel_imports_with_only_what_it_declares(self, install, wheels, tmp_path):
         names = sorted(wheel.name.partition("-")[0] for wheel in wheels.glob("*.whl"))
         assert len(names) == len(list(ROOT.glob("packages/*/dsh-*/pyproject.toml")))
+        # Bytecode outlives its package, or most of the time would go into compiling.
+        isolated = [tmp_path / "env/bin/python", "-I", f"-Xpycache_prefix={tmp_path}/bytecode"]
         failures = {}
         for name in names:
             install("--exact", name)
-            argv = [tmp_path / "env/bin/python", "-I", "-c", IMPORT_ALL, name, *CONDITIONAL]
+            argv = [*isolated, "-c", IMPORT_ALL, name, *CONDITIONAL]
             if (done := subprocess.run(argv, capture_output=True, text=True)).returncode:
                 failures[name] = done.stderr[-400:]
         assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())

@@ -31,7 +31,9 @@ class Database:
                 _create_private(self.path)
             is_empty = not (writes or (self.path.exists() and self.path.stat().st_size))
             target = ":memory:" if is_empty else self.path
-            with closing(sqlite3.connect(target, BUSY_SECONDS, isolation_level=None)) as connection:
+            with closing(
+                sqlite3.connect(target, timeout=BUSY_SECONDS, isolation_level=None)
+            ) as connection:
                 connection.text_factory = bytes
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -45,7 +47,7 @@ class Database:
         path = self._lock_path(session_id)
         with self._explained():
             _create_private(path)
-            connection = sqlite3.connect(path, 0, isolation_level=None)
+            connection = sqlite3.connect(path, timeout=0, isolation_level=None)
         with closing(connection):
             try:
                 connection.execute("PRAGMA journal_mode = OFF")

@@ -65,7 +65,7 @@ class SqliteStorage(Storage):
     async def _transact(self, unit: Unit, work: Callable[[sqlite3.Connection], T]) -> T:
         def run() -> T:
             _create(self._path)
-            with closing(sqlite3.connect(self._path, _LOCK_SECONDS)) as database, database:
+            with closing(sqlite3.connect(self._path, timeout=_LOCK_SECONDS)) as database, database:
                 _set_up(database)
                 database.execute("BEGIN IMMEDIATE")
                 stored = database.execute("SELECT version FROM units WHERE name = ?", [unit.name])
