@@ -27,6 +27,16 @@ def test_chunking_changes_nothing_and_no_control_gets_through(data):
     assert not [each for each in text if (each < " " and each != "\t") or "\x7f" <= each <= "\x9f"]
 
 
+LINES = [b"\r\n", b"one\r\n", b"\x1b[1mwider than a row\x1b[m\r\n", b"ab", b"\x1b[3A", b"\n"]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=30).map(b"".join))
+def test_lines_in_bulk_read_as_they_do_one_by_one(data):
+    whole, bytewise = shown(data), shown(*(bytes([byte]) for byte in data))
+    assert whole.transcript.unread() == bytewise.transcript.unread()
+    assert whole.grid.look() == bytewise.grid.look()
+
+
 @pytest.mark.parametrize(
     ("data", "lines"),
     [

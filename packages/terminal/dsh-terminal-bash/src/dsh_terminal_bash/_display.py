@@ -9,7 +9,10 @@ from dsh_terminal_bash._grid import Grid
 from dsh_terminal_bash._transcript import Transcript
 
 _TOKEN = re.compile(
-    r"""(?P<text>[^\x00-\x08\x0a-\x1f\x7f-\x9f]{1,4096})
+    r"""(?P<lines>(?<=\n) (?:
+        (?: [^\x00-\x08\x0a-\x1f\x7f-\x9f]{1,100}+ | \x1b\[[0-9;]{0,64}m ){0,40}+ \r\n
+    )++)
+    | (?P<text>[^\x00-\x08\x0a-\x1f\x7f-\x9f]{1,4096})
     | \x1b\[ (?P<parameters>[0-?]{0,64}) [ -/]{0,4} (?P<command>[@-~])
     | \x1b[\]PX^_k] (?P<string>[^\x07\x1b\n]{0,4096}) (?:\x07|\x1b\\)
     | (?P<unfinished>\x1b (?:\[[ -?]{0,68} | [\]PX^_k][^\x07\x1b\n]{0,4096}\x1b? | [ -/]{0,4}) \Z)
@@ -17,6 +20,7 @@ _TOKEN = re.compile(
     | .""",
     re.VERBOSE | re.DOTALL,
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _DRAWN = frozenset(["\r", "\n", "\b", *(f"\x1b{letter}" for letter in "78DEMc")])
 _FULL_SCREEN = {"47", "1047", "1049"}
 
@@ -62,6 +66,8 @@ class Display:
         answer = b""
         for token in _TOKEN.finditer(text):
             match token.lastgroup:
+                case "lines":
+                    self._lines(_COLOUR.sub("", token[0]))
                 case "text":
                     self._text(token[0])
                 case "command" if token[0] == "\x1b[6n":
@@ -75,6 +81,15 @@ class Display:
                 case _ if token[0] in _DRAWN:
                     self._control(token[0])
         return answer
+
+    def _lines(self, text: str) -> None:
+        """A flood is mostly plain lines, which are far cheaper in bulk."""
+        lines = text.split("\r\n")[:-1]
+        self.at_prompt = self.at_prompt and not any(lines)
+        for start in range(0, len(text), 4096):
+            self.grid.feed(text[start : start + 4096])
+        if not self.full_screen:
+            self.transcript.write_lines(lines)
 
     def _text(self, text: str) -> None:
         self.at_prompt = False

@@ -1,6 +1,7 @@
 """A terminal's output as lines of text, after the edits that prompts and progress bars make."""
 
 from collections import deque
+from collections.abc import Iterable
 from itertools import islice
 
 MAX_LINES = 10_000
@@ -50,8 +51,22 @@ class Transcript:
         self._line = self._below.pop() if self._below else ""
         self._number += 1
         self._at = 0
-        while len(self._above) > MAX_LINES or self._size > MAX_CHARACTERS:
-            self._size -= len(self._above.popleft())
+        self._drop_the_oldest()
+
+    def write_lines(self, lines: Iterable[str]) -> None:
+        """As `write` and `newline` for each."""
+        remaining = iter(lines)
+        for line in remaining:
+            if line:
+                self.write(line)
+            self.newline()
+            if not (self._line or self._below):
+                break
+        if rest := list(remaining):
+            self._above += rest
+            self._size += sum(map(len, rest))
+            self._number += len(rest)
+            self._drop_the_oldest()
 
     def to_column(self, column: int) -> None:
         self._at = self._row_start() + min(column, self.columns - 1)
@@ -74,6 +89,10 @@ class Transcript:
         self._line = self._line[: self._row_start() if whole_row else self._at]
         if below:
             self._below.clear()
+
+    def _drop_the_oldest(self) -> None:
+        while len(self._above) > MAX_LINES or self._size > MAX_CHARACTERS:
+            self._size -= len(self._above.popleft())
 
     def _row_start(self) -> int:
         # A cursor that has just filled a row is still on it.
