@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_host.processes import Collect
-from dsh_host.processes._collector import Collector
+from dsh_host.processes._collector import Collector, FinishedSpills
 
 texts = st.text("a\n\0é€😀", max_size=60)
 
@@ -57,6 +57,19 @@ def test_only_a_long_stream_spills(tmp_path):
     assert Path(collector.read(0).spill_path).read_bytes() == b"1234567890"
     collector.feed(b"!")
     assert (collector.read(0).spill_path, os.listdir(tmp_path)) == (None, [])
+
+
+def test_the_oldest_finished_spills_make_room(tmp_path):
+    finished = FinishedSpills(max_bytes=30)
+    running, *ended = (Collector(Collect(4, str(tmp_path), 100), finished) for _ in range(6))
+    running.feed(b"0123456789")
+    for collector in ended:
+        collector.feed(b"0123456789")
+        collector.end()
+    kept = [bool(each.read(0).spill_path) for each in (running, *ended)]
+    assert kept == [True, False, False, True, True, True]
+    assert len(os.listdir(tmp_path)) == 4
+    running.end()
 
 
 def test_a_spill_that_was_cut_short_is_not_given(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+from collections import deque
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
@@ -24,9 +25,27 @@ class Excerpt(NamedTuple):
     spill_path: str | None
 
 
+class FinishedSpills:
+    """The oldest are deleted, so that a long session cannot fill the disk."""
+
+    def __init__(self, max_bytes: int = 256 << 20) -> None:
+        self._room = max_bytes
+        self._kept: deque[tuple[str, int]] = deque()
+
+    def add(self, path: str, size: int) -> None:
+        self._kept.append((path, size))
+        self._room -= size
+        while self._room < 0 and len(self._kept) > 2:  # One command has two streams.
+            oldest, freed = self._kept.popleft()
+            self._room += freed
+            with suppress(OSError):
+                os.unlink(oldest)
+
+
 class Collector:
-    def __init__(self, limits: Collect) -> None:
+    def __init__(self, limits: Collect, finished: FinishedSpills | None = None) -> None:
         self._limits = limits
+        self._finished = finished
         self._kept = bytearray()
         """The head, followed directly by the tail."""
         self._head_size = limits.max_bytes // 2
@@ -47,9 +66,11 @@ class Collector:
         del self._kept[self._head_size : self._head_size + excess]
 
     def end(self) -> None:
-        self._ended = True
-        if self._spill:
+        if self._spill and not self._ended:
             self._spill.close()
+            if self._finished and (path := self._spill.path_if_whole()):
+                self._finished.add(path, self._total)
+        self._ended = True
 
     def read(self, offset: int) -> Excerpt:
         """A character that is still arriving is left for the next read."""

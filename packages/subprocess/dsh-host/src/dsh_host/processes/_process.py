@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from dsh_host.errors import HostError
-from dsh_host.processes._collector import Collect, Collector, Excerpt
+from dsh_host.processes._collector import Collect, Collector, Excerpt, FinishedSpills
 from dsh_host.processes._pipes import Drain, Reader, Writer
 from dsh_host.processes._terminal import Foreground, Size
 
@@ -46,7 +46,9 @@ class Exit(NamedTuple):
 class Process:
     """Made by `Supervisor.spawn`. Whoever asked for it must `close` it."""
 
-    def __init__(self, tree: Tree, spawn: Spawn, on_gone: Callable[[bool], None]) -> None:
+    def __init__(
+        self, tree: Tree, spawn: Spawn, spills: FinishedSpills, on_gone: Callable[[bool], None]
+    ) -> None:
         """`on_gone` hears whether the whole tree ended, while the leader's number is still ours."""
         self._tree = tree
         self._spawn = spawn
@@ -64,7 +66,7 @@ class Process:
         self._outputs: dict[int, Drain] = {3: Drain(self._add_report)} if spawn.report else {}
         for number, name, wanted in ((1, "stdout", spawn.stdout), (2, "stderr", spawn.stderr)):
             if isinstance(wanted, Collect):
-                collector = self._collectors[name] = Collector(wanted)
+                collector = self._collectors[name] = Collector(wanted, spills)
                 self._outputs[number] = Drain(collector.feed, collector.end)
             elif wanted == "pipe":
                 self._outputs[number] = self.readers[name] = Reader()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from dsh_host.errors import HostError
 from dsh_host.processes import _procfs
+from dsh_host.processes._collector import FinishedSpills
 from dsh_host.processes._environment import child_environment, find_executable
 from dsh_host.processes._launch import Launch
 from dsh_host.processes._process import Process, Spawn, Tree
@@ -26,6 +27,7 @@ class Supervisor:
         prefix = os.urandom(12).hex()
         self._marks = (f"{prefix}.{number}" for number in itertools.count())
         self._temp = TempDirectories()
+        self._spills = FinishedSpills()
         self._watchdog = Watchdog(prefix, self._temp.root)
         self._living: dict[int, Process] = {}
         self._closed = False
@@ -48,7 +50,9 @@ class Supervisor:
         """Raises `EXECUTABLE_NOT_FOUND`, `INVALID_CWD` or `SPAWN_FAILED` if nothing started."""
         self._require_open()
         tree = self._start(spawn)
-        process = Process(tree, spawn, lambda gone: self._forget(tree.pid, spawn.argv[0], gone))
+        process = Process(
+            tree, spawn, self._spills, lambda gone: self._forget(tree.pid, spawn.argv[0], gone)
+        )
         self._living[tree.pid] = process
         try:
             self._tell_watchdog()
