@@ -2,13 +2,15 @@ import os
 import re
 import shutil
 import subprocess
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dsh_fs_host import LocalFileSystem
-from dsh_host.files import _ripgrep
+from dsh_host.files import _ripgrep, _walk
 from dsh_host.files._walk import Walk
 from dsh_host.files.search import answer
 from dsh_kernel import Mount
@@ -48,7 +50,9 @@ async def grep(b, pattern, **rest):
 
 def search(tool, top, pattern, **rest):
     request = {"tool": tool, "pattern": pattern, "path": str(top), "cwd": str(top), "include": None}
-    return answer(request | {"policy": None, "spill_directory": str(top.parent)} | rest)["text"]
+    return answer(
+        request | {"policy": None, "seconds": 600, "spill_directory": str(top.parent)} | rest
+    )["text"]
 
 
 async def test_grep_groups_by_file_and_skips_what_is_not_source(b, workspace):
@@ -177,6 +181,20 @@ def test_glob_lists_the_newest_first_and_ignored_files_last(workspace, pattern, 
 def test_line_numbers_hold_deep_in_a_large_file(workspace):
     make(workspace, {"f": "line\r\n" * 200_000 + "\r\nhit\r\n"})
     assert search("grep", workspace, "^(hit)?$") == "f\nLine 200001: \nLine 200002: hit"
+
+
+def test_a_search_that_runs_out_of_time_gives_what_it_has(workspace, monkeypatch):
+    make(workspace, dict.fromkeys(["a/1", "b/2", "c/3"], "hit\n"))
+    monkeypatch.setattr(_walk, "time", SimpleNamespace(monotonic=count().__next__))
+    assert search("grep", workspace, "hit", seconds=4) == (
+        "a/1\nLine 1: hit\n\n(Incomplete: time ran out in b. Narrow path to search the rest)"
+    )
+
+
+def test_only_the_last_saved_lists_are_kept(workspace):
+    make(workspace, {"f": "hit\n" * 300})
+    saved = [re.search(r"is in (.*)\)", search("grep", workspace, "hit"))[1] for _ in range(12)]
+    assert list(map(os.path.exists, saved)) == [False] * 2 + [True] * 10
 
 
 def test_ripgrep_rules_files_out(workspace):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_host.files._access import read_refusal, write_refusal
+from dsh_host.files._access import read_refusal, refuses_some_of, write_refusal
 from dsh_host.sandbox import SandboxHost, _seatbelt, _seccomp, _windows
 from dsh_host.sandbox._backend import UnusableError
 from dsh_host.sandbox._walls import HIDDEN, WRITE, Walls, access_at
@@ -35,6 +35,16 @@ def test_commands_and_file_tools_read_a_policy_alike(named, path):
     access = access_at(path, walls.layers())
     assert (access == WRITE) == (write_refusal(walls._asdict(), path) is None)
     assert (access == HIDDEN) == (read_refusal(walls._asdict(), path) is not None)
+
+
+@given(st.lists(paths, min_size=5, max_size=5, unique=True), paths | st.just("/proc/1"))
+def test_a_listing_checks_every_entry_that_is_refused(named, path):
+    workspace, allowed, *denied = named
+    policy = Walls("read-only", workspace, "/t", (), (), denied, (allowed,))._asdict()
+    for each in (path, *denied):
+        assert refuses_some_of(policy, each.rpartition("/")[0] or "/") or not read_refusal(
+            policy, each
+        )
 
 
 def test_seatbelt_puts_inner_rules_last():

@@ -37,6 +37,8 @@ class Searcher:
 
     async def run(self, request: Mapping[str, object], policy: Policy | None) -> str:
         self._python = self._python or await self._find_python(policy)
+        # A walk that stops by itself can still report what it has found.
+        request = {**request, "seconds": self._timeout * 0.8}
         spawn = Spawn(
             (self._python, "-I", "-S", "-c", _LOADER),
             cwd=self._fs.pure_path(self._fs.cwd).anchor,

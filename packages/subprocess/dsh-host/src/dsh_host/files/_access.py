@@ -29,6 +29,16 @@ def read_refusal(policy: Policy, path: str) -> str | None:
     return f"the sandbox denies access to {denied} (deny_read)"
 
 
+def refuses_some_of(policy: Policy, directory: str) -> bool:
+    """`False` if no entry of a real directory needs a `read_refusal` of its own."""
+    if policy is None or policy["mode"] == "danger-full-access":
+        return False
+    if directory == "/proc" or read_refusal(policy, directory):
+        return True
+    here = _folded(directory)
+    return any(_folded(os.path.dirname(denied)) == here for denied in policy["deny_read"])
+
+
 def write_refusal(policy: Policy, path: str) -> str | None:
     if policy is None or policy["mode"] == "danger-full-access":
         return None

@@ -64,6 +64,8 @@ class Rule(NamedTuple):
     pattern: Pattern[str]
     ignores: bool
     directories_only: bool
+    literal: str
+    """Every path that it matches holds this, which is far cheaper to check."""
 
 
 def parse_rules(text: str, directory: str) -> list[Rule]:
@@ -76,12 +78,25 @@ def parse_rules(text: str, directory: str) -> list[Rule]:
         if 0 < len(glob) <= _MAX_RULE_CHARS and not line.startswith("#"):
             with suppress(re.error):
                 pattern = compile_glob(glob, braces=False)
-                rules.append(Rule(directory, pattern, not negated, line.endswith("/")))
+                rules.append(
+                    Rule(directory, pattern, not negated, line.endswith("/"), _literal(glob))
+                )
     return rules
 
 
+def _literal(glob: str) -> str:
+    plain = (
+        token if len(token) == 1 and token not in "*?" else "/" for token in _TOKEN.findall(glob)
+    )
+    return max("".join(plain).split("/"), key=len)
+
+
 def is_ignored(rules: Sequence[Rule], path: str, is_directory: bool) -> bool:
-    for directory, pattern, ignores, directories_only in reversed(rules):
-        if (is_directory or not directories_only) and pattern.fullmatch(path, len(directory)):
-            return ignores
+    for rule in reversed(rules):
+        if (
+            rule.literal in path
+            and (is_directory or not rule.directories_only)
+            and rule.pattern.fullmatch(path, len(rule.directory))
+        ):
+            return rule.ignores
     return False

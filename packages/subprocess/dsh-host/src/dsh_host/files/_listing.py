@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
+import time
+from contextlib import suppress
 from typing import Iterable
 
-from dsh_host.files._places import reach
+from dsh_host.files._places import reach, scan
 
 MAX_SHOWN_BYTES = 51_200
 MAX_SAVED_BYTES = 20_000_000
+MAX_SAVED_LISTS = 10
+
+_SAVED = re.compile(r"search-[0-9a-f]{24}\.txt")
 
 
 def listing(
@@ -32,12 +38,19 @@ def listing(
 
 
 def _saved(results: list[bytes], directory: str) -> str:
-    path = os.path.join(os.path.realpath(directory), f"search-{os.urandom(8).hex()}.txt")
+    name = f"search-{time.time_ns():016x}{os.urandom(4).hex()}.txt"
+    path = os.path.join(os.path.realpath(directory), name)
     try:
+        with scan(os.path.dirname(path)) as entries:
+            earlier = [entry.name for entry in entries if _SAVED.fullmatch(entry.name)]
         with reach(path) as place:
+            for oldest in map(place.beside, earlier[: 1 - MAX_SAVED_LISTS]):
+                with suppress(OSError):
+                    os.unlink(oldest.name, dir_fd=oldest.directory)
             descriptor = place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         with open(descriptor, "wb") as file:
-            file.write(b"".join(results).lstrip(b"\n"))
+            file.write(results[0].lstrip(b"\n"))
+            file.writelines(results[1:])
     except OSError as error:
         return f"The list could not be saved: {error.strerror}"
     return f"The list is in {path}"

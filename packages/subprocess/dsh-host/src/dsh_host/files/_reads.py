@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import stat
 import time
+from contextlib import suppress
 from typing import BinaryIO, Mapping, Sequence, TextIO
 
 from dsh_host.errors import HostError
-from dsh_host.files._access import Policy, read_refusal, require_readable
+from dsh_host.files._access import Policy, read_refusal, refuses_some_of, require_readable
 from dsh_host.files._formats import as_text, format_of
 from dsh_host.files._places import explained, reach, reading, real_path, scan, version_of
 
 _CHUNK = 1 << 20
 _MAX_COUNTED_CHUNKS = 64
 _SEEK_SECONDS = 30
+_POSIX = os.name == "posix"
 
 
 def stat_all(paths: Sequence[str], policy: Policy) -> list[dict[str, object]]:
@@ -27,10 +29,9 @@ def list_dir(path: str, policy: Policy) -> dict[str, dict[str, object]]:
         require_readable(policy, real)
         if _entry(real, policy)["type"] in ("file", "other"):
             raise HostError("FS_NOT_DIRECTORY", f"{path} is not a directory")
+        may_refuse = refuses_some_of(policy, real)
         with scan(real) as children:
-            entries = {
-                each.name: _entry(os.path.join(real, each.name), policy) for each in children
-            }
+            entries = {each.name: _child(real, each, policy, may_refuse) for each in children}
     for entry in entries.values():
         if entry["type"] == "missing":
             entry["type"] = "other"
@@ -71,6 +72,19 @@ def read_whole(file: BinaryIO, path: str, max_bytes: int) -> bytes:
     raise HostError("FS_TOO_LARGE", f"{path} is larger than the limit of {max_bytes:,} bytes")
 
 
+def _child(
+    directory: str, child: os.DirEntry[str], policy: Policy, may_refuse: bool
+) -> dict[str, object]:
+    """What is no link has a real path already, which spares resolving and walking it."""
+    path = os.path.join(directory, child.name)
+    with suppress(OSError):
+        status = child.stat(follow_symlinks=False)
+        is_plain = _POSIX and not stat.S_ISLNK(status.st_mode)
+        if is_plain and not (may_refuse and read_refusal(policy, path)):
+            return _described(path, status)
+    return _entry(path, policy)
+
+
 def _entry(path: str, policy: Policy) -> dict[str, object]:
     try:
         path = real_path(path)
@@ -84,6 +98,10 @@ def _entry(path: str, policy: Policy) -> dict[str, object]:
         status = None
     if status is None:
         return {"path": path, "type": "missing"}
+    return _described(path, status)
+
+
+def _described(path: str, status: os.stat_result) -> dict[str, object]:
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "directory"}.get(stat.S_IFMT(status.st_mode))
     version = version_of(status)
     return {"path": path, "type": kind or "other", "version": version, "size": status.st_size}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from typing import Iterator, NamedTuple
 
 from dsh_host.errors import HostError
-from dsh_host.files._access import Policy, read_refusal
+from dsh_host.files._access import Policy, read_refusal, refuses_some_of
 from dsh_host.files._formats import SAMPLE_BYTES, format_of
 from dsh_host.files._globs import Rule, is_ignored, parse_rules
 from dsh_host.files._places import reading, scan
@@ -31,11 +33,14 @@ class _Directory(NamedTuple):
 
 
 class Walk:
-    def __init__(self, root: str, policy: Policy) -> None:
+    def __init__(self, root: str, policy: Policy, seconds: float = math.inf) -> None:
         self.root = root
         self.policy = policy
         self.denied = 0
         self.unreadable = 0
+        self.stopped_in: str | None = None
+        """The directory in which time ran out."""
+        self._deadline = time.monotonic() + seconds
 
     def files(self, *, with_ignored: bool, within: str = "") -> Iterator[Found]:
         """In a fixed order. Only directories on the way to `within`, or in it, are entered."""
@@ -43,7 +48,7 @@ class Walk:
         # To name an ignored directory is to ask for what is in it.
         with_ignored = with_ignored or top.ignored
         pending = [top]
-        while pending:
+        while pending and self.stopped_in is None:
             below: list[_Directory] = []
             try:
                 yield from self._visit(pending.pop(), below, with_ignored)
@@ -61,16 +66,20 @@ class Walk:
         with scan(here.path) as entries:
             names = {entry.name for entry in entries}
             rules = [] if here.ignored else self._rules(here.path, here.rules, names)
+            inside, may_refuse = _inside(here.path), refuses_some_of(self.policy, here.path)
             for entry in entries:
+                if time.monotonic() > self._deadline:
+                    self.stopped_in = here.path
+                    return
                 is_directory = entry.is_dir(follow_symlinks=False)
                 plain = is_directory or entry.is_file(follow_symlinks=False)
                 if not plain or entry.name in _VERSION_CONTROL:
                     continue
-                path, relative = _inside(here.path) + entry.name, here.relative + entry.name
+                path, relative = inside + entry.name, here.relative + entry.name
                 ignored = here.ignored or is_ignored(rules, _slashed(path), is_directory)
                 if ignored and not everything:
                     continue
-                if read_refusal(self.policy, path):
+                if may_refuse and read_refusal(self.policy, path):
                     self.denied += 1
                 elif is_directory:
                     below.append(_Directory(path, relative + "/", ignored, rules))

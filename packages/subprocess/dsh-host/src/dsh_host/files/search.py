@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from typing import Any, Iterable, Iterator, Mapping, Pattern
+from itertools import groupby
+from typing import Any, BinaryIO, Iterable, Iterator, Mapping, Pattern
 
 from dsh_host.errors import HostError
 from dsh_host.files._access import require_readable
 from dsh_host.files._formats import as_text
 from dsh_host.files._globs import compile_glob
 from dsh_host.files._listing import listing
-from dsh_host.files._places import explained, reach, real_path
+from dsh_host.files._places import Place, explained, reach, real_path
 from dsh_host.files._ripgrep import candidates
 from dsh_host.files._walk import Walk
 
@@ -20,6 +21,7 @@ MAX_FILES = 100
 MAX_MATCHES = 250
 MAX_LINE_BYTES = 2000
 
+_PLAIN_BYTES = 1 << 16
 _BLOCK_CHARS = 1 << 18
 _LINE_CHARS = 16 << 20
 """A longer line is searched in parts."""
@@ -43,10 +45,13 @@ def answer(request: Mapping[str, Any]) -> dict[str, str]:
             root = real_path(request["path"])
             require_readable(request["policy"], root)
             os.stat(root)
-        walk = Walk(root, request["policy"])
+        walk = Walk(root, request["policy"], request["seconds"])
         text, notes = (_glob if request["tool"] == "glob" else _grep)(walk, request)
     except HostError as error:
         return {"code": error.code, "text": str(error)}
+    if walk.stopped_in:
+        where = _shown(walk.stopped_in, request["cwd"])
+        notes.append(f"Incomplete: time ran out in {where}. Narrow path to search the rest")
     if walk.denied:
         notes.append(f"Paths left out because the sandbox denies them: {walk.denied}")
     if walk.unreadable:
@@ -83,28 +88,54 @@ def _grep(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
 
 
 def _matches(walk: Walk, paths: Iterable[str], regex: Pattern[str], cwd: str) -> Iterator[str]:
-    for path in paths:
-        heading = f"\n{_shown(path, cwd)}\n"
+    for place in _places(walk, paths):
+        heading = f"\n{_shown(place.path, cwd)}\n"
         try:
-            with explained(path):
-                for line in _matching_lines(path, regex):
+            with explained(place.path):
+                for line in _matching_lines(place, regex):
                     yield heading + line
                     heading = ""
         except HostError as error:
-            if path == walk.root:
+            if place.path == walk.root:
                 raise
             walk.unreadable += error.code != "FS_NOT_TEXT"
 
 
-def _matching_lines(path: str, regex: Pattern[str]) -> Iterator[str]:
-    with reach(path) as place, place.open_regular() as file, as_text(file, path) as text:
+def _places(walk: Walk, paths: Iterable[str]) -> Iterator[Place]:
+    """A directory is reached once, for all of its files."""
+    for _, siblings in groupby(paths, os.path.dirname):
+        rest = iter(siblings)
+        first = next(rest)
+        try:
+            with explained(first), reach(first) as place:
+                yield place
+                yield from (place.beside(os.path.basename(path)) for path in rest)
+        except HostError:
+            if first == walk.root:
+                raise
+            walk.unreadable += 1 + len(list(rest))
+
+
+def _matching_lines(place: Place, regex: Pattern[str]) -> Iterator[str]:
+    with place.open_regular() as file:
         number = 1
-        for block in iter(lambda: text.read(_BLOCK_CHARS) + text.readline(_LINE_CHARS), ""):
+        for block in _blocks(file, place.path):
             lines = block.replace("\r\n", "\n").split("\n")
             for offset, match in enumerate(map(regex.search, lines if lines[-1] else lines[:-1])):
                 if match:
                     yield f"Line {number + offset}: {_around(match.string, match.start())}"
             number += len(lines) - 1
+
+
+def _blocks(file: BinaryIO, path: str) -> Iterator[str]:
+    """Of whole lines. Most files are small and plain, and need no guess at their format."""
+    start = file.read(_PLAIN_BYTES)
+    if len(start) < _PLAIN_BYTES and start.isascii() and not (b"\0" in start or b"\r" in start):
+        yield start.decode()
+        return
+    file.seek(0)
+    with as_text(file, path) as text:
+        yield from iter(lambda: text.read(_BLOCK_CHARS) + text.readline(_LINE_CHARS), "")
 
 
 def _around(line: str, hit: int) -> str:
