@@ -60,12 +60,11 @@ def tool(
 
     Its docstring is the description. `without` hides optional arguments from the model.
     """
-    first, *rest = inspect.signature(function).parameters
-    model: Any = get_type_hints(function)[first]
+    model, takes_call = _signature(function)
 
     async def execute(call: Invocation) -> ToolResult | str:
         arguments = parse_arguments(model, call.arguments)
-        return await (function(arguments, call) if rest else function(arguments))
+        return await (function(arguments, call) if takes_call else function(arguments))
 
     paragraphs = (description or inspect.getdoc(function) or "").split("\n\n")
     spec = ToolSpec(
@@ -74,3 +73,14 @@ def tool(
         parameters=parameters_of(model, without),
     )
     return Tool(spec, execute, timeout, concurrent)
+
+
+def _signature(function: Callable[..., object]) -> tuple[Any, bool]:
+    """The model of its arguments, and whether it takes the call too."""
+    # A plain function needs no general introspection, which a batch would repeat for each attempt.
+    if inspect.isfunction(function) and not vars(function) and function.__code__.co_argcount:
+        model = function.__annotations__.get(function.__code__.co_varnames[0])
+        if isinstance(model, type):
+            return model, function.__code__.co_argcount > 1
+    first, *rest = inspect.signature(function).parameters
+    return get_type_hints(function)[first], bool(rest)
