@@ -1,7 +1,9 @@
 """`dsh batch`, with a model that runs its prompt as a command."""
 
+import html
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -112,6 +114,8 @@ def test_ids_and_answers_stay_text(batch):
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
     assert "<b>" not in page
+    shown = re.findall(r'<tr class="unverified"><td title="([^"]*)"', page)
+    assert list(map(html.unescape, shown)) == ids
 
 
 def test_setup_and_verify_obey_the_sandbox(batch):

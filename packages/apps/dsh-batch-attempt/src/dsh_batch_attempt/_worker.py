@@ -1,6 +1,7 @@
 """Hosts attempts. The meter stays with the driver, so each advances by questions and answers."""
 
 import asyncio
+import gc
 from typing import NamedTuple
 
 import anyio
@@ -12,6 +13,8 @@ from dsh_batch_attempt._attempt import run_attempt
 _STARTING_AT_ONCE = 4
 _START_SECONDS = 0.25
 """A start that takes longer is waiting for something other than the processor."""
+_YOUNG_OBJECTS = 100_000
+_ENDED_BEFORE_COLLECTING = 64
 
 
 class Admit(NamedTuple):
@@ -64,6 +67,14 @@ class _Relay(Meter):
         return answer
 
 
+def collect_rarely() -> None:
+    """For a process that exists to host a `Worker`, once its imports are done."""
+    gc.freeze()
+    gc.collect(0)  # The command resets the threshold at its first collection.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.enable()
+
+
 class Worker:
     """The arguments and results of its methods can be pickled."""
 
@@ -71,6 +82,7 @@ class Worker:
         self._relays: dict[int, _Relay] = {}
         self._starting = asyncio.Semaphore(_STARTING_AT_ONCE)
         self._closed = False
+        self._uncollected = 0
 
     async def ready(self) -> None:
         pass
@@ -91,7 +103,15 @@ class Worker:
         message = await self._relays[key].advance(answer)
         if isinstance(message, Ended):
             del self._relays[key]
+            self._collect_if_due()
         return message
+
+    def _collect_if_due(self) -> None:
+        """Python's own schedule would let the remains of long attempts pile up."""
+        self._uncollected += 1
+        if self._uncollected >= max(len(self._relays), _ENDED_BEFORE_COLLECTING):
+            self._uncollected = 0
+            gc.collect()
 
     async def close(self) -> None:
         self._closed = True

@@ -11,6 +11,7 @@ import anyio
 from anyio import to_thread
 
 from dsh_batch import Attempt, BatchRunner, RunAttempt
+from dsh_batch_attempt import collect_rarely
 from dsh_batch_command._ledger import Ledger, open_ledger
 from dsh_batch_command._meter import BatchMeter
 from dsh_batch_command._plan import Plan
@@ -27,6 +28,7 @@ def drive(options: Namespace) -> int:
     with TemporaryFile() as spool:
         plan = Plan(options, spool)
         runner = plan.runner()
+        collect_rarely()
         with (
             open_ledger(options.out) as ledger,
             (ledger.out / "spending.txt").open("a+", encoding="utf-8") as journal,

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,6 +35,18 @@ class Ledger:
             for number, line in enumerate(file, 1):
                 if line.strip():
                     yield self._row(number, line)
+
+    def in_order(self, rank: Callable[[Row], tuple[int, int] | None]) -> Iterator[Row]:
+        """The rows that have a rank. Only their places are held in memory."""
+        with self._results.open("rb") as file:
+            places = sorted(
+                (ranked, file.tell() - len(line))
+                for number, line in enumerate(file, 1)
+                if line.strip() and (ranked := rank(self._row(number, line)))
+            )
+            for _, start in places:
+                file.seek(start)
+                yield self._row(0, file.readline())
 
     def _row(self, number: int, line: bytes) -> Row:
         try:

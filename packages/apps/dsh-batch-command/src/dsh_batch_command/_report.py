@@ -23,10 +23,15 @@ _HEAD = """\
 <title>Batch report</title>
 <style>
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
-body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+body { max-width: 96rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; margin: 1.5rem 0 }
-th, td { padding: .3rem .8rem; border-bottom: 1px solid #8884; text-align: left }
-td:first-child, td:last-child { overflow-wrap: anywhere }
+th, td { padding: .3rem .6rem; border-bottom: 1px solid #8884; text-align: left }
+table { white-space: nowrap }
+.attempts { width: 100% }
+.attempts td { overflow: hidden; text-overflow: ellipsis }
+.attempts td:first-child { max-width: 20rem }
+.attempts td:last-child { width: 100%; min-width: 12rem; max-width: 0 }
+.attempts tr > :is(:nth-child(2), :nth-child(n+4):nth-child(-n+6)) { text-align: right }
 .passed { background: #3a62 } .failed { background: #d432 } .error { background: #d934 }
 </style>
 <h1>Batch report</h1>
@@ -70,7 +75,7 @@ class Report:
         with path.open("w", encoding="utf-8") as page:
             page.write(f"{_HEAD}<table><tr>{_cells('th', figures)}")
             page.write(f"<tr>{_cells('td', figures.values())}</table>\n")
-            page.write(f"<table><tr>{_cells('th', _COLUMNS)}\n")
+            page.write(f"<table class=attempts><tr>{_cells('th', _COLUMNS)}\n")
             page.writelines(map(self._table_row, self._rows()))
             page.write("</table>\n</html>\n")
         return path
@@ -88,7 +93,15 @@ class Report:
                 file.writelines(map(self._prediction, rows))
 
     def _rows(self) -> Iterator[Row]:
-        return (r for r in self._ledger if r.id in self._tasks and r.attempt <= self._attempts)
+        """In the order of the tasks file."""
+        ranks = {task: position for position, task in enumerate(self._tasks)}
+        return self._ledger.in_order(
+            lambda row: (
+                (ranks[row.id], row.attempt)
+                if row.id in ranks and row.attempt <= self._attempts
+                else None
+            )
+        )
 
     def _prediction(self, row: Row) -> str:
         path = self._ledger.out / directory_of(row.id, row.attempt) / PATCH
@@ -101,12 +114,17 @@ class Report:
         links = " ".join(
             f'<a href="{folder}/{name}">{label}</a>'
             for label, name in _LINKS.items()
-            if (self._ledger.out / folder / name).exists()
+            if (path := self._ledger.out / folder / name).exists() and path.stat().st_size
         )
-        cost = dollars(row.usage.cost)
-        facts = _cells("td", (row.id, row.attempt, row.verdict, row.steps, row.seconds, cost))
-        words = _cells("td", [(row.error or row.answer)[:300]])
-        return f'<tr class="{row.verdict}">{facts}<td>{links}</td>{words}\n'
+        cost = dollars(row.usage.cost) if row.steps else ""
+        facts = _cells("td", (row.attempt, row.verdict, row.steps, f"{row.seconds:.1f}", cost))
+        words = _clipped((row.error or row.answer)[:300])
+        return f'<tr class="{row.verdict}">{_clipped(row.id)}{facts}<td>{links}</td>{words}\n'
+
+
+def _clipped(text: str) -> str:
+    """A cell that may be too narrow, so the pointer shows the rest."""
+    return f'<td title="{escape(text)}">{escape(text)}</td>'
 
 
 def _cells(tag: str, values: Iterable[object]) -> str:

@@ -1,12 +1,11 @@
 """The program of a worker's process. Its standard input is a socket that leads to the driver."""
 
-import gc
 import os
 import socket
 
 import anyio
 
-from dsh_batch_attempt import Worker
+from dsh_batch_attempt import Worker, collect_rarely
 from dsh_batch_local._line import open_line
 from dsh_kernel import task_group
 
@@ -16,8 +15,7 @@ def main() -> None:
     end = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    gc.freeze()
-    gc.enable()
+    collect_rarely()
     anyio.run(_serve, end)
 
 
