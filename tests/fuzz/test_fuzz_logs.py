@@ -10,6 +10,7 @@ import pytest
 from dsh_kernel import DshError, describe
 from dsh_session import SessionPersistence, Sessions
 from dsh_session_export import FORMATS
+from dsh_storage import Storage, StorageError, Unit
 from dsh_web_ui._entries import entries_of
 
 LOGS = sorted((Path(__file__).parents[1] / "logs").glob("*.jsonl"))
@@ -73,3 +74,22 @@ async def test_a_damaged_database(served, dsh, fuzz, require_clear):
                     await use(harness, name, require_clear)
                 except* DshError as errors:
                     require_clear(describe(errors))
+
+
+@pytest.mark.parametrize("store", ["json", "sqlite"])
+async def test_damaged_records(served, dsh, fuzz, store):
+    unit, settings = Unit("notes"), {"storage.use": f"storage-{store}"}
+    async with served([], "openai", profile="minimal", set=settings) as (harness, _):
+        storage = harness.get(Storage)
+        await storage.put(unit, "a", {"n": 1})
+        for attempt in fuzz(30):
+            with attempt, suppress(StorageError):
+                if store == "json":
+                    sample = {"version": 1, "records": {"a": {"n": 1}}}
+                    (dsh.home / "storage/notes.json").write_bytes(attempt.document(sample))
+                else:
+                    value = attempt.random.choice([attempt.document({"n": 1}), 7])
+                    with closing(sqlite3.connect(dsh.home / "storage/records.sqlite3")) as sql, sql:
+                        sql.execute("UPDATE records SET value = ? WHERE key = 'a'", [value])
+                await storage.put(unit, "b", 2)
+                assert (await storage.load(unit))["b"] == 2

@@ -15,7 +15,7 @@ from dsh_lsp_stdio import _wire
 from dsh_mcp._schema import adapt
 from dsh_shell import Finished
 from dsh_subprocess import Collected
-from dsh_testing.model_server import ModelServer, raw_call
+from dsh_testing.model_server import ModelServer, call, raw_call
 from dsh_testing.web_server import Served, WebServer
 from dsh_web import Web, WebError
 
@@ -215,3 +215,27 @@ async def test_a_search_vendors_answer(served, fuzz):
                         site.fallback = Served(attempt.document(sample))
                         found = await harness.get(Web).search("a", 8)
                         assert len(found.sources) <= 8
+
+
+async def test_a_call_to_a_terminal(served, fuzz, require_clear):
+    """The terminal runs `cat`, so that what is typed is never a command."""
+    terminal, script = {"session_id": "pty-1"}, []
+    samples = {
+        "terminal_send": terminal | {"text": "a", "keys": ["up"], "rows": 9, "timeout_ms": 1},
+        "terminal_read": terminal | {"offset": 0, "count": 5, "screen": False},
+    }
+    settings = {"terminals.silence": 0.05}
+    async with (
+        served(lambda _: script.pop(), "openai", profile="full", set=settings) as (harness, server),
+        harness.agent() as chat,
+    ):
+        start = call("terminal_send", **terminal, text="exec cat")
+        script[:] = ["Done", start, call("terminal_open")]
+        await chat.run("Go")
+        for attempt in fuzz(8):
+            with attempt:
+                name = attempt.random.choice(list(samples))
+                arguments = attempt.document(samples[name]).decode(errors="replace")
+                script[:] = ["Done", raw_call(name, arguments)]
+                assert (await chat.run("Go")).text == "Done"
+                require_clear(server.requests[-1].last_result)

@@ -1,5 +1,6 @@
 """JSON Schema. Its libraries are slow to import, so this module is loaded when first used."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,15 +18,7 @@ def checker_of(schema: Mapping[str, Any]) -> Callable[[JsonValue], None]:
     if not isinstance(schema.get("$schema", ""), str):
         raise _invalid("$schema must be a string")
     dialect = validators.validator_for(schema, default=Draft202012Validator)
-    try:
-        dialect.check_schema(dict(schema))
-        _require_references(Resource.from_contents(schema, DRAFT202012), dialect)
-    except SchemaError as error:
-        raise _invalid(f"{error.json_path}: {error.message:.500}") from None
-    except RecursionError:
-        raise _invalid("it is nested too deeply") from None
-    except OverflowError as error:
-        raise _invalid(f"in a pattern, {error}") from None
+    _require_valid(schema, dialect)
     validator = dialect(schema, registry=Registry())
 
     def check(value: JsonValue) -> None:
@@ -40,6 +33,19 @@ def checker_of(schema: Mapping[str, Any]) -> Callable[[JsonValue], None]:
             raise ValueError("a number is too large to check") from None
 
     return check
+
+
+def _require_valid(schema: Mapping[str, Any], dialect: Any) -> None:
+    try:
+        json.dumps(dict(schema), allow_nan=False)
+        dialect.check_schema(dict(schema))
+        _require_references(Resource.from_contents(schema, DRAFT202012), dialect)
+    except SchemaError as error:
+        raise _invalid(f"{error.json_path}: {error.message:.500}") from None
+    except RecursionError:
+        raise _invalid("it is nested too deeply") from None
+    except (OverflowError, ValueError) as error:  # A pattern's repeat count, NaN or infinity.
+        raise _invalid(str(error)) from None
 
 
 def _require_references(root: Resource[Any], dialect: Any) -> None:
