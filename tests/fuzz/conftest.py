@@ -8,11 +8,11 @@ from dsh_testing.fuzzing import attempts
 
 
 @pytest.fixture(
-    params=[1, pytest.param(10, marks=[pytest.mark.slow, pytest.mark.timeout(900)])],
+    params=[1, pytest.param(20, marks=[pytest.mark.slow, pytest.mark.timeout(900)])],
     ids=["quick", "long"],
 )
 def fuzz(request):
-    """`for attempt in fuzz(100)`. The slow tier makes ten times as many."""
+    """`for attempt in fuzz(100)`. The slow tier makes twenty times as many."""
     return lambda count: attempts(count * request.param)
 
 

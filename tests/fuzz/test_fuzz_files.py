@@ -81,7 +81,7 @@ def test_front_matter(fuzz):
 def test_a_hooks_file(fuzz, file):
     hook = {"command": "python3 $HOME/a.py", "args": ["${A}"], "timeout": 5, "if": "Bash(git *)"}
     sample = {"hooks": {"PreToolUse": [{"matcher": "^Ba(sh)+", "hooks": [hook]}]}}
-    for attempt in fuzz(400):
+    for attempt in fuzz(200):
         with attempt, suppress(DshError):
             file.write_bytes(attempt.document(sample))
             for each in read_hooks(file, ClaudeCode(None), lambda _: None):
@@ -98,7 +98,7 @@ def test_an_mcp_file(fuzz, file):
         "headers": {"A": "b"},
         "disabledTools": [],
     }
-    for attempt in fuzz(400):
+    for attempt in fuzz(200):
         with attempt:
             file.write_bytes(attempt.document({"mcpServers": {"a": local, "b": remote}}))
             _, problems = read_servers(McpFileConfig(file=file), Variables().expand)
@@ -131,7 +131,7 @@ def test_a_replay_script(fuzz, file):
         {"text": "a", "calls": [call], "usage": {"inputTokens": 1}},
         {"error": {"code": "A", "message": "b"}},
     ]
-    for attempt in fuzz(300):
+    for attempt in fuzz(150):
         with attempt, suppress(DshError):
             file.write_bytes(attempt.document(sample))
             read_recording(str(file))
@@ -139,7 +139,7 @@ def test_a_replay_script(fuzz, file):
 
 def test_a_log_to_replay(fuzz, file):
     lines = (LOGS / "format-1-compacted.jsonl").read_bytes().splitlines()
-    for attempt in fuzz(300):
+    for attempt in fuzz(150):
         with attempt, suppress(DshError):
             at = attempt.random.randrange(len(lines))
             changed = [*lines[:at], attempt.document(json.loads(lines[at])), *lines[at + 1 :]]
@@ -154,7 +154,7 @@ def test_an_ssh_config_and_known_hosts(fuzz, file, tmp_path):
     )
     known = b"@revoked box,!b*,[a]:1 ssh-rsa AAAA\n|1|AAAA|AAAA ssh-ed25519 AAAA\n"
     config = SshConfig(host="box", config_file=str(file))
-    for attempt in fuzz(300):
+    for attempt in fuzz(150):
         with attempt, suppress(DshError):
             (tmp_path / "known").write_bytes(attempt.damaged(known))
             file.write_bytes(attempt.damaged(sample))
@@ -210,3 +210,9 @@ def test_a_port_that_is_none(file, tmp_path, port):
     file.write_text(f"Port {port}")
     with pytest.raises(DshError, match="from 1 to 65535"):
         hops_to(SshConfig(host="box", config_file=str(file)), {"PATH": str(tmp_path)})
+
+
+def test_jumps_that_never_arrive(file, tmp_path):
+    file.write_text("Host a\n ProxyJump b\nHost b\n ProxyJump a\n")
+    with pytest.raises(DshError, match="more than 8 hosts"):
+        hops_to(SshConfig(host="a", config_file=str(file)), {"PATH": str(tmp_path)})

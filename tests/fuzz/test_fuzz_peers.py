@@ -108,7 +108,7 @@ async def test_a_tool_call(served, dsh, fuzz, require_clear):
     (dsh.workspace / "b").mkdir()
     script = []
     async with served(lambda _: script.pop(), "anthropic", profile="default") as (harness, server):
-        for attempt in fuzz(25):
+        for attempt in fuzz(15):
             with attempt:
                 name = attempt.random.choice(list(CALLS))
                 arguments = attempt.document(CALLS[name]).decode(errors="replace")

@@ -86,7 +86,7 @@ async def test_an_external_subagent(served, dsh, fuzz, require_clear, kind):
 
     async with served(parent, "openai", set=settings) as (harness, server):
         assert await told(sound) == "Found"
-        for attempt in fuzz(6):
+        for attempt in fuzz(3):
             with attempt:
                 # Were a reply lost, both sides would wait for the deadline, so the talk ends there.
                 at = attempt.random.choice([n for n, line in enumerate(sound) if line])

@@ -46,6 +46,10 @@ def results(capped):
     return run
 
 
+def slow_for(cases, *names):
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in names)) for name in cases]
+
+
 def huge(path, start=b""):
     """Twice the cap, and sparse."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +83,7 @@ STREAMS = {
 }
 
 
-@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize("name", slow_for(STREAMS, "text", "calls", "inputs"))
 def test_a_models_stream(capped, name):
     wire, event_for, words = STREAMS[name]
     options = ("--profile", "minimal", "--model", f"{wire}/m", "--set", "llm-retry.retries=0")
@@ -130,8 +134,11 @@ def test_the_files_of_a_cloned_repository(capped, dsh):
     (dsh.workspace / "CLAUDE.md").write_text("word " * 100_000)
     for number in range(100):
         (skills / f"deep-{number}.md").write_text(f"---\ndescription: a\nx: {'[' * 16_000}\n---\n")
+    for number in range(501):
+        (dsh.workspace / f".claude/skills/{number}").mkdir(parents=True)
     with ModelServer(["Done"]) as server:
         stderr = capped("run", "Go", server=server).stderr
+    assert "more than 500 entries" in stderr
     for words in ("AGENTS.md was left out", "large/SKILL.md", "over 16384 characters"):
         assert words in stderr
     assert "deep-99: a" in server.requests[0].text
@@ -183,6 +190,7 @@ def test_a_hooks_output(results, tmp_path):
     assert "printed too much" in result
 
 
+@pytest.mark.slow
 def test_servers_that_never_end_a_message(capped, dsh, tmp_path):
     (dsh.workspace / "a.x").write_text("a\n")
     (profile := tmp_path / "floods.toml").write_text(
@@ -203,6 +211,59 @@ def test_servers_that_never_end_a_message(capped, dsh, tmp_path):
     assert "more than 16,000,000 bytes" in server.requests[-1].last_result
 
 
+ENDLESS_LIST = """
+import json, sys
+for line in sys.stdin:
+    if "id" in (request := json.loads(line)):
+        version = request.get("params", {}).get("protocolVersion")
+        hello = {"protocolVersion": version, "capabilities": {"tools": {}}}
+        hello["serverInfo"] = {"name": "s", "version": "1"}
+        page = {"tools": [], "nextCursor": str(request["id"])}
+        answers = {"initialize": {"result": hello}, "tools/list": {"result": page}}
+        answer = answers.get(request["method"], {"error": {"code": -32601, "message": "No"}})
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_list_of_tools_without_end(capped):
+    slot = [
+        "s.use=mcp",
+        f"s.command={sys.executable}",
+        f"s.args={json.dumps(['-c', ENDLESS_LIST])}",
+    ]
+    with ModelServer(["Done"]) as server:
+        done = capped("run", "Go", *(f"--set={each}" for each in slot), server=server)
+    assert "over 200 pages" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["acp", "claude-code"])
+def test_a_subagent_that_never_ends_a_message(results, tmp_path, kind):
+    (program := tmp_path / "flood").write_text("#!/bin/sh\nexec cat /dev/zero")
+    program.chmod(0o755)
+    slot = [f"x.use=subagent-{kind}", f"x.command={program}", "tool-subagent.provider=x"]
+    options = ["--profile=local", *(f"--set={each}" for each in slot)]
+    [result] = results(call("subagent_x", description="a", prompt="b"), options=options)
+    assert "more than 16,777,216 bytes" in result
+
+
+@pytest.mark.slow
+def test_a_terminals_output(results):
+    flood = "head -c 100000000 /dev/zero | tr '\\0' x; echo END$?"
+    send = call("terminal_send", session_id="pty-1", text=flood, timeout_ms=150_000)
+    options = ("--profile=full", "--set=terminals.silence=100")
+    _, result = results(call("terminal_open"), send, options=options)
+    assert "END0" in result.replace("\n", "")
+    assert len(result) < 61_000
+
+
+@pytest.mark.slow
+def test_a_batchs_tasks(capped, tmp_path):
+    tasks = huge(tmp_path / "tasks.jsonl", b'{"id": "a", "prompt": "')
+    assert "16 MiB" in capped("batch", tasks, "--out", tmp_path / "out", expect=2).stderr
+
+
 def test_a_far_side_that_prints_without_end(capped):
     options = ("--set", "ssh.use=ssh-command", "--set", 'ssh.command=["sh", "-c", "yes", "sh"]')
     with ModelServer([call("bash", command="true"), "Done"]) as server:
@@ -213,6 +274,7 @@ def test_a_far_side_that_prints_without_end(capped):
 WEB = ("--profile", "full", "--set", 'web-fetch-http.allow=["127.0.0.1"]')
 
 
+@pytest.mark.slow
 def test_a_page_that_unpacks_without_end(results):
     with WebServer() as site:
         site.fallback = Served(
@@ -229,13 +291,15 @@ def test_pages_that_take_quadratic_time(results):
     with WebServer() as site:
         site.pages["/list"] = Served(b"<ol>" + b"<li>item</li>" * 45_000)
         site.pages["/tags"] = Served(b"<br>" * 50_000 + b"<a a=' " * 49_000)
+        site.pages["/many"] = Served(b"<p>first</p>" + b"<!---->" * 100_000 + b"<p>last</p>")
         calls = (call("web_fetch", url=site.url + page) for page in site.pages)
-        as_text, refused = results(*calls, options=WEB)
+        as_text, refused, cut = results(*calls, options=WEB)
     assert "item\nitem" in as_text
     assert "too tangled" in refused
+    assert cut.endswith("first\n\n[The rest of the page is too long to convert.]")
 
 
-# Each of these once took minutes or gigabytes, from an input within every size limit.
+# Each is within every size limit, and costs a naive reader quadratic time or memory, or worse.
 SMALL_BUT_COSTLY = {
     "ignore-rules": """
 from dsh_host.files._globs import is_ignored, parse_rules
@@ -275,7 +339,7 @@ assert len(draft.finish(())[0].content[0].arguments) == 2_100_000""",
 }
 
 
-@pytest.mark.parametrize("name", SMALL_BUT_COSTLY)
+@pytest.mark.parametrize("name", slow_for(SMALL_BUT_COSTLY, "terminal", "markdown-table"))
 def test_a_small_input_stays_cheap(name):
     subprocess.run(
         [sys.executable, "-c", SMALL_BUT_COSTLY[name]], preexec_fn=apply_caps, check=True
@@ -287,7 +351,7 @@ def test_a_small_input_stays_cheap(name):
     [
         ("a." * 400_000 + "a = 1", "32 deep"),
         ("[" + "'a' . " * 100_000 + "a]", "32 deep"),
-        ("".join(f"[s{number}]\n" for number in range(90_000)), "10,000 values"),
+        ("".join(f"[s{number}]\n" for number in range(11_000)), "10,000 values"),
     ],
     ids=["key", "table", "slots"],
 )
