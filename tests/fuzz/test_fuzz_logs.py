@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dsh_kernel import DshError, describe
-from dsh_session import SessionPersistence, Sessions
+from dsh_session import SessionHeader, SessionPersistence, Sessions
 from dsh_session_export import FORMATS
 from dsh_storage import Storage, StorageError, Unit
 from dsh_web_ui._entries import entries_of
@@ -33,7 +33,7 @@ async def use(harness, name, require_clear):
 
 @pytest.mark.parametrize("log", LOGS, ids=lambda path: path.stem)
 async def test_a_damaged_line(served, dsh, fuzz, require_clear, log):
-    lines = log.read_bytes().replace(b"/project", bytes(dsh.workspace)).splitlines()
+    lines = log.read_bytes().splitlines()
     lines = [line for line in lines if line.endswith(b"}")]  # Less a torn tail.
     (path := dsh.home / "sessions/s.jsonl").parent.mkdir()
     async with served(lambda _: "Done", "openai") as (harness, _):
@@ -54,8 +54,13 @@ async def test_a_damaged_database(served, dsh, fuzz, require_clear):
     values = [0, -1, 2**62, 1e308, "", "x", b"\xff", "[]"]
     settings = {"session-persistence.use": "session-persistence-sqlite"}
     async with served(lambda _: "Done", "openai", set=settings) as (harness, _):
-        name = (await harness.run("Begin")).session_id
-        sound = (path := dsh.home / "sessions/sessions.sqlite3").read_bytes()
+        # Every byte is fixed, so that a seed always damages the same one.
+        header = SessionHeader(id=(name := "s"), created_at=0, cwd="/project")
+        async with harness.get(SessionPersistence).create(header) as writer:
+            await writer.append(LOGS[0].read_bytes().splitlines()[1:9])
+        with closing(sqlite3.connect(path := dsh.home / "sessions/sessions.sqlite3")) as sql:
+            sql.executescript("UPDATE sessions SET updated_ns = 2; VACUUM")
+        sound = path.read_bytes()
         for attempt in fuzz(40):
             with attempt:
                 path.write_bytes(sound)
@@ -93,3 +98,20 @@ async def test_damaged_records(served, dsh, fuzz, store):
                         sql.execute("UPDATE records SET value = ? WHERE key = 'a'", [value])
                 await storage.put(unit, "b", 2)
                 assert (await storage.load(unit))["b"] == 2
+
+
+@pytest.mark.parametrize("cell", ["sessions SET header", "events SET line"])
+async def test_a_cell_that_damage_has_emptied(served, dsh, cell):
+    settings = {"session-persistence.use": "session-persistence-sqlite"}
+    async with served(["Done"], "openai", set=settings) as (harness, _):
+        name, store = (await harness.run("Begin")).session_id, harness.get(SessionPersistence)
+        for script in (
+            "PRAGMA writable_schema = ON;"
+            "UPDATE sqlite_master SET sql = replace(sql, 'NOT NULL', '')",
+            f"UPDATE {cell} = NULL; UPDATE sessions SET updated_ns = NULL",
+        ):
+            with closing(sqlite3.connect(dsh.home / "sessions/sessions.sqlite3")) as sql:
+                sql.executescript(script)
+        await store.list()
+        with pytest.raises(DshError, match="left as it is"):
+            await store.inspect(name)

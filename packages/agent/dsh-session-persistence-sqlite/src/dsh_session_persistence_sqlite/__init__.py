@@ -89,7 +89,7 @@ class SqlitePersistence(SessionPersistence):
     def _header(self, sql: Connection, session_id: str) -> bytes:
         query = "SELECT CAST(header AS BLOB) FROM sessions WHERE id = ?"
         if row := sql.execute(query, (well_formed(session_id),)).fetchone():
-            return bytes(row[0])
+            return bytes(row[0] or b"")
         raise DshError(
             "SESSION_NOT_FOUND",
             f"{self._database.path} has no session {session_id}. "
@@ -116,21 +116,21 @@ class SqlitePersistence(SessionPersistence):
         with self._database.transaction(writes=False) as sql:
             header = self._header(sql, session_id)
             query = "SELECT CAST(line AS BLOB) FROM events WHERE session = ? ORDER BY seq"
-            return header, [line for (line,) in sql.execute(query, (session_id,))]
+            return header, [line or b"null" for (line,) in sql.execute(query, (session_id,))]
 
     def _summaries(self) -> Sequence[LogSummary]:
         found = []
         opening = "SELECT substr(line, 1, ?) FROM events WHERE session = ? ORDER BY seq LIMIT 32"
         with self._database.transaction(writes=False) as sql:
-            # A column holds whatever was put in it, whichever type it declares.
+            # A column holds whatever was put in it, and damage can make it NULL.
             columns = "CAST(header AS BLOB), CAST(updated_ns AS INT)"
             sessions = sql.execute(f"SELECT {columns} FROM sessions ORDER BY 2 DESC")
             for line, updated in sessions.fetchall():
                 with suppress(DshError):
-                    header = read_header(line, "", allow_newer=True)
+                    header = read_header(line or b"", "", allow_newer=True)
                     rows = sql.execute(opening, (TITLE_BYTES, header.id))
                     title = read_title(row[0] for row in rows)
-                    found.append(LogSummary(header, updated // 1_000_000, title))
+                    found.append(LogSummary(header, (updated or 0) // 1_000_000, title))
         return found
 
     def _delete(self, session_id: str) -> None:
