@@ -182,6 +182,7 @@ def test_an_escape_that_names_no_character(description):
     "schema",
     [
         {"$id": 1},
+        {"$schema": "https://["},
         {"maximum": float("nan")},
         {"pattern": "a{99999999999}"},
         {"$ref": "#/required", "required": ["a"]},

@@ -106,24 +106,23 @@ async def test_a_tool_call(served, dsh, fuzz, require_clear):
     """In the sandbox. Whatever the arguments, the model gets a result and the session goes on."""
     (dsh.workspace / "a.txt").write_text("one\n")
     (dsh.workspace / "b").mkdir()
-    script = []
-    async with served(lambda _: script.pop(), "anthropic", profile="default") as (harness, server):
+
+    def model(seen):
+        # Not a list: a command that became a job brings one more request when it ends.
+        steps = [call("read", **CALLS["read"]), raw_call(name, arguments), "Done"]
+        return steps[len(seen.results)]
+
+    async with served(model, "anthropic", profile="default") as (harness, server):
         for attempt in fuzz(15):
             with attempt:
                 name = attempt.random.choice(list(CALLS))
                 arguments = attempt.document(CALLS[name]).decode(errors="replace")
                 if re.search(r'": "(/|~/|~"|\.\.)', arguments):
                     continue  # A search would cross the whole machine.
-                script[:] = [
-                    "Done",
-                    raw_call(name, arguments),
-                    raw_call("read", json.dumps(CALLS["read"])),
-                ]
-                async with harness.agent() as chat:
-                    result = await chat.run("Go")
+                result = await harness.run("Go")
                 assert result.text == "Done", result.error
                 assert name in server.requests[-1].tools
-                require_clear(server.requests[-1].last_result)
+                require_clear(server.requests[-1].results[-1])
 
 
 def test_a_language_servers_answers(fuzz):

@@ -17,7 +17,10 @@ def checker_of(schema: Mapping[str, Any]) -> Callable[[JsonValue], None]:
     """The checker raises `ValueError` for a mismatch."""
     if not isinstance(schema.get("$schema", ""), str):
         raise _invalid("$schema must be a string")
-    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        dialect = validators.validator_for(schema, default=Draft202012Validator)
+    except ValueError:
+        raise _invalid("$schema must be an address") from None
     _require_valid(schema, dialect)
     validator = dialect(schema, registry=Registry())
 
