@@ -24,6 +24,15 @@ from dsh_testing.model_server import ModelServer, call, http_error, say
 MODEL = ("--model", "openai/gpt-test")
 PRICED = ("--set", "llm-openai.price={input=1.0, output=0.0}")
 TWO_WORKERS = ("--set", "batch.use=batch-local", "--set", "batch.workers=2")
+FAULTY = """
+from dsh_kernel import Event, Events, plugin
+
+@plugin
+async def faulty(events: Events):
+    with events.on(test := Event("test"), lambda _: 1 / 0):
+        events.emit(test, None)
+        yield
+"""
 A_DOLLAR = Usage(input_tokens=1_000_000, output_tokens=1)
 
 
@@ -296,10 +305,12 @@ def test_a_worker_tidies_up_and_ends_with_its_driver(batch, dsh, tmp_path, death
     assert (len(list(tmp_path.glob("dsh-batch-*"))), batch.rows()) == (left, [])
 
 
-def test_a_worker_imports_nothing_from_the_current_directory(batch):
+def test_a_worker_logs_as_the_driver_does_and_imports_nothing_from_its_directory(batch):
     batch.write(*({"id": str(n), "prompt": "Hi"} for n in range(2)))
     (batch.root / "anyio.py").write_text("open('planted', 'w')")
-    batch(*TWO_WORKERS)
+    (batch.root / "faulty.py").write_text(FAULTY)
+    said = batch(*TWO_WORKERS, "--set", "faulty.use=./faulty.py").stderr
+    assert said.count("A listener of test failed") == 2
     assert not (batch.root / "planted").exists()
 
 

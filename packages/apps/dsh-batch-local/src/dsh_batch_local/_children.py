@@ -1,6 +1,7 @@
 """A worker in a process of its own, as the driver sees it."""
 
 import asyncio
+import logging
 import socket
 import subprocess
 import sys
@@ -54,7 +55,9 @@ class Child:
             async with open_line(self._end) as self._line:
                 self._settled.set()
                 async for number, value in self._line.received():
-                    if (answer := self._waiting.get(number)) and not answer.done():
+                    if number is None:
+                        logging.getLogger("dsh").handle(logging.makeLogRecord(value))
+                    elif (answer := self._waiting.get(number)) and not answer.done():
                         answer.set_result(value)
         finally:
             self._line = None
