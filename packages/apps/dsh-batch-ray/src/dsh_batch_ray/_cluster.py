@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, chdir
 from typing import Any
 
@@ -10,6 +11,7 @@ import anyio
 import ray
 from anyio import to_thread
 from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dsh_batch import Meter, RunAttempt
 from dsh_batch_attempt import CallWorker, Worker, WorkerLostError, open_pool
@@ -23,12 +25,11 @@ async def open_cluster(
     meter: Meter, address: str, workers: int | None, retries: int, start_timeout: float
 ) -> AsyncIterator[RunAttempt]:
     cpus = await _connect(address, start_timeout)
-    actors: Any = ray.remote(Worker).options(
-        num_cpus=0, scheduling_strategy="SPREAD", max_concurrency=_CALLS_AT_ONCE
-    )
+    actors: list[_Actor] = []
 
     def hire() -> CallWorker:
-        return _Actor(actors.remote(), start_timeout).call
+        actors.append(_Actor(_roomiest_node(actors), start_timeout))
+        return actors[-1].call
 
     try:
         async with open_pool(meter, hire, workers or max(cpus, 1), retries, far=True) as pool:
@@ -44,8 +45,12 @@ async def open_cluster(
 
 
 class _Actor:
-    def __init__(self, handle: Any, start_timeout: float) -> None:
-        self._handle = handle
+    def __init__(self, node: str, start_timeout: float) -> None:
+        self.node: str | None = node
+        """`None` once it is lost."""
+        near = NodeAffinitySchedulingStrategy(node, soft=True)
+        options = {"num_cpus": 0, "scheduling_strategy": near, "max_concurrency": _CALLS_AT_ONCE}
+        self._handle: Any = ray.remote(Worker).options(**options).remote()
         self._start_timeout = start_timeout
 
     async def call(self, method: str, *arguments: object) -> Any:
@@ -53,9 +58,18 @@ class _Actor:
             try:
                 return await getattr(self._handle, method).remote(*arguments)
             except RayError as error:
+                self.node = None
                 raise WorkerLostError(describe(error)) from error
         problem = f"No worker was ready in {self._start_timeout:g} s. See `ray status`."
         raise DshError("RAY_FAILED", problem)
+
+
+def _roomiest_node(actors: Sequence[_Actor]) -> str:
+    """Ray's own spreading may put every actor that reserves no CPU on one node."""
+    taken = Counter(actor.node for actor in actors)
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes if node["Alive"]}
+    return str(max(cpus, key=lambda node: cpus[node] / (taken[node] + 1)))
 
 
 async def _connect(address: str, timeout: float) -> int:
