@@ -1,5 +1,6 @@
 """tools/api and tools/reference fail on a break, and on nothing else."""
 
+import os
 import re
 import subprocess
 import sys
@@ -82,7 +83,11 @@ def test_the_reference(breaks, before, after, complaint):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_breaks_in_the_real_source_are_found(clone):
+def test_breaks_in_the_real_source_are_found(clone, monkeypatch):
+    # This environment serves, with the clone's source ahead of its own.
+    (clone / ".venv").symlink_to(sys.prefix)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, clone.glob("packages/*/*/src"))))
+
     def tool(*arguments):
         done = subprocess.run(
             [sys.executable, *arguments], cwd=clone, capture_output=True, text=True

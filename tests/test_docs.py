@@ -203,7 +203,8 @@ def test_installing_the_wheels_with_pip(run, clone, index, tmp_path, code):
     mine = {"first": [tmp_path / "mine/bin"], "PIP_EXTRA_INDEX_URL": index.url}
     run(code, cwd=clone, **mine)
     assert "The tests pass" in run("dsh demo; ! python3 -c 'import PIL' 2>/dev/null", **mine)
-    run(f"{EXTRAS[1]}; python3 -c 'import PIL, paramiko'", cwd=clone, **mine)
+    extras = f"{EXTRAS[1]}; python3 -c 'import PIL, paramiko'"
+    run(f". {tmp_path}/mine/bin/activate; {extras}", cwd=clone)
     assert "pydantic" in index.asked
 
 
