@@ -140,3 +140,9 @@ def test_doctor_reports_what_is_enforced_and_what_is_missing(dsh):
     troubles = " ".join(f"{f['detail']} {f['remedy']}" for f in findings if f["status"] != "ok")
     assert "DEEPSEEK_API_KEY" in troubles
     assert "bash-sandbox" in troubles
+
+
+def test_a_bad_setting_is_named_with_its_place(dsh):
+    too_wide = dsh("profile", "check", "--set", f"llm-deepseek.window={10**400}", expect=2)
+    assert "[llm-deepseek] window: Input should be less than" in too_wide.stderr
+    assert "[ssh] host is not set" in dsh("profile", "check", "ssh", expect=2).stderr

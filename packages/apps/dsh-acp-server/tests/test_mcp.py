@@ -44,5 +44,5 @@ def test_each_server_becomes_a_slot_of_its_name(monkeypatch):
 def test_servers_are_refused_without_the_plugin(monkeypatch):
     monkeypatch.setattr(_mcp, "installed", lambda group: {})
     assert _mcp.mounts_for([]) == []
-    with pytest.raises(RpcError, match=r"Install dsh-harness\[mcp\]"):
+    with pytest.raises(RpcError, match="extra `mcp`"):
         _mcp.mounts_for(SERVERS)

@@ -14,7 +14,7 @@ class CompactionConfig(Config):
     """The share of the window at which to compact; lower if the answer needs the room."""
     keep: float = Field(default=0.16, ge=0, le=0.5)
     """The share of the window whose newest steps stay word for word."""
-    window: int | None = Field(default=None, ge=SMALLEST_WINDOW)
+    window: int | None = Field(default=None, ge=SMALLEST_WINDOW, le=10**12)
     """In tokens, for models whose adapter knows none."""
     instructions: str = ""
     """What every summary must keep, beyond the usual."""

@@ -126,12 +126,13 @@ def _load(name: str) -> Any:
     if name in _BUILT_IN:
         return import_module(f"dsh_cli.commands.{name}")
     from dsh_kernel import DshError
-    from dsh_profile import installed, suggestion
+    from dsh_profile import HOW_TO_INSTALL, installed, suggestion
 
     if entry := installed("dsh.commands").get(name):
         return entry.load()
     if name in _ADD_ONS:
-        raise DshError("INVALID_COMMAND", f"`dsh {name}` needs {_ADD_ONS[name][1]}: install it.")
+        message = f"`dsh {name}` needs {_ADD_ONS[name][1]}: install it. {HOW_TO_INSTALL}"
+        raise DshError("INVALID_COMMAND", message)
     hint = suggestion(name, {*_BUILT_IN, *_ADD_ONS, *installed("dsh.commands")})
     raise DshError("INVALID_COMMAND", f'There is no command "{name}". {hint}')
 

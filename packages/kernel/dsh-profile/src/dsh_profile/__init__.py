@@ -1,12 +1,13 @@
 """Reads TOML profiles and finds the plugins that they name."""
 
-from dsh_profile._discovery import installed, installed_plugins, load_plugin
+from dsh_profile._discovery import HOW_TO_INSTALL, installed, installed_plugins, load_plugin
 from dsh_profile._layers import Folders, ProfileError, Setting, parse_assignment
 from dsh_profile._profile import Profile, load_profile
 from dsh_profile._settings import plain
 from dsh_profile._text import decode_text, suggestion
 
 __all__ = [
+    "HOW_TO_INSTALL",
     "Folders",
     "Profile",
     "ProfileError",

@@ -14,6 +14,11 @@ from dsh_kernel import Plugin, describe
 from dsh_profile._layers import ProfileError
 from dsh_profile._text import suggestion
 
+HOW_TO_INSTALL = (
+    "dsh's own packages come from its repository, as docs/getting-started.md shows. "
+    "On a package index, such a name may be a stranger's."
+)
+
 
 class EntryPoint(NamedTuple):
     distribution: str
@@ -80,7 +85,8 @@ def _entry_point(use: str, slots: Iterable[str]) -> EntryPoint:
     if found := known.get(use) or known.get(name):
         return found
     hint = suggestion(name, {*known, *slots})
-    hint = hint if hint.startswith("Did") else "`dsh plugins` lists those that are."
+    if not hint.startswith("Did"):
+        hint = f"`dsh plugins` lists those that are. {HOW_TO_INSTALL}"
     raise ProfileError(f'The plugin "{name}" is not installed; it would be in dsh-{name}. {hint}')
 
 

@@ -91,8 +91,8 @@ def _explain(
         else:
             problem += "."
         inner = [str(part) for part in error["loc"][1:] if part not in ("str", "FromEnv")]
-        path = ".".join([key, *inner])
-        yield f"{settings.get(key, anywhere).origin}: [{slot}] {path}: {problem}"
+        place = f"[{slot}] {'.'.join([key, *inner])}:" if key else f"[{slot}]"
+        yield f"{settings.get(key, anywhere).origin}: {place} {problem}"
 
 
 def _where_it_belongs(key: str, known: list[str], plugins: Mapping[str, Plugin]) -> str:

@@ -15,7 +15,7 @@ assistant messages that have none.
 
 
 class ModelConfig(Config):
-    window: int | None = Field(default=None, gt=0)
+    window: int | None = Field(default=None, gt=0, le=10**12)
     """In tokens. Left unset, it is the vendor's, if dsh knows it."""
     max_output_tokens: int | None = Field(default=None, gt=0)
     """For one answer. With only `window` set, a known cap shrinks to a quarter of it at most."""
