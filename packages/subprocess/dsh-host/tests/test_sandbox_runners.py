@@ -241,7 +241,7 @@ subprocess.run(confined["argv"], cwd=policy["workspace_root"])
 
 
 def test_it_can_be_served_from_memory(host, policy, tmp_path):
-    source = Path(_backend.__file__).parents[2]
+    source = Path(_backend.__file__).resolve().parents[2]
     sources = {
         ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__"): (
             path.read_text()
