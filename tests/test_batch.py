@@ -150,6 +150,7 @@ def test_every_bad_line_is_reported_before_anything_runs(batch):
         '{"id": "e", "prompt": "Hi", "workspace": "gone"}': "not a directory",
         '{"id": "f", "prompt": "Hi", "workspace": "."}': "holds --out",
         '{"id": "g", "prompt": "Hi", "set": {"shell.timeut": 1}}': "unknown key",
+        '{"id": "h", "prompt": "Hi", "verify": "true\\u0000"}': "verify: no command or path",
         "[" * 100_000: "not JSON",
         "7": "a task is an object",
     }

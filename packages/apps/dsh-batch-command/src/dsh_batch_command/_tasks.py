@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
-from pydantic_core import from_json
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic_core import PydanticCustomError, from_json
 
 from dsh_batch import Checkout, Folder, Task
 from dsh_profile import suggestion
@@ -12,14 +12,23 @@ from dsh_profile import suggestion
 Text = Annotated[str, Field(pattern=r"\S")]
 
 
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise PydanticCustomError("nul", "no command or path can hold a NUL. Remove it")
+    return text
+
+
+_SystemText = Annotated[Text, AfterValidator(_without_nul)]
+
+
 class _Own(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     id: Text = Field(max_length=1000)
     prompt: Text
-    workspace: Text | None = None
-    setup: Text | None = None
-    verify: Text | None = None
+    workspace: _SystemText | None = None
+    setup: _SystemText | None = None
+    verify: _SystemText | None = None
     set: dict[str, JsonValue] | None = None
 
 
@@ -30,8 +39,8 @@ class _Instance(BaseModel):
     problem_statement: Text
     repo: str = Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")
     base_commit: str = Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")
-    setup: Text | None = None
-    verify: Text | None = None
+    setup: _SystemText | None = None
+    verify: _SystemText | None = None
 
 
 class Entry(NamedTuple):
