@@ -120,7 +120,7 @@ def run(dsh, model, index, tmp_path):
         path = [*first, Path(sys.executable).parent, os.environ["PATH"]]
         env |= {"PATH": os.pathsep.join(map(str, path)), "UV_INDEX": index.url}
         env |= {"UV_TOOL_DIR": tmp_path / "tools", "UV_TOOL_BIN_DIR": tmp_path / "bin"}
-        ours = ("PYTEST_", "VIRTUAL_ENV")
+        ours = ("PYTEST_", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         done = subprocess.run(
             [*program, "-c", code],

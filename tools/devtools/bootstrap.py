@@ -17,7 +17,7 @@ VENV_BIN = ROOT / ".venv" / _BIN
 def run(*argv: str | Path) -> None:
     """Run a step from the workspace's root, and stop if it fails."""
     # Left to the user's setting, uv would fill another project's environment and not ours.
-    env = {**os.environ, "UV_PROJECT_ENVIRONMENT": str(VENV_BIN.parent)}
+    env = {name: value for name, value in os.environ.items() if name != "UV_PROJECT_ENVIRONMENT"}
     try:
         code = subprocess.call([str(part) for part in argv], cwd=ROOT, env=env)
     except KeyboardInterrupt:
