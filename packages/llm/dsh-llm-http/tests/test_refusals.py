@@ -6,7 +6,12 @@ from email.utils import formatdate
 import pytest
 
 from dsh_kernel import FromEnv
+from dsh_llm import LlmError
+from dsh_llm_http import EndpointConfig, Vendor
+from dsh_llm_http._endpoint import find_endpoint
 from dsh_testing.model_server import ModelServer, Raw, http_error
+
+VENDOR = Vendor(name="v", base_url="http://v.test", url_variable="URL", key_variable="KEY")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +96,19 @@ async def test_a_renamed_slot_never_sends_the_vendors_key(talk):
         async with talk("openai", [], route="local/m", **settings) as chat:
             await chat.ask()
     assert "authorization" not in other.requests[0].headers
+
+
+def test_a_renamed_slot_never_sends_its_key_to_the_vendor():
+    config = EndpointConfig(providers=["gateway"], api_key="the gateway's")
+    with pytest.raises(LlmError, match=r"\[mine\] base_url is not set"):
+        find_endpoint(VENDOR, config, "mine")
+
+
+@pytest.mark.parametrize("echo", ["very%2Bsecret", "very+secret"])
+def test_a_token_in_the_address_is_hidden(echo):
+    config = EndpointConfig(base_url="http://v.test?v=1&key=very%2Bsecret", api_key="some key")
+    said = find_endpoint(VENDOR, config, "mine").quote(f"Bad token {echo} in 1")
+    assert said == "Bad token [hidden] in 1"
 
 
 async def test_a_redirect_is_not_followed(talk):

@@ -3,7 +3,7 @@
 import os
 import re
 from typing import NamedTuple
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
 from dsh_kernel import FromEnv, Secret
 from dsh_llm import LlmError
@@ -28,6 +28,8 @@ class Endpoint(NamedTuple):
     def quote(self, text: str) -> str:
         """Words from outside, made fit for a terminal and a log: short, printable, no secrets."""
         tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
+        for value in re.findall(r"=([^&]{8,})", self.url.query):
+            tokens += (value, unquote(value), unquote_plus(value))
         for secret in filter(None, (self.key, self.url.query, *tokens)):
             # A short secret, such as "x", would otherwise match inside every other word.
             edge = r"\b" if len(secret) < 8 and secret.isalnum() else ""
@@ -37,10 +39,13 @@ class Endpoint(NamedTuple):
 
 
 def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint:
-    # A second slot for another service must not send it this vendor's key.
+    # A slot for another service must not send it this vendor's key, nor its own to this vendor.
     is_vendor = config.providers is None or vendor.name in config.providers
     base_url, url_source = config.base_url, f"[{slot}] base_url"
-    if is_vendor and not base_url:
+    if not (is_vendor or base_url):
+        message = f"{url_source} is not set. Give the address of the service that it is for."
+        raise LlmError.of("INVALID_BASE_URL", message)
+    if not base_url:
         base_url, url_source = os.environ.get(vendor.url_variable), vendor.url_variable
     url = _parse(base_url or vendor.base_url, url_source, vendor)
 
