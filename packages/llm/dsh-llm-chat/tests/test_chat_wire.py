@@ -59,6 +59,7 @@ async def test_calls_are_assembled(talk, case):
         (piece(7, A, id="x"), "MALFORMED_RESPONSE"),
         (chat_chunk(content=7), "MALFORMED_RESPONSE"),
         (chat_chunk("content_filter", content="So"), "CONTENT_FILTERED"),
+        (chat_chunk("abort", content="So"), "SERVER"),
         (chat_chunk("insufficient_system_resource", content="So"), "SERVER"),
     ],
 )

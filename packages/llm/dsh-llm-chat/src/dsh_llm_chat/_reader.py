@@ -34,7 +34,7 @@ class Reader:
             self._draft.error = error
 
     def _end(self, reason: str) -> None:
-        if reason in ("error", "insufficient_system_resource"):
+        if reason in ("error", "abort", "insufficient_system_resource"):
             self._draft.error = f"the answer was stopped ({reason})"
         elif reason == "content_filter":
             self._draft.ending = "filtered"
