@@ -9,7 +9,7 @@ from subprocess import run
 
 import pytest
 
-from dsh_testing.model_server import ModelServer, call, calls
+from dsh_testing.model_server import ModelServer, call, calls, http_error
 from dsh_testing.suites.attachments import png
 from dsh_tools import Tools
 
@@ -54,6 +54,17 @@ async def test_a_session_with_images_moves_to_a_blind_model_and_back(served, dsh
     assert f"[image not shown: a.png, 3x2, stored at {dsh.home.resolve()}" in blind.text
     assert "takes no images" in blind.last_result
     assert (last.text.count(SHOWN), server.refusals) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "failure", [http_error(400, "No such revision"), http_error(403, "Not for x-vision")]
+)
+async def test_another_failure_leaves_images_on(served, failure):
+    script = [LOOK, failure, "Seen"]
+    async with served(script, "openai/x") as (harness, server), harness.agent() as chat:
+        assert (await chat.run("go")).reason == "error"
+        await chat.run("again")
+    assert "image not shown" not in server.requests[-1].text
 
 
 async def test_a_model_that_turns_out_blind_is_refused_only_once(served):

@@ -16,7 +16,8 @@ from dsh_llm import LLM_STREAM, CallConfig, Image, ImageRef, Llm, Message, Reply
 
 __all__ = ["ImagesConfig", "llm_images"]
 
-_ABOUT_IMAGES = r"(?i)image|multi-?modal|vision"
+_ABOUT_IMAGES = r"(?i)image|multi-?modal|\bvision\b"
+_NOT_ABOUT_CONTENT = (None, 401, 402, 403, 408, 429, 502, 503, 504, 529)
 
 
 class ImagesConfig(Config):
@@ -66,7 +67,8 @@ class Illustrator:
     async def after_failure(self, failed: FailedRequest, rest: Next[FailedRequest, bool]) -> bool:
         """Or else one image would fail every later request of its session."""
         failure, route = failed.failures[-1], failed.config.route
-        is_refusal = failure.status not in (None, 429) and re.search(_ABOUT_IMAGES, failure.message)
+        is_about_images = re.search(_ABOUT_IMAGES, failure.message)
+        is_refusal = is_about_images and failure.status not in _NOT_ABOUT_CONTENT
         if is_refusal and route in self._tried and self._can_see(failed.config) is None:
             self._blind.add(route)
             self._say_once(f"Leaving out images, after: {failure.message}")
