@@ -179,6 +179,18 @@ def test_an_approval_outlives_its_tab_and_two_tabs_share_a_session(web, dsh):
     assert not (dsh.workspace.parent / "marker").exists()
 
 
+def test_the_second_half_of_a_double_click_answers_nothing(web):
+    page = web.start([call("ask_user", question="Which?", options=["Red", "Blue"]), "Done"]).tab()
+    send(page, "Go")
+    for name in ("Red", "Answer"):
+        page.get_by_role("button", name=name, exact=True).hover()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+    press(page, "Blue")
+    finishes(page, "Done")
+    assert web.model.requests[1].last_result == "Blue"
+
+
 def test_markdown_is_drawn_and_markup_stays_text(web, dsh):
     answer = (
         f"# Title\n{MARKUP} **strong `code`** [a](javascript:alert(1)) [b](http://127.0.0.1/b)\n\n"

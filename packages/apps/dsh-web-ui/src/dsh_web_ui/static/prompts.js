@@ -45,6 +45,13 @@ function question({ text, options }, reply) {
   ];
 }
 
+// The second half of a double click must not answer the prompt that takes this one's place.
+function ignoreRepeat(event) {
+  if (event.detail < 2) return;
+  event.stopPropagation();
+  event.preventDefault();
+}
+
 function show({ prompts }) {
   for (const [id, card] of cards) {
     if (prompts.some((prompt) => prompt.id === id)) continue;
@@ -55,8 +62,7 @@ function show({ prompts }) {
   for (const prompt of prompts.filter(({ id }) => !cards.has(id))) {
     const reply = (answer) => request("reply", { prompt: prompt.id, ...answer });
     const card = el("section.prompt", {}, { approval, question }[prompt.kind](prompt, reply));
-    // The second half of a double click must not answer the prompt that takes this one's place.
-    card.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), true);
+    card.addEventListener("click", ignoreRepeat, true);
     cards.set(prompt.id, byId("prompts").appendChild(card));
   }
   byId("transcript").classList.toggle("waiting", prompts.length > 0);
