@@ -130,7 +130,7 @@ async def test_what_was_left_out_is_never_taken_for_new(store, workspace, root):
     (root / ".gitignore").unlink()
     (root / "big").write_text("small")
     comparison = await go_back(store(max_file_bytes=50), workspace)
-    assert comparison == ({".gitignore": "create"}, [".env", "big", "build", "pipe"])
+    assert comparison == ({".gitignore": "create"}, [".env", "big", "build", "pipe"], [])
 
 
 async def test_an_edit_that_keeps_size_and_time_is_seen(store, workspace, root):

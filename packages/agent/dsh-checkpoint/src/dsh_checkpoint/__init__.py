@@ -34,6 +34,8 @@ class Comparison(NamedTuple):
     """What turns the old checkpoint into the new one."""
     left_out: Sequence[str]
     """What either did not record. No change lies at or below one of these."""
+    gone: Sequence[str] = ()
+    """What the old one left out, and is no longer there."""
 
 
 class Preview(NamedTuple):

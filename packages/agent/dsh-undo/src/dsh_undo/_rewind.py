@@ -122,19 +122,24 @@ class Rewind:
             raise DshError("CHECKPOINT_MISSING", "The files were not recorded.")
         compare, workspace = self._checkpoints.compare, self._workspace
         await self._checkpoints.save(workspace, now := new_name())
-        differing, left_out = await compare(workspace, now, target)
+        differing, left_out, _ = await compare(workspace, now, target)
         remarks = []
         try:
-            touched = (await compare(workspace, start, end)).changes
+            touched, _, gone = await compare(workspace, start, end)
             edited = (await compare(workspace, start if self._undone else end, now)).changes
         except DshError as error:
             if error.code != "CHECKPOINT_MISSING":
                 raise
             touched = differing
-            edited = (await compare(workspace, start, now)).changes
+            edited, _, gone = await compare(workspace, start, now)
             remarks.append("The turn's end was not recorded, so any change may be yours.")
         if left_out:
             remarks.append(f"Ignored, oversized or unreadable, so left out: {some(left_out)}.")
+        if gone and not self._undone:
+            remarks.append(
+                f"Undo cannot bring back what the turn moved or removed of those: {some(gone)}. "
+                "A moved one may be among the files that undo deletes; redo brings those back."
+            )
         changes = {path: kind for path, kind in differing.items() if path in touched}
         return Files(now, target, changes, changes.keys() & edited.keys(), remarks)
 

@@ -12,17 +12,24 @@ KINDS = {stat.S_IFDIR: "directory", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
 DIFF = ("diff-tree", "-r", "-z", "--numstat", "-p", "--relative=files/", "--no-renames")
 
 
-def compare(store: Store, old_name: str, new_name: str) -> tuple[dict[str, str], list[str]]:
+def compare(
+    store: Store, old_name: str, new_name: str
+) -> tuple[dict[str, str], list[str], list[str]]:
     old, new = store.entries(old_name), store.entries(new_name)
     left_out = {path for each in (old, new) for path in each if each[path][0] == LEFT_OUT}
-    changes = {}
-    for path in sorted({path for path, _ in old.items() ^ new.items()}):
-        above = path
-        while above and above not in left_out:
-            above = above.rpartition("/")[0]
-        if not above:
-            changes[path] = "create" if path not in old else "change" if path in new else "delete"
-    return changes, sorted(left_out)
+    changes = {
+        path: "create" if path not in old else "change" if path in new else "delete"
+        for path in sorted({path for path, _ in old.items() ^ new.items()})
+        if not is_within(path, left_out)
+    }
+    gone = [p for p in left_out if p not in new and not is_within(p.rpartition("/")[0], left_out)]
+    return changes, sorted(left_out), sorted(gone)
+
+
+def is_within(path: str, places: set[str]) -> bool:
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return bool(path)
 
 
 def preview(

@@ -19,7 +19,7 @@ class CheckpointsSuite:
         await checkpoints.save(workspace, "old")
         await _run(world, "rm -r d link; chmod 600 b; echo c >c")
         await checkpoints.save(workspace, "new")
-        changes, _ = await checkpoints.compare(workspace, "new", "old")
+        changes, _, _ = await checkpoints.compare(workspace, "new", "old")
         created = dict.fromkeys(["d", "d/a", "d/empty", "link"], "create")
         assert changes == {"b": "change", "c": "delete", **created}
         for _attempt in range(2):
@@ -49,7 +49,7 @@ class CheckpointsSuite:
         await _run(world, "mkdir keys; echo secret >keys/a")
         await checkpoints.save(workspace._replace(hidden=(f"{workspace.root}/keys",)), "old")
         await checkpoints.save(workspace, "new")
-        assert await checkpoints.compare(workspace, "new", "old") == ({}, ["keys"])
+        assert await checkpoints.compare(workspace, "new", "old") == ({}, ["keys"], [])
 
     async def test_an_export_needs_an_empty_directory(self, world: Scope) -> None:
         checkpoints, workspace = _parts(world)
