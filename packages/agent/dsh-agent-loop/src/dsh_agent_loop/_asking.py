@@ -35,6 +35,7 @@ from dsh_session import (
     AssistantMessage,
     RequestHeader,
     RequestHeaderChanged,
+    UsageCharged,
 )
 from dsh_tools import Tools
 
@@ -94,6 +95,8 @@ class Asker:
             session.append(
                 AssistantAttempt(turn=turn, step=step, failure=error.failure, content=content)
             )
+            if error.usage:
+                session.append(UsageCharged.of("failure", request.config, error.usage))
             raise
         except anyio.get_cancelled_exc_class():
             if content := _delivered(deltas):

@@ -74,6 +74,8 @@ class Summariser:
             try:
                 reply = await self.llm.stream(request)
             except LlmError as error:
+                if error.usage:
+                    self.session.append(UsageCharged.of("compaction", request.config, error.usage))
                 if error.code == OVERFLOW:
                     sent = fixed_tokens(request.system, request.tools) + tokens_of(request.messages)
                     self.room = min(self.room // 2, sent)
@@ -84,11 +86,8 @@ class Summariser:
                     raise
                 await anyio.sleep(wait)
                 continue
-            if usage := reply.usage:
-                provider, model = request.config.provider, request.config.model
-                self.session.append(
-                    UsageCharged(purpose="compaction", provider=provider, model=model, usage=usage)
-                )
+            if reply.usage:
+                self.session.append(UsageCharged.of("compaction", request.config, reply.usage))
             # A reply that was cut off, or that leads up to a tool call, is not a whole summary.
             blocks = reply.content if reply.finish == "stop" else ()
             text = "".join(block.text for block in blocks if block.type == "text").strip()

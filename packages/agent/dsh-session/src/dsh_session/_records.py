@@ -105,13 +105,17 @@ class AssistantAttempt(_InStep):
 
 
 class UsageCharged(Record):
-    """Tokens spent for this session outside its own steps, such as by a summary or a subagent."""
+    """Tokens spent for this session on no message of its own, as by a summary or a subagent."""
 
     type = "usage/charged"
     purpose: str
     provider: str
     model: str
     usage: Usage
+
+    @classmethod
+    def of(cls, purpose: str, call: CallConfig, usage: Usage) -> Self:
+        return cls(purpose=purpose, provider=call.provider, model=call.model, usage=usage)
 
 
 class ToolCalled(_InStep):

@@ -29,7 +29,7 @@ class Tally(NamedTuple):
 
 
 class Spending(NamedTuple):
-    """The sums include summaries and subagents, but not calls that failed or were interrupted."""
+    """The sums include summaries, subagents and refused answers, but not interrupted calls."""
 
     request: Usage | None
     """The agent's own latest."""

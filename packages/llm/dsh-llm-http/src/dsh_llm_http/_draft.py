@@ -94,6 +94,13 @@ class Draft:
 
     def finish(self, past_call_ids: Iterable[str]) -> tuple[Reply, str]:
         """The reply, and the end of its text that no delta has carried yet."""
+        try:
+            return self._checked(past_call_ids)
+        except LlmError as error:
+            error.usage = self.usage
+            raise
+
+    def _checked(self, past_call_ids: Iterable[str]) -> tuple[Reply, str]:
         if self.ending is None:
             raise LlmError.of("STREAM_CLOSED", "The model's answer was cut off. Try again.")
         if self.ending == "filtered":

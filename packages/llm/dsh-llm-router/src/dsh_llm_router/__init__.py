@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing_extensions import override
 
 from dsh_kernel import DshError, Events, Registry, describe, provider
-from dsh_llm import LLM_STREAM, Adapter, Llm, LlmError, OnDelta, Reply, Request, Streaming
+from dsh_llm import LLM_STREAM, Adapter, Llm, LlmError, OnDelta, Reply, Request, Streaming, Usage
 
 
 class Router(Llm):
@@ -42,18 +42,22 @@ class Router(Llm):
 
     async def _ask_adapter(self, call: Streaming) -> Reply:
         adapter = self.adapter(call.request.config.provider)
+        model = call.request.config.model
         try:
             reply = await adapter.stream(call.request, call.on_delta)
-        except LlmError:
+        except LlmError as error:
+            error.usage = _priced(error.usage, adapter, model)
             raise
         except Exception as error:
             code = error.code if isinstance(error, DshError) else "ADAPTER_FAILED"
             raise LlmError.of(code, describe(error)) from error
-        if (usage := reply.usage) and (
-            price := adapter.model_info(call.request.config.model).price
-        ):
-            return replace(reply, usage=usage.model_copy(update={"cost": price.of(usage)}))
-        return reply
+        return replace(reply, usage=_priced(reply.usage, adapter, model))
+
+
+def _priced(usage: Usage | None, adapter: Adapter, model: str) -> Usage | None:
+    if usage and (price := adapter.model_info(model).price):
+        return usage.model_copy(update={"cost": price.of(usage)})
+    return usage
 
 
 @provider(Llm)

@@ -136,6 +136,8 @@ class LlmError(DshError):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.code, failure.message)
         self.failure = failure
+        self.usage: Usage | None = None
+        """What the vendor billed, if it sent an answer that was then refused."""
 
     @classmethod
     def of(cls, code: str, message: str) -> Self:
