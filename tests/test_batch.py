@@ -104,6 +104,34 @@ def test_each_attempt_leaves_its_log_patch_usage_and_verdict(batch, dsh):
     assert files == {"old.txt": b"caf\xe9\r\nth\xe9\r\n", "new.bin": b"\0\1"}
 
 
+def test_the_patch_has_the_files_of_nested_repositories(batch):
+    (library := batch.root / "project/lib").mkdir(parents=True)
+    (library / "old").write_text("one\n")
+    (library / "same").write_text("same\n")
+    for step in ("init -q", "add .", "commit -qm first"):
+        git(library, *step.split())
+    edit = "$ echo two >lib/old; git init -q 'a b'; git init -q 'a b/c'; echo new >'a b/c/new'"
+    batch.write({"id": "a", "prompt": edit, "workspace": "project"})
+    batch()
+    changes = git(batch.root, "apply", "--numstat", batch.file("a", "patch.diff"))
+    assert changes.splitlines() == ["1\t0\ta b/c/new", "1\t1\tlib/old"]
+
+
+def test_no_link_leads_an_attempt_back_to_the_original(batch):
+    (data := batch.root / "project/data").mkdir(parents=True)
+    (data.parent / "current").symlink_to(data)
+    task = {"prompt": "$ touch current/made", "verify": "test -e data/made"}
+    batch.write({"id": "a", "workspace": "project", **task})
+    batch("--profile", "local")
+    assert (batch.verdicts(), os.listdir(data)) == ([("a", "passed")], [])
+
+
+def test_an_attempt_that_delegated_can_be_replayed(batch, dsh):
+    batch.write({"id": "a", "prompt": "Hi"})
+    batch(script=[call("subagent", description="Help", prompt="Look"), "Seen", "Done"])
+    assert "Done" in dsh("run", "Hi", "--model", f"replay/{batch.file('a', 'log.jsonl')}").stdout
+
+
 def test_pass_at_k_counts_every_draw_of_k_attempts(batch):
     batch.write({"id": "a", "prompt": "Try", "verify": "test -e yes"})
     script = [call("bash", command="touch yes", description="Pass"), *["Done."] * 6]
@@ -210,6 +238,15 @@ def test_one_budget_binds_the_batch_across_runs(batch):
     assert len(batch.rows()) == 3
 
 
+def test_answers_that_are_billed_and_refused_count(batch):
+    batch.write({"id": "a", "prompt": "Hi"})
+    empty = [say("", usage=A_DOLLAR)] * 2
+    batch("--budget", 0.5, *PRICED, script=empty, expect=3)
+    assert len(batch.server.requests) == 1
+    batch(*PRICED, script=empty, expect=1)
+    assert batch.rows()[0]["usage"]["cost"] == 2
+
+
 def test_one_rate_binds_all_jobs(batch):
     batch.write(*({"id": str(n), "prompt": "Hi"} for n in range(4)))
     began = time.monotonic()
@@ -262,6 +299,15 @@ def test_a_directory_with_other_files_is_left_alone(batch):
     (batch.out / "report.html").write_text("mine")
     assert "holds other files" in batch(expect=2).stderr
     assert os.listdir(batch.out) == ["report.html"]
+
+
+@pytest.mark.parametrize("theirs", ['{"a":1}\n{"id":"b', '{"id":"a"}', "notes"])
+def test_another_programs_results_are_left_alone(batch, theirs):
+    batch.write({"id": "a", "prompt": "Hi"})
+    batch.out.mkdir()
+    (results := batch.out / "results.jsonl").write_text(theirs)
+    assert "give --out a new directory" in batch(expect=2).stderr
+    assert results.read_text() == theirs
 
 
 def workers_of(driver):

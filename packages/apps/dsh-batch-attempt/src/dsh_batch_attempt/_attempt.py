@@ -86,7 +86,12 @@ class _Trial:
         if not await self._meter.admit():
             self.refused = True
             raise LlmError.of("BUDGET_SPENT", "The batch's budget is spent.")
-        reply = await rest(call)
+        try:
+            reply = await rest(call)
+        except LlmError as error:
+            if error.usage:
+                await self._meter.charge(error.usage.cost)
+            raise
         await self._meter.charge(reply.usage.cost if reply.usage else None)
         return reply
 
@@ -117,7 +122,7 @@ async def _furnished(attempt: Attempt, scratch: Path) -> Planned:
 
 def _read_logs(logs: Path, own: str) -> dict[str, bytes]:
     return {
-        "log.jsonl" if path.stem == own else f"subagent-{path.name}": path.read_bytes()
+        "log.jsonl" if path.stem == own else path.name: path.read_bytes()
         for path in logs.glob("*.jsonl")
     }
 

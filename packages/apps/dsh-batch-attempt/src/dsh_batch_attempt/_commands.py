@@ -12,12 +12,21 @@ MAX_PATCH_BYTES = 24 << 20
 
 # The store is apart from the workspace's own repository, in which the agent may commit or reset.
 # With no session, $TMPDIR is not the agent's, so a sandbox keeps the agent from writing there.
+# git enters a nested repository only if the index has a path in it, so `open_nested` makes one up.
 _PRELUDE = """
 set -eo pipefail
 unset ${!GIT_@}
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
 store() { git --git-dir="$TMPDIR/batch.git" --work-tree=. -c core.excludesFile= "$@"; }
-add() { store add --all --ignore-errors || [ $? = 1 ]; }
+open_nested() {
+  local path blob=e69de29bb2d1d6434b8b29ae775ad8c2e48c5391 opened=
+  store ls-files -z --others --exclude-standard -- '*/' >"$TMPDIR/batch.git/nested"
+  while IFS= read -rd '' path; do
+    store update-index --add --cacheinfo 100644 $blob "$path.dsh-absent"; opened=yes
+  done <"$TMPDIR/batch.git/nested"
+  [ -z "$opened" ] || open_nested
+}
+add() { open_nested; store add --all --ignore-errors || [ $? = 1 ]; }
 [ -d "$TMPDIR/batch.git" ] || git init -q --bare --template= "$TMPDIR/batch.git"
 """
 _RECORD = """

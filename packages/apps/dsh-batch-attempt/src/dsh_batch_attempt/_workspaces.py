@@ -23,6 +23,7 @@ def lay_out(workspace: Workspace | None, target: Path) -> None:
             pass
         case Folder(path):
             shutil.copytree(path, target, symlinks=True, dirs_exist_ok=True)
+            _turn_links_inward(path.resolve(), target.resolve())
             # In a worktree this is a pointer, through which commits would reach the original.
             if (git := target / ".git").is_symlink() or git.is_file():
                 git.unlink()
@@ -36,6 +37,15 @@ def lay_out(workspace: Workspace | None, target: Path) -> None:
                 archive.extractall(target, filter="tar")
         case _:
             assert_never(workspace)
+
+
+def _turn_links_inward(original: Path, copy: Path) -> None:
+    """A write through a link that still led to the original would change every later attempt."""
+    for folder, folders, files in os.walk(copy):
+        for link in filter(Path.is_symlink, (Path(folder, name) for name in folders + files)):
+            if (place := Path(os.path.realpath(link))).is_relative_to(original):
+                link.unlink()
+                link.symlink_to(os.path.relpath(copy / place.relative_to(original), folder))
 
 
 def packed(workspace: Workspace) -> Archive:

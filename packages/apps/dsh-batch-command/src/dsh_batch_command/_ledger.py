@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from dsh_batch import Attempt, Outcome, Result
 from dsh_kernel import DshError
@@ -52,21 +53,21 @@ class Ledger:
         try:
             return Row.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
         except ValidationError:
-            problem = "this is not a result. Delete the line to run its attempt again."
+            problem = (
+                "this is not a result of dsh's. If it was one, delete the line to run its attempt "
+                "again. Otherwise give --out a new directory."
+            )
             raise DshError("INVALID_RESULTS", f"{self._results}:{number}: {problem}") from None
 
     def mend(self) -> None:
-        """Drop the part of a line that a crash left."""
+        """Drop the part of a line that a crash left. A file that is not ours stays as it is."""
         with self._results.open("a+b") as file:
             file.seek(0)
-            for line in file:
-                if line.endswith(b"\n"):
-                    continue
-                try:
-                    self._row(0, line)
-                    file.write(b"\n")
-                except DshError:
+            for number, line in enumerate(file, 1):
+                if _is_torn(line):
                     file.truncate(file.tell() - len(line))
+                elif line.strip() and self._row(number, line) and not line.endswith(b"\n"):
+                    file.write(b"\n")
 
     def forget_errors(self) -> None:
         kept = self._results.with_suffix(".new")
@@ -103,6 +104,17 @@ def directory_of(task_id: str, attempt: int) -> str:
     """The hash keeps apart ids that differ only in case, or in what a file's name cannot hold."""
     readable = re.sub(r"[^A-Za-z0-9_]+", "-", task_id).strip("-")[:60] or "task"
     return f"attempts/{readable}-{hashlib.sha256(task_id.encode()).hexdigest()[:12]}/{attempt}"
+
+
+def _is_torn(line: bytes) -> bool:
+    """After a loss of power, a file may end in NULs."""
+    if line.endswith(b"\n") or not b'{"id":"'.startswith(line.partition(b"\0")[0][:7]):
+        return False
+    try:
+        from_json(line)
+    except ValueError:
+        return True
+    return False
 
 
 def _line(row: Row) -> bytes:
