@@ -67,6 +67,14 @@ async def send(b, text="", **arguments):
     return (await b.call("terminal_send", session_id="pty-1", text=text, **arguments)).text
 
 
+async def test_ctrl_c_at_a_fresh_prompt_costs_the_next_command_no_key(world):
+    async with world(None) as b:
+        session = await opened(b)
+        for _ in range(300):
+            await enter(session, "", "ctrl-c")
+            assert (await enter(session, "true")).code == 0
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 async def test_a_terminal_obeys_the_policy_also_once_it_narrows(world, backend, tmp_path):
     async with world(backend) as b:

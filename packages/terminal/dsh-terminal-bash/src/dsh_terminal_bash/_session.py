@@ -17,6 +17,7 @@ _FIRST_PROBE, _LONGEST_PROBE = 0.025, 0.4
 _ECHO_SECONDS = 0.5
 """A program that shows nothing for this long has at least been given its input."""
 _BRIEF_SECONDS = 2.0
+_CTRL_C = b"\x03"
 _GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
@@ -72,6 +73,8 @@ class BashSession(TerminalSession):
         stale, unchanged = (display.prompt, self._changed) if data else (None, None)
         self._sending = True
         try:
+            if _CTRL_C in data:
+                await self._let_the_shell_listen()
             if data and not await self._type(data, min(timeout, self._silence + _BRIEF_SECONDS)):
                 message = f"{self.id} takes no more input. Signal its program, or close it."
                 raise DshError("TERMINAL_WEDGED", message)
@@ -120,12 +123,23 @@ class BashSession(TerminalSession):
         if front and front.group == self._shell_group:
             message = "Only the shell is running. To end it, close the terminal."
             raise DshError("SIGNAL_REFUSED", message)
+        if signal == "SIGINT":
+            await self._let_the_shell_listen()
         if not await self._terminal.signal_foreground(signal):
             raise DshError("SIGNAL_REFUSED", f"Nothing is running in front in {self.id}.")
 
     @override
     async def close(self) -> None:
         await self._scope.aclose()
+
+    async def _let_the_shell_listen(self) -> None:
+        """Interrupted between drawing its prompt and reading, bash drops the next key instead."""
+        with anyio.move_on_after(_ECHO_SECONDS):
+            while self._display.at_prompt:
+                front = await self._terminal.foreground()
+                if not front or front.input_waiting:
+                    return
+                await anyio.sleep(_FIRST_PROBE)
 
     async def _pause(
         self, stale: Prompt | None, unchanged: anyio.Event | None, patient: bool
