@@ -268,3 +268,18 @@ def test_a_process_tries_bubblewrap_once_until_the_program_changes(policy, tmp_p
     program(tmp_path / "bin/bwrap", 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"')
     with pytest.raises(HostError, match="no backend works"):
         inspect()
+
+
+def test_a_socket_that_vanishes_during_the_trial_changes_no_wall(policy, tmp_path, monkeypatch):
+    trials, real = tmp_path / "trials", shutil.which("bwrap")
+    script = f"""case "$*" in *FORBIDDEN*)
+        echo "$1 $2 $3" >> {trials}
+        [ "$(wc -l < {trials})" = 1 ] && echo "bwrap: Can't create file /gone" >&2 && exit 1
+    esac; exec {real} "$@"
+    """
+    program(tmp_path / "bin/bwrap", script)
+    first_on_path(monkeypatch, tmp_path / "bin")
+    with closing(SandboxHost("bubblewrap")) as host:
+        host.inspect(policy)
+    first, second = trials.read_text().splitlines()
+    assert second == first

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import anyio
 
-from dsh_sandbox import Confined, Policy, Sandbox
+from dsh_sandbox import Confined, Policy, Sandbox, SandboxOutdatedError
 from dsh_subprocess import Collect, Exit, Spawn, Subprocess
 
 PATIENCE = 60.0
@@ -73,8 +73,12 @@ class Arena:
     async def run(self, program: str | Spawn, policy: Policy | None = None) -> Ran:
         """Run confined. The program must start, whatever becomes of it."""
         spawn = self.spawn(program) if isinstance(program, str) else program
-        confined = await self.sandbox.confine(spawn, policy or self.policy)
-        ran = Ran(*await self.finish(confined.spawn), confined)
+        for _ in range(2):
+            confined = await self.sandbox.confine(spawn, policy or self.policy)
+            ran = Ran(*await self.finish(confined.spawn), confined)
+            failure = confined.runner_failed(ran.exit) and confined.failure("it", ran.output)
+            if not isinstance(failure, SandboxOutdatedError):
+                break
         assert not confined.runner_failed(ran.exit), ran.output
         assert "SyntaxError" not in ran.output, ran.output
         return ran

@@ -23,6 +23,8 @@ _SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)
 # Root needs these to work on files that others own. None of them can change a mount.
 _FILE_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
+# Another program's socket went before it could be hidden. That is no reason to settle for less.
+_VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
 _proven: set[object] = set()
 """Trials that passed in this process. A batch would repeat the same one for every attempt."""
 
@@ -74,7 +76,12 @@ class Bubblewrap:
             (walls.mode, walls.writable_roots, walls.deny_read),
         )
         if not (shared and trial in _proven):
-            prove(self, walls._replace(network=False), (self._sh, "-c"))
+            try:
+                prove(self, walls._replace(network=False), (self._sh, "-c"))
+            except UnusableError as error:
+                if not str(error).startswith(_VANISHED):
+                    raise
+                prove(self, walls._replace(network=False), (self._sh, "-c"))
         if shared:
             _proven.add(trial)
 
