@@ -1,5 +1,6 @@
 import http.client
 import json
+import socket
 from contextlib import closing
 
 import pytest
@@ -152,3 +153,13 @@ def test_errors_cuts_and_the_end_of_the_script():
 def test_a_failing_script_fails_the_test():
     with pytest.raises(ZeroDivisionError), ModelServer(lambda seen: 1 / 0) as server:
         post(server, "openai")
+
+
+def test_a_client_that_leaves_mid_request_is_not_refused():
+    with ModelServer([]) as server:
+        host, port = server.url.removeprefix("http://").split(":")
+        with socket.create_connection((host, port)) as client:
+            client.sendall(f"POST {PATHS['openai']} HTTP/1.1\r\nContent-Length: 9\r\n\r\n".encode())
+            client.shutdown(socket.SHUT_WR)
+            assert client.recv(100) == b""
+    assert not server.refusals

@@ -65,7 +65,10 @@ class _Connection(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:  # The client was killed, or gave up.
+            self.close_connection = True
+            return
         headers = {name.lower(): value for name, value in self.headers.items()}
         response = self.server.respond(self.path, headers, body, self.client_address[1])
         self.send_response(response.status)
