@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import anyio
 
-from dsh_sandbox import Confined, Policy, Sandbox, SandboxOutdatedError
+from dsh_sandbox import Confined, Policy, Sandbox, SandboxOutdatedError, anew_if_outdated
 from dsh_subprocess import Collect, Exit, Spawn, Subprocess
 
 PATIENCE = 60.0
@@ -73,13 +73,17 @@ class Arena:
     async def run(self, program: str | Spawn, policy: Policy | None = None) -> Ran:
         """Run confined. The program must start, whatever becomes of it."""
         spawn = self.spawn(program) if isinstance(program, str) else program
-        for _ in range(2):
+
+        async def attempt() -> Ran:
             confined = await self.sandbox.confine(spawn, policy or self.policy)
             ran = Ran(*await self.finish(confined.spawn), confined)
-            failure = confined.runner_failed(ran.exit) and confined.failure("it", ran.output)
-            if not isinstance(failure, SandboxOutdatedError):
-                break
-        assert not confined.runner_failed(ran.exit), ran.output
+            failure = confined.failure("the program", ran.output)
+            if confined.runner_failed(ran.exit) and isinstance(failure, SandboxOutdatedError):
+                raise failure
+            assert not confined.runner_failed(ran.exit), ran.output
+            return ran
+
+        ran = await anew_if_outdated(attempt)
         assert "SyntaxError" not in ran.output, ran.output
         return ran
 
