@@ -66,8 +66,10 @@ class Ledger:
             for number, line in enumerate(file, 1):
                 if _is_torn(line):
                     file.truncate(file.tell() - len(line))
-                elif line.strip() and self._row(number, line) and not line.endswith(b"\n"):
-                    file.write(b"\n")
+                elif line.strip():
+                    self._row(number, line)  # Refuses another program's file before any write.
+                    if not line.endswith(b"\n"):
+                        file.write(b"\n")
 
     def forget_errors(self) -> None:
         kept = self._results.with_suffix(".new")

@@ -27,6 +27,7 @@ def compare(
 
 
 def is_within(path: str, places: set[str]) -> bool:
+    """Unlike `store.within`, it does not try every place: there may be thousands."""
     while path and path not in places:
         path = path.rpartition("/")[0]
     return bool(path)
