@@ -1,5 +1,6 @@
 import http.client
 import json
+import re
 import socket
 from contextlib import closing
 
@@ -124,7 +125,7 @@ def test_key_and_window_are_checked(wire):
 def test_thinking_mode_demands_the_reasoning_that_was_issued():
     with ModelServer([call("t").thinking("plan A"), "done"]) as server:
         stream = post(server, "openai", model="deepseek-x")[1]
-        issued = stream.split('"id": "')[1].split('"')[0]
+        issued = re.search(r"call_\w+", stream)[0]
 
         def status(**more):
             history = [HELLO, chat_call(call_id=issued, **more), chat_result(call_id=issued)]

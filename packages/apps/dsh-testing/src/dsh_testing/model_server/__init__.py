@@ -28,9 +28,23 @@ ROUTES: dict[Wire, str] = {
     "anthropic": "anthropic/claude-test",
     "openai": "openai/gpt-test",
 }
-"""A `PROVIDER/MODEL` that reaches each wire."""
+"""A `PROVIDER/MODEL` for each of three wires, with no rules of its own beyond the wire's."""
+
+CURRENT_ROUTES: dict[Wire, str] = {
+    "deepseek": "deepseek-official/deepseek-v4-pro",
+    "anthropic": "anthropic/claude-sonnet-5-5",
+    "openai": "openai/gpt-test",
+    "responses": "openai-responses/gpt-6.2-sol",
+    "gemini": "gemini/gemini-3.8-flash",
+    "openrouter": "openrouter/anthropic/claude-sonnet-5.5",
+    "mistral": "mistral/mistral-large-latest",
+    "groq": "groq/openai/gpt-oss-120b",
+    "ollama": "ollama/gpt-oss:20b",
+}
+"""A `PROVIDER/MODEL` for every wire. A real model's name brings that model's rules."""
 
 __all__ = [
+    "CURRENT_ROUTES",
     "ROUTES",
     "Answer",
     "ModelServer",

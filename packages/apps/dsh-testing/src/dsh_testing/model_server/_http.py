@@ -16,7 +16,7 @@ from typing_extensions import override
 
 from dsh_testing.model_server._steps import Fault, Raw
 
-Respond = Callable[[str, Mapping[str, str], bytes, int], Raw]
+Respond = Callable[[str, str, Mapping[str, str], bytes, int], Raw]
 
 
 class Listener(ThreadingTCPServer):
@@ -64,13 +64,17 @@ class _Connection(BaseHTTPRequestHandler):
     def log_message(self, *_: object, **__: object) -> None:
         pass
 
+    def do_GET(self) -> None:
+        self.do_POST()
+
     def do_POST(self) -> None:
         length = int(self.headers.get("Content-Length", 0))
         if len(body := self.rfile.read(length)) < length:  # The client was killed, or gave up.
             self.close_connection = True
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        response = self.server.respond(self.path, headers, body, self.client_address[1])
+        port = self.client_address[1]
+        response = self.server.respond(self.command, self.path, headers, body, port)
         self.send_response(response.status)
         for name, value in {"Content-Type": "text/event-stream", **response.headers}.items():
             self.send_header(name, value)

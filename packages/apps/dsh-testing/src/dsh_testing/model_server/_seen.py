@@ -1,22 +1,40 @@
 """A request as a script sees it, the same on every wire."""
 
 import base64
+import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic_core import from_json
+
 from dsh_attachments import image_type
 
-Wire = Literal["deepseek", "anthropic", "openai"]
+Wire = Literal[
+    "deepseek",
+    "anthropic",
+    "openai",
+    "responses",
+    "gemini",
+    "openrouter",
+    "mistral",
+    "groq",
+    "ollama",
+]
 Json = dict[str, Any]
 
 
 class RefusedError(Exception):
-    """A vendor would answer this request with an error."""
+    """A vendor would answer this request with an error.
 
-    def __init__(self, message: str, status: int = 400) -> None:
-        super().__init__(message)
+    `fields`, such as `param` and `code`, join the message in the vendor's error object.
+    """
+
+    def __init__(self, complaint: str, status: int = 400, /, **fields: object) -> None:
+        super().__init__(complaint)
         self.status = status
+        self.fields = fields
 
 
 def image_seen(media_type: str, data: str) -> str:
@@ -27,9 +45,18 @@ def image_seen(media_type: str, data: str) -> str:
     return f"<image {media_type}>"
 
 
-def require(condition: object, complaint: str) -> None:
+def image_url_seen(url: str) -> str:
+    return image_seen(*url.removeprefix("data:").split(";base64,"))
+
+
+def require(condition: object, complaint: str, status: int = 400, /, **fields: object) -> None:
     if not condition:
-        raise RefusedError(complaint)
+        raise RefusedError(complaint, status, **fields)
+
+
+def digest(*values: object) -> str:
+    """Signatures are hashes, not records, so that a session can resume on another server."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -37,6 +64,16 @@ class SeenCall:
     id: str
     name: str
     arguments: Json
+
+
+def call_seen(call_id: str, function: Json) -> SeenCall:
+    """A call whose arguments came as text."""
+    try:
+        arguments = from_json(function["arguments"], allow_inf_nan=False)
+    except ValueError:
+        arguments = None
+    require(isinstance(arguments, dict), "function.arguments must be a JSON object")
+    return SeenCall(call_id, function["name"], arguments)
 
 
 @dataclass(frozen=True)
@@ -49,7 +86,7 @@ class SeenMessage:
     calls: tuple[SeenCall, ...] = ()
     call_id: str | None = None
     is_error: bool = False
-    """Chat Completions has no such mark."""
+    """Only the Messages wire has such a mark."""
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,30 @@
 """Decides what each request gets."""
 
-import os
 import ssl
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Self
+from urllib.parse import unquote
 
 import anyio
 from pydantic_core import from_json
 
-from dsh_llm import Usage
-from dsh_testing.model_server import _chat, _messages, _rules
+from dsh_testing.model_server import _refusals, _responses, _rules, _wires
 from dsh_testing.model_server._http import Listener
+from dsh_testing.model_server._metadata import OLLAMA_POSTS, Metadata
+from dsh_testing.model_server._official import check_official
 from dsh_testing.model_server._seen import RefusedError, Seen, Wire, require
-from dsh_testing.model_server._steps import Answer, Raw, Script, encode_event, http_error, say
-
-_WIRES: dict[str, Wire] = {
-    "/deepseek/v1/messages": "deepseek",
-    "/anthropic/v1/messages": "anthropic",
-    "/openai/v1/chat/completions": "openai",
-}
+from dsh_testing.model_server._steps import (
+    Answer,
+    Raw,
+    Script,
+    encode_event,
+    http_error,
+    raw_sse,
+    say,
+)
 
 
 class ModelServer:
@@ -29,7 +32,9 @@ class ModelServer:
 
     `window` is in tokens of four bytes. `key=None` lets anyone in. Chat Completions demands past
     reasoning from models named `deepseek…`, as DeepSeek's Messages wire does from all.
-    Models named `…-pro` or `…-blind` refuse images.
+    Models named `…-pro` or `…-blind` refuse images, and a real model's name brings its rules.
+    `local` makes OpenAI's address tell its window as that program does. `official` also holds each
+    request to the types of the vendor's SDK, which must be installed.
     An exception in the script, such as a failed assertion, is raised when the block ends.
     """
 
@@ -40,13 +45,22 @@ class ModelServer:
         key: str | None = "sk-scripted-0123456789",
         window: int | None = None,
         tls: ssl.SSLContext | None = None,
+        local: _refusals.Local | None = None,
+        official: bool = False,
     ) -> None:
         self.key = key
         self.requests: list[Seen] = []
         """Those that were accepted. Each used one step."""
         self.refusals: list[str] = []
         """Why the others were not."""
+        self.truncated: list[Seen] = []
+        """The requests that Ollama accepted although they were longer than `window`."""
+        self.lookups: list[str] = []
+        """The path of each request for metadata. These use no step and are never refusals."""
         self._script = script
+        self._local = local
+        self._official = official
+        self._metadata = Metadata(window, local)
         self._window = window
         self._tls = tls
         self._lock = threading.Lock()
@@ -68,13 +82,9 @@ class ModelServer:
 
     @property
     def env(self) -> dict[str, str]:
-        """The variables that point all three adapters here."""
-        keys = {f"{wire.upper()}_API_KEY": self.key for wire in _WIRES.values() if self.key}
-        return keys | {
-            "DEEPSEEK_BASE_URL": f"{self.url}/deepseek",
-            "ANTHROPIC_BASE_URL": f"{self.url}/anthropic",
-            "OPENAI_BASE_URL": f"{self.url}/openai/v1",
-        }
+        """The variables that point every vendor's adapter here."""
+        keys = {f"{name}_API_KEY": self.key for name in _wires.BASES if self.key}
+        return keys | {f"{name}_BASE_URL": self.url + base for name, base in _wires.BASES.items()}
 
     @property
     def stalled(self) -> int:
@@ -93,12 +103,31 @@ class ModelServer:
         """`wait_for`, in an async test."""
         await anyio.to_thread.run_sync(self.wait_for, condition, timeout)
 
-    def _respond(self, path: str, headers: Mapping[str, str], raw: bytes, port: int) -> Raw:
+    def _respond(
+        self, method: str, path: str, headers: Mapping[str, str], raw: bytes, port: int
+    ) -> Raw:
+        if method == "GET" or path in OLLAMA_POSTS:
+            self.lookups.append(path := unquote(path.partition("?")[0]))
+            if method == "GET":
+                return self._metadata.get(path, headers, self.key)
+            return self._metadata.post(path, raw)
+        seen = None
         try:
-            seen = self._accept(path, headers, raw, port)
+            seen = self._read(path, headers, raw, port)
+            self._check(seen)
         except RefusedError as refusal:
             self.refusals.append(str(refusal))
-            return http_error(refusal.status, str(refusal))
+            is_too_long = refusal.fields.get("code") == _refusals.TOO_LONG
+            if seen and seen.wire == "responses" and is_too_long:
+                # OpenAI finds this out only after it has begun to stream.
+                return raw_sse(*_responses.fail(_refusals.error_object(refusal), seen))
+            return _refusals.refuse(_wires.PATHS.get(path, "anthropic"), refusal)
+        except ImportError as error:  # An SDK that `official` needs.
+            self._errors.append(error)
+            return http_error(400, f"The server failed: {error!r}")
+        return self._play(seen)
+
+    def _play(self, seen: Seen) -> Raw:
         with self._lock:
             number = len(self.requests)
             self.requests.append(seen)
@@ -115,52 +144,43 @@ class ModelServer:
             self._errors.append(error)
             return http_error(400, f"The script failed: {error!r}")
 
-    def _accept(self, path: str, headers: Mapping[str, str], raw: bytes, port: int) -> Seen:
-        if not (wire := _WIRES.get(path)):
+    def _read(self, path: str, headers: Mapping[str, str], raw: bytes, port: int) -> Seen:
+        if not (wire := _wires.PATHS.get(path)):
             raise RefusedError(f"nothing is served at {path}", 404)
-        self._check_headers(wire, headers)
+        _refusals.check_key(wire, headers, self.key)
+        require(headers.get("content-type") == "application/json", "the body must be JSON")
         try:
             body = from_json(raw, allow_inf_nan=False)
             require(body.get("stream") is True, "this server only streams")
-            system, messages, tools = (
-                _chat.read(body) if wire == "openai" else _messages.read(body, wire)
-            )
-            seen = Seen(
+            system, messages, tools = _wires.read(wire, body)
+            return Seen(
                 wire, body["model"], system, (*messages,), (*tools,), body, raw, headers, port
             )
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise RefusedError(f"malformed request: {error!r}") from error
+
+    def _check(self, seen: Seen) -> None:
+        wire = seen.wire
         _rules.check_tools(seen)
         _rules.check_pairs(seen)
         thinks = wire == "deepseek" or (wire == "openai" and seen.model.startswith("deepseek"))
-        if thinks and body.get("thinking") != {"type": "disabled"}:
+        if thinks and seen.body.get("thinking") != {"type": "disabled"}:
             _rules.check_reasoning(seen, self._reasoning[wire, seen.model])
-        is_blind = seen.model.endswith(("-pro", "-blind"))
-        require(not (is_blind and "<image image/" in seen.text), "this model takes no image input")
-        if self._window:
-            _rules.check_window(seen, self._window)
-        return seen
-
-    def _check_headers(self, wire: Wire, headers: Mapping[str, str]) -> None:
-        name, prefix = ("authorization", "Bearer ") if wire == "openai" else ("x-api-key", "")
-        if self.key and headers.get(name) != prefix + self.key:
-            # Some vendors do repeat the key, and a client must not pass that on.
-            raise RefusedError(f"Incorrect API key provided: {headers.get(name)}", 401)
-        require(wire == "openai" or "anthropic-version" in headers, "anthropic-version is required")
-        require(headers.get("content-type") == "application/json", "the body must be JSON")
+        _rules.check_images(seen)
+        if self._official:
+            check_official(seen)
+        if wire == "ollama":
+            self._metadata.loaded.add(seen.model)
+        if self._window and (tokens := len(seen.raw) // 4) > self._window:
+            if wire != "ollama":
+                speaker = self._local if self._local and wire == "openai" else wire
+                raise _refusals.too_long(speaker, tokens, self._window)
+            self.truncated.append(seen)
 
     def _write(self, answer: Answer, seen: Seen) -> Raw:
-        ids = [f"call_{os.urandom(6).hex()}" for _ in answer.calls]
+        ids = [_wires.new_call_id(seen.wire) for _ in answer.calls]
         self._reasoning[seen.wire, seen.model].update(dict.fromkeys(ids, answer.reasoning))
-        written = len(answer.text + answer.reasoning) + sum(len(text) for _, text in answer.calls)
-        usage = answer.usage or Usage(
-            input_tokens=len(seen.raw) // 4, output_tokens=written // 4 + 1
-        )
-        if seen.wire == "openai":
-            wanted = seen.body.get("stream_options", {}).get("include_usage")
-            content, ending = _chat.write(answer, ids, usage if wanted else None)
-        else:
-            content, ending = _messages.write(answer, ids, usage, seen.wire, seen.model)
+        content, ending = _wires.write(answer, ids, seen)
         fault = answer.fault
         if fault and fault.after is None:
             fault = fault._replace(after=len(content))

@@ -75,6 +75,9 @@ class Raw(_Streamed):
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+Events = tuple[list[Json | str], list[Json | str]]
+"""The events that carry the content, and those that end the stream."""
+
 Step = Answer | Raw | str | Callable[[Seen], "Step"]
 Script = Sequence[Step] | Callable[[Seen], Step]
 
@@ -105,8 +108,13 @@ def calls(*each: Answer) -> Answer:
 def http_error(
     status: int, message: str = "Scripted failure", headers: Mapping[str, str] | None = None
 ) -> Raw:
-    body = json.dumps({"type": "error", "error": {"type": "error", "message": message}})
-    return Raw([body.encode()], status, {"Content-Type": "application/json", **(headers or {})})
+    body = {"type": "error", "error": {"type": "error", "message": message}}
+    return json_reply(body, status, headers)
+
+
+def json_reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Raw:
+    pieces = [json.dumps(body).encode()]
+    return Raw(pieces, status, {"Content-Type": "application/json", **(headers or {})})
 
 
 def raw_sse(*events: Json | str | bytes) -> Raw:
