@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from perplexity import Perplexity
 
 from dsh_kernel import Mount, plugin
 from dsh_testing.suites.web import KEY, SearchSuite
@@ -28,7 +29,7 @@ def as_exa(sources):
 
 def as_perplexity(sources):
     results = [dict(zip(("url", "title", "snippet", "date"), s, strict=True)) for s in sources]
-    return {"choices": [{"message": {"content": "It is so.[1]"}}], "search_results": results}
+    return {"id": "search-1", "results": results}
 
 
 def as_deepseek(sources):
@@ -43,9 +44,9 @@ def as_deepseek(sources):
 
 
 VENDORS = {
-    "/search": (ExaSearch, VendorConfig, as_exa),
-    "/chat/completions": (PerplexitySearch, PerplexityConfig, as_perplexity),
-    "/v1/messages": (DeepSeekSearch, DeepSeekConfig, as_deepseek),
+    "exa": (ExaSearch, VendorConfig, as_exa, "/search"),
+    "perplexity": (PerplexitySearch, PerplexityConfig, as_perplexity, "/search"),
+    "deepseek": (DeepSeekSearch, DeepSeekConfig, as_deepseek, "/v1/messages"),
 }
 
 
@@ -58,8 +59,7 @@ def server():
 class TestVendors(SearchSuite):
     @pytest.fixture(params=VENDORS)
     def vendor(self, request, server):
-        search, config, encode = VENDORS[request.param]
-        self.path = request.param
+        search, config, encode, self.path = VENDORS[request.param]
         return search(config(base_url=server.url, api_key=KEY)), server, encode
 
     async def test_the_wire(self, vendor):
@@ -68,6 +68,16 @@ class TestVendors(SearchSuite):
         assert (await provider.search("q", 8)).sources == [SOURCE]
         headers = server.requests[0].headers
         assert headers.get("x-api-key") == KEY or headers["authorization"] == f"Bearer {KEY}"
+
+
+async def test_perplexity_is_asked_and_answers_as_its_own_client_expects(server):
+    server.pages["/search"] = Served.json(as_perplexity([SOURCE]))
+    await PerplexitySearch(PerplexityConfig(base_url=server.url, api_key=KEY)).search("q", 50)
+    with Perplexity(api_key=KEY, base_url=server.url, _strict_response_validation=True) as client:
+        found = client.search.create(query="q", max_results=20, search_context_size="low")
+    ours, theirs = server.requests
+    assert (ours.path, json.loads(ours.body)) == (theirs.path, json.loads(theirs.body))
+    assert found.results[0].snippet == SOURCE.snippet
 
 
 @pytest.mark.parametrize(
@@ -92,14 +102,17 @@ async def test_deepseek_trusts_only_its_search_tool(server, block, reason):
         (["EXA"], "perplexity", "needs PERPLEXITY_API_KEY"),
         (["EXA"], "bing", "is not among: exa, perplexity, deepseek"),
         (["EXA"], None, "An excerpt"),
-        (["EXA", "PERPLEXITY"], "perplexity", "It is so. <https://a.example/>"),
+        (["EXA", "PERPLEXITY"], "perplexity", "From perplexity"),
     ],
 )
 async def test_choosing_a_vendor(bench, server, monkeypatch, keys, chosen, expected):
     for name in ("EXA", "PERPLEXITY", "DEEPSEEK"):
-        monkeypatch.setenv(f"{name}_BASE_URL", server.url)
+        monkeypatch.setenv(f"{name}_BASE_URL", f"{server.url}/{name.lower()}")
         monkeypatch.setenv(f"{name}_API_KEY", KEY if name in keys else "")
-    server.pages = {path: Served.json(each[2]([SOURCE])) for path, each in VENDORS.items()}
+    server.pages = {
+        f"/{name}{path}": Served.json(encode([SOURCE._replace(title=f"From {name}")]))
+        for name, (_, _, encode, path) in VENDORS.items()
+    }
     async with bench(
         *TOOLS,
         Mount("web", web_router, WebConfig(search=chosen)),

@@ -191,7 +191,7 @@ async def test_a_search_vendors_answer(served, fuzz):
     source = {"url": "https://a.example/", "title": "A"}
     samples = {
         "exa": {"results": [source | {"highlights": ["a"], "publishedDate": "2026"}]},
-        "perplexity": {"choices": [{"message": {"content": "a [1]"}}], "search_results": [source]},
+        "perplexity": {"id": "a", "results": [source | {"snippet": "a", "date": "2026"}]},
         "deepseek": {
             "content": [
                 {"type": "web_search_tool_result", "content": [source]},

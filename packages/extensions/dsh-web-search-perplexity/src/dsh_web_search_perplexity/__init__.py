@@ -1,9 +1,8 @@
-"""Web search by Perplexity's Sonar models."""
+"""Web search by Perplexity's Search API."""
 
-import re
 from collections.abc import AsyncIterator, Mapping
 
-from pydantic import Field, JsonValue
+from pydantic import JsonValue
 from typing_extensions import override
 
 from dsh_kernel import Value, plugin
@@ -12,10 +11,12 @@ from dsh_web_http import VendorConfig, VendorSearch
 
 __all__ = ["PerplexityConfig", "PerplexitySearch", "web_search_perplexity"]
 
+_MOST_RESULTS = 20
+
 
 class PerplexityConfig(VendorConfig):
     model: str = "sonar"
-    """The model that searches."""
+    """Accepted and not used: the Search API has no models."""
 
 
 class _Result(Value):
@@ -25,29 +26,15 @@ class _Result(Value):
     date: str | None = None
 
 
-class _Message(Value):
-    content: str | None = None
-
-
-class _Choice(Value):
-    message: _Message
-
-
 class _Answer(Value):
-    choices: list[_Choice] = Field(min_length=1)
-    search_results: list[_Result] | None = None
-    citations: list[str] | None = None
+    results: list[_Result]
 
 
 class PerplexitySearch(VendorSearch):
     name = "perplexity"
     base_url = "https://api.perplexity.ai"
-    path = "/chat/completions"
+    path = "/search"
     variable_prefix = "PERPLEXITY"
-
-    def __init__(self, config: PerplexityConfig) -> None:
-        super().__init__(config)
-        self._model = config.model
 
     @override
     def headers(self, key: str) -> Mapping[str, str]:
@@ -55,20 +42,16 @@ class PerplexitySearch(VendorSearch):
 
     @override
     def request(self, query: str, max_results: int) -> JsonValue:
-        messages: JsonValue = [{"role": "user", "content": query}]
-        return {"model": self._model, "max_tokens": 1024, "messages": messages}
+        return {
+            "query": query,
+            "max_results": min(max_results, _MOST_RESULTS),
+            "search_context_size": "low",  # Excerpts: a page can be fetched when it matters.
+        }
 
     @override
     def read(self, body: bytes) -> Found:
-        answer = _Answer.model_validate_json(body)
-        results = answer.search_results or [_Result(url=url) for url in answer.citations or ()]
-        # Its [1] counts its own list, which is merged with those of other queries.
-        links = {f"[{number}]": f" <{each.url}>" for number, each in enumerate(results, 1)}
-        summary = answer.choices[0].message.content or ""
-        return Found(
-            [Source(each.url, each.title, each.snippet, each.date) for each in results],
-            re.sub(r"(?<!\w)\[\d+\]", lambda mark: links.get(mark[0], mark[0]), summary),
-        )
+        results = _Answer.model_validate_json(body).results
+        return Found([Source(each.url, each.title, each.snippet, each.date) for each in results])
 
 
 @plugin
