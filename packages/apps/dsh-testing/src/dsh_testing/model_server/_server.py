@@ -111,15 +111,14 @@ class ModelServer:
             if method == "GET":
                 return self._metadata.get(path, headers, self.key)
             return self._metadata.post(path, raw)
-        seen = None
         try:
-            seen = self._read(path, headers, raw, port)
-            self._check(seen)
+            seen = self._accept(path, headers, raw, port)
         except RefusedError as refusal:
             self.refusals.append(str(refusal))
             is_too_long = refusal.fields.get("code") == _refusals.TOO_LONG
-            if seen and seen.wire == "responses" and is_too_long:
+            if _wires.PATHS.get(path) == "responses" and is_too_long:
                 # OpenAI finds this out only after it has begun to stream.
+                seen = self._read(path, headers, raw, port)
                 return raw_sse(*_responses.fail(_refusals.error_object(refusal), seen))
             return _refusals.refuse(_wires.PATHS.get(path, "anthropic"), refusal)
         except ImportError as error:  # An SDK that `official` needs.
@@ -144,11 +143,18 @@ class ModelServer:
             self._errors.append(error)
             return http_error(400, f"The script failed: {error!r}")
 
+    def _accept(self, path: str, headers: Mapping[str, str], raw: bytes, port: int) -> Seen:
+        self._check(seen := self._read(path, headers, raw, port))
+        return seen
+
+    def _check_headers(self, wire: Wire, headers: Mapping[str, str]) -> None:
+        _refusals.check_key(wire, headers, self.key)
+        require(headers.get("content-type") == "application/json", "the body must be JSON")
+
     def _read(self, path: str, headers: Mapping[str, str], raw: bytes, port: int) -> Seen:
         if not (wire := _wires.PATHS.get(path)):
             raise RefusedError(f"nothing is served at {path}", 404)
-        _refusals.check_key(wire, headers, self.key)
-        require(headers.get("content-type") == "application/json", "the body must be JSON")
+        self._check_headers(wire, headers)
         try:
             body = from_json(raw, allow_inf_nan=False)
             require(body.get("stream") is True, "this server only streams")
