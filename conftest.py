@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 from collections import deque
 from contextlib import asynccontextmanager
@@ -31,7 +32,10 @@ settings.load_profile("seeded")
 # The tests start dsh hundreds of times, and each would compile all of its source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-MODEL_VARIABLES = ("DEEPSEEK_", "ANTHROPIC_", "OPENAI_")
+MODEL_VARIABLES = (
+    *("DEEPSEEK_", "ANTHROPIC_", "OPENAI_", "GEMINI_"),
+    *("OPENROUTER_", "MISTRAL_", "GROQ_", "OLLAMA_"),
+)
 
 
 @pytest.fixture(scope="session")
@@ -39,12 +43,21 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(scope="session")
+def deaf_address():
+    """On loopback, where every connection is refused."""
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{deaf.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def _private_environment(monkeypatch, tmp_path_factory):
-    """Keep the developer's keys, proxies and dsh home out of reach."""
+def _private_environment(monkeypatch, tmp_path_factory, deaf_address):
+    """Keep the developer's keys, proxies, Ollama and dsh home out of reach."""
     for name in list(os.environ):
         if name.startswith(MODEL_VARIABLES):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("OLLAMA_BASE_URL", deaf_address)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("DSH_HOME", str(tmp_path_factory.mktemp("dsh-home")))
 

@@ -83,9 +83,9 @@ def served(dsh, monkeypatch):
     """`async with served(script, model, set=...) as (harness, server)`, in this process."""
 
     @asynccontextmanager
-    async def served(script, model, *, cwd=dsh.workspace, profile="local", set=None):  # noqa: A002
+    async def served(script, model, *, cwd=dsh.workspace, profile="local", set=None, window=None):  # noqa: A002
         settings = {"llm-retry.first_delay": 0.0, **(set or {})}
-        with ModelServer(script) as server:
+        with ModelServer(script, window=window) as server:
             for name, value in server.env.items():
                 monkeypatch.setenv(name, value)
             route = ROUTES.get(model, model)

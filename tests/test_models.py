@@ -10,6 +10,7 @@ from dsh_harness import DshError, Limits
 from dsh_llm import Usage
 from dsh_session import SPENDING, Sessions
 from dsh_testing.model_server import (
+    CURRENT_ROUTES,
     ROUTES,
     ModelServer,
     call,
@@ -155,10 +156,11 @@ async def test_m1_reasoning_survives_a_fork_and_a_compaction(served, model):
         fork = await harness.get(Sessions).fork((await harness.run("word " * 3000)).session_id)
         async with harness.agent(resume=fork.id) as chat:
             assert (await chat.run("more")).text == "Done again"
+    kept = None if model == "anthropic" else "plan B"  # Claude's is bound to what came before.
     forked, compacted = server.requests[2], server.requests[-1]
     assert [each.reasoning for each in forked.messages if each.calls] == ["plan A"]
     assert "A summary" in compacted.text
-    assert [each.reasoning for each in compacted.messages if each.calls][-1] == "plan B"
+    assert [each.reasoning for each in compacted.messages if each.calls][-1] == kept
 
 
 async def test_m2_m14_a_live_agent_changes_vendor(served):
@@ -172,6 +174,23 @@ async def test_m2_m14_a_live_agent_changes_vendor(served):
         None,
         "Mine",
     ]
+
+
+@pytest.mark.parametrize("wire", CURRENT_ROUTES)
+async def test_long_work_in_a_small_window_needs_no_setting(served, wire):
+    long = call("bash", command="seq 1500").saying("A note. " * 900).thinking("Hm")
+    steps = [*[long] * 14, "Done", "Resumed"]
+
+    def model(seen):
+        return "Notes" if "replaced by your summary" in seen.prompts[-1] else steps.pop(0)
+
+    async with served(model, CURRENT_ROUTES[wire], window=30_000) as (harness, server):
+        first = await harness.run("go")
+        async with harness.agent(resume=first.session_id) as chat:
+            assert (first.text, (await chat.run("more")).text) == ("Done", "Resumed")
+    assert "Notes" in server.requests[-1].text
+    assert not server.truncated
+    assert not [each for each in server.refusals if "signature" in each or "encrypted" in each]
 
 
 FALLBACK = {"llm-fallback.model": ROUTES["anthropic"], "llm-retry.retries": 1}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_testing.model_server import ROUTES, ModelServer, call, say
+from dsh_testing.model_server import CURRENT_ROUTES, ModelServer, call, say
 
 NAME, VERSION = "more-itertools", "10.5.0"
 RIGHT, WRONG = "return list(islice(iterable, n))", "return list(islice(iterable, n + 1))"
@@ -64,8 +64,28 @@ def script():
     return [call("glob", pattern="test_rec*.py"), run_tests, search, read, edit, run_tests, report]
 
 
-@pytest.mark.parametrize("wire", ROUTES)
-def test_search_read_edit_and_test(dsh, sdist, wire):
+class Model:
+    """Plays `steps`, and writes a summary whenever it is asked for one."""
+
+    def __init__(self, *steps):
+        self.steps, self.summaries = list(steps), 0
+
+    def __call__(self, seen):
+        if "replaced by your summary" in seen.prompts[-1]:
+            self.summaries += 1
+            return say("I have been reading the project.", reasoning="Be short.")
+        step = self.steps.pop(0)
+        return (step(seen) if callable(step) else step).thinking(f"{len(self.steps)} steps to go")
+
+
+def browse(offset):
+    """Notes beside the call, since output alone would be pruned with no summary."""
+    read = call("read", file_path="more_itertools/more.py", offset=offset, limit=120)
+    return read.saying("A note on what I have read. " * 250)
+
+
+@pytest.mark.parametrize("wire", CURRENT_ROUTES)
+def test_a_fix_through_compactions_a_resume_and_a_change_of_vendor(dsh, sdist, wire):
     with tarfile.open(sdist) as archive:
         archive.extractall(dsh.workspace, filter="data")
     [project] = dsh.workspace.iterdir()
@@ -73,9 +93,28 @@ def test_search_read_edit_and_test(dsh, sdist, wire):
     original = source.read_bytes()
     assert original.count(RIGHT.encode()) == 1
     source.write_bytes(original.replace(RIGHT.encode(), WRONG.encode()))
+    (source.parent / "AGENTS.md").write_text("Keep the recipes short.")
 
-    with ModelServer(script()) as server:
-        done = dsh("run", "Fix the tests", "--cwd", project, "--model", ROUTES[wire], server=server)
+    other = "responses" if wire == "anthropic" else "anthropic"
+    glob, run_tests, search, read, edit, _, report = script()
+    reading = [browse(1 + 120 * number) for number in range(16)]
+    model = Model(*reading, glob, run_tests, search, read, edit, run_tests, report)
+    with ModelServer(model, window=30_000, official=True) as server:
+
+        def run(*arguments, expect=3):
+            # These vendors' servers do not tell the window, and the catalogue's is far larger.
+            slots = ("deepseek", "openai", "openai-responses", "gemini", "mistral", "groq")
+            windows = [f"--set=llm-{slot}.window=30000" for slot in slots]
+            return dsh("run", "--cwd", project, *windows, *arguments, server=server, expect=expect)
+
+        run("Fix the tests", "--model", CURRENT_ROUTES[wire], "--max-steps", 17)
+        assert model.summaries >= 2
+        run("Go on", "--continue", "--max-steps", 1)
+        assert {request.wire for request in server.requests} == {wire}
+        run("Go on", "--continue", "--model", CURRENT_ROUTES[other], "--max-steps", 1)
+        assert server.requests[-1].wire == other
+        done = run("Go on", "--continue", "--model", CURRENT_ROUTES[wire], expect=0)
     assert done.stdout == "OK\n"
     assert source.read_bytes() == original
-    assert {request.wire for request in server.requests} == {wire}
+    assert (server.refusals, server.truncated) == ([], [])
+    assert "Keep the recipes short." in server.requests[1].text

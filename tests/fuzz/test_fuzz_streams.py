@@ -51,8 +51,46 @@ MESSAGES = [
     {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 4}},
     {"type": "message_stop"},
 ]
-both_wires = pytest.mark.parametrize(
-    ("wire", "events"), [("openai", CHAT), ("anthropic", MESSAGES)], ids=["chat", "messages"]
+DETAIL = {"type": "reasoning.text", "index": 0, "text": "Hm", "signature": "s"}
+DIALECTS = [
+    chat_chunk(content=[{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}]),
+    chat_chunk(reasoning_details=[DETAIL]),
+    chat_chunk(reasoning_details=[DETAIL], content="<think>So</think>Hé 😀"),
+    chat_chunk(tool_calls=[CALL | {"extra_content": {"google": {"thought_signature": "s"}}}]),
+    *CHAT[3:5],
+    {"usage": {"prompt_tokens": 9, "total_tokens": 20, "cost": 0.5, "is_byok": False}},
+]
+
+
+def item(index, fields, delta, text):
+    place = {"output_index": index}
+    return [
+        {"type": "response.output_item.added", "item": fields, **place},
+        {"type": f"response.{delta}.delta", "delta": text, **place},
+        {"type": "response.output_item.done", "item": fields, **place},
+    ]
+
+
+COUNTS = {"input_tokens": 9, "output_tokens": 4, "input_tokens_details": {"cached_tokens": 2}}
+RESPONSES = [
+    *item(0, {"type": "reasoning", "id": "r", "encrypted_content": "e"}, "reasoning_text", "Hm"),
+    *item(1, {"type": "message", "id": "m", "phase": "commentary"}, "output_text", "Hé 😀"),
+    *item(
+        2,
+        {"type": "function_call", "id": "f", "call_id": "c", "name": "read"},
+        "function_call_arguments",
+        '{"path":"a"}',
+    ),
+    {"type": "response.completed", "response": {"usage": COUNTS}},
+]
+every_wire = pytest.mark.parametrize(
+    ("wire", "events"),
+    [
+        pytest.param("openai", CHAT, id="chat"),
+        pytest.param("openrouter/m", DIALECTS, id="dialects"),
+        pytest.param("anthropic", MESSAGES, id="messages"),
+        pytest.param("openai-responses/m", RESPONSES, id="responses"),
+    ],
 )
 
 
@@ -73,7 +111,7 @@ async def outcome(harness):
     return chat.said.text, [(each.name, each.arguments) for each in chat.said.tool_calls]
 
 
-@both_wires
+@every_wire
 async def test_where_a_stream_is_split_changes_nothing(served, fuzz, wire, events):
     async with served(lambda _: answer, wire, profile="minimal") as (harness, _):
         for attempt in fuzz(15):
@@ -86,7 +124,7 @@ async def test_where_a_stream_is_split_changes_nothing(served, fuzz, wire, event
                 assert await outcome(harness) == ("Hé 😀", [("read", '{"path":"a"}')])
 
 
-@both_wires
+@every_wire
 async def test_a_damaged_event(served, fuzz, wire, events):
     async with served(lambda _: answer, wire, profile="minimal") as (harness, _):
         for attempt in fuzz(150):

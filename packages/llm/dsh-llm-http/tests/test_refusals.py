@@ -1,3 +1,4 @@
+import json
 import socket
 import time
 import traceback
@@ -9,7 +10,7 @@ from dsh_kernel import FromEnv
 from dsh_llm import LlmError
 from dsh_llm_http import EndpointConfig, Vendor
 from dsh_llm_http._endpoint import find_endpoint
-from dsh_testing.model_server import ModelServer, Raw, http_error
+from dsh_testing.model_server import CURRENT_ROUTES, ModelServer, Raw, http_error
 
 VENDOR = Vendor(name="v", base_url="http://v.test", url_variable="URL", key_variable="KEY")
 
@@ -24,7 +25,10 @@ VENDOR = Vendor(name="v", base_url="http://v.test", url_variable="URL", key_vari
         (429, "Slow down", "RATE_LIMIT"),
         (400, "request exceeds the available context size", "CONTEXT_WINDOW_EXCEEDED"),
         (400, "Odd", "INVALID_REQUEST"),
-        (413, "Big", "INVALID_REQUEST"),
+        (413, "Big", "CONTEXT_WINDOW_EXCEEDED"),
+        (400, "model_max_prompt_tokens_exceeded", "CONTEXT_WINDOW_EXCEEDED"),
+        (400, "Please pass a valid API key", "AUTH"),
+        (400, "reasoning_effort does not support 'max'", "UNSUPPORTED_REASONING_EFFORT"),
         (529, "Overloaded", "SERVER"),
         (404, "No such model", "HTTP_404"),
     ],
@@ -36,8 +40,91 @@ async def test_a_status_gets_its_code_and_keeps_the_servers_words(talk, status, 
     assert words in failure.message
 
 
-async def test_each_vendors_wording_of_a_full_window(talk, wire):
-    async with talk(wire, [], serving={"window": 5}) as chat:
+def body(status, document):
+    return Raw([json.dumps(document).encode()], status, {"Content-Type": "application/json"})
+
+
+def exhausted(message, *details):
+    error = {"code": 429, "message": message, "status": "RESOURCE_EXHAUSTED", "details": details}
+    return body(429, [{"error": error}])
+
+
+@pytest.mark.parametrize(
+    ("step", "code", "wait"),
+    [
+        (exhausted("You exceeded your current quota. Please retry in 2.5s."), "RATE_LIMIT", 2500),
+        (exhausted("You exceeded your current quota", {"retryDelay": "2s"}), "RATE_LIMIT", 2000),
+        (exhausted("You exceeded your current quota"), "RATE_LIMIT", None),
+        (exhausted("Quota", {"quotaId": "RequestsPerDayPerProject"}), "QUOTA", None),
+        (http_error(429, "Please try again in 1m2.5s"), "RATE_LIMIT", 62_500),
+        (http_error(429, "Please try again in 20ms"), "RATE_LIMIT", 20),
+        (Raw([], 413), "CONTEXT_WINDOW_EXCEEDED", None),
+    ],
+)
+async def test_a_limit_that_passes_is_told_from_an_empty_account(talk, step, code, wait):
+    async with talk("openai", [step]) as chat:
+        failure = (await chat.fail()).failure
+    assert (failure.code, failure.provider_retry_after_ms) == (code, wait)
+
+
+UPSTREAM = json.dumps({"type": "error", "error": {"message": "The real reason"}})
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "Provider returned error", "metadata": {"raw": UPSTREAM}},
+        {"message": "Provider returned error", "metadata": {"raw": "The real reason"}},
+        {"message": f"Gateway: UpstreamException - {UPSTREAM}. Model group: x"},
+        {"message": json.dumps({"error": {"message": UPSTREAM}})},
+    ],
+)
+async def test_the_deepest_reason_of_a_gateway_is_shown(talk, error):
+    async with talk("openai", [body(400, {"error": error})]) as chat:
+        assert "answered 400: The real reason. " in str(await chat.fail())
+
+
+@pytest.mark.parametrize(
+    ("route", "effort", "words"),
+    [
+        ("anthropic/claude-sonnet-4-5", None, ["answered 404", "`dsh models`", "was retired on"]),
+        ("openai-responses/gpt-5", None, ["answered 404", "gpt-6.2-sol took its place"]),
+        ("openai-responses/gpt-6.2-sol", "off", ["answered 400", "none", "has: low, medium"]),
+        ("anthropic/claude-sonnet-5-5", "off", ["Choose from: low, medium, high, xhigh, max"]),
+    ],
+)
+async def test_a_retired_model_or_a_refused_effort_gets_reason_and_remedy(
+    talk, route, effort, words
+):
+    async with talk("openai", [], route=route) as chat:
+        chat.config = chat.config.model_copy(update={"reasoning_effort": effort})
+        message = str(await chat.fail())
+    assert [each for each in words if each not in message] == [], message
+
+
+async def test_a_wrong_key_is_named_on_every_wire(talk, current, monkeypatch):
+    variable = f"{current.replace('responses', 'openai').upper()}_API_KEY"
+    async with talk(current, [http_error(401)], route=CURRENT_ROUTES[current]) as chat:
+        monkeypatch.setenv(variable, "sk-wrong-key")
+        error = await chat.fail()
+    assert (error.code, variable in str(error), "sk-wrong" in str(error)) == ("AUTH", True, False)
+
+
+async def test_anthropic_takes_a_bearer_token(talk, monkeypatch):
+    async with talk("anthropic", ["Hi"]) as chat:
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", chat.server.key)
+        await chat.ask()
+    headers = chat.server.requests[0].headers
+    assert (headers["authorization"], "x-api-key" in headers) == (
+        f"Bearer {chat.server.key}",
+        False,
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in CURRENT_ROUTES if name != "ollama"])
+async def test_each_vendors_wording_of_a_full_window(talk, name):
+    async with talk(name, [], route=CURRENT_ROUTES[name], serving={"window": 5}) as chat:
         assert (await chat.fail()).code == "CONTEXT_WINDOW_EXCEEDED"
 
 

@@ -17,12 +17,12 @@ from dsh_llm import (
 )
 from dsh_llm_http import ModelConfig
 from dsh_llm_http._history import EncodedHistory
-from dsh_testing.model_server import ROUTES, call, say
+from dsh_testing.model_server import CURRENT_ROUTES, ROUTES, call, say
 
 STRANGER = Source(kind="model", provider="other", model="other")
 
 
-async def test_no_history_spoils_a_request(talk, wire):
+async def test_no_history_spoils_a_request(talk, current):
     picture = ImageRef(attachment_id="a", media_type="image/png", bytes=1, width=2, height=3)
     arguments = ["", "[]", '{"a": NaN}', '{"a": "\\ud800"}', '{"a": 1e999}', "[" * 5000]
     made = [
@@ -30,7 +30,8 @@ async def test_no_history_spoils_a_request(talk, wire):
         for n, text in enumerate(arguments)
     ]
     foreign = Reasoning(text="Theirs", signature="theirs")
-    async with talk(wire, ["Fine"]) as chat:
+    route, strict = CURRENT_ROUTES[current], {"official": True}
+    async with talk(current, ["Fine"], route=route, serving=strict) as chat:
         chat.messages += [
             Message(role="assistant", content=(foreign,), source=STRANGER),
             Message.from_user(" "),
@@ -49,9 +50,9 @@ async def test_no_history_spoils_a_request(talk, wire):
     assert b"heirs" not in seen.raw
 
 
-async def test_each_request_starts_with_the_bytes_of_the_last(talk, wire):
-    settings = {"cache_breakpoints": False} if wire == "anthropic" else {}
-    async with talk(wire, [call("read").thinking("Hm"), "One", "Two"], **settings) as chat:
+async def test_each_request_starts_with_the_bytes_of_the_last(talk, current):
+    settings = {"cache_breakpoints": False} if current == "anthropic" else {}
+    async with talk(current, [call("read").thinking("Hm"), "One", "Two"], **settings) as chat:
         for _ in range(3):
             await chat.ask()
     first, second, third = (seen.raw for seen in chat.server.requests)
@@ -101,6 +102,29 @@ async def test_settings_for_one_model_override_those_for_all(talk):
 
 
 def test_the_client_and_the_wires_wait_for_the_first_request():
-    script = "import sys, dsh_llm_deepseek, dsh_llm_anthropic, dsh_llm_openai; print(*sys.modules)"
+    providers = "dsh_llm_deepseek, dsh_llm_anthropic, dsh_llm_openai, dsh_llm_presets"
+    script = f"import sys, {providers}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"h11", "dsh_llm_chat", "dsh_llm_messages", "dsh_llm_http.wire"} & {*loaded}
+    assert not {
+        "h11",
+        "dsh_llm_chat",
+        "dsh_llm_messages",
+        "dsh_llm_responses",
+        "dsh_llm_http.wire",
+    } & {*loaded}
+
+
+@pytest.mark.parametrize("role", ["user", "tool"])
+async def test_an_image_arrives_on_every_wire(talk, current, role):
+    pixels = b"\x89PNG\r\n\x1a\n" + bytes(20)
+    picture = ImageRef(attachment_id="a", media_type="image/png", bytes=1, width=2, height=3)
+    route = CURRENT_ROUTES[current].replace("v4-pro", "flash")
+    script, strict = [call("read"), "Seen"], {"official": True}
+    async with talk(current, script, route=route, serving=strict) as chat:
+        await chat.ask()
+        *before, result = chat.messages
+        shown = result.model_copy(update={"id": "b", "content": (Image(attachment=picture),)})
+        added = [shown] if role == "tool" else [result, shown.model_copy(update={"role": "user"})]
+        await chat.llm.stream(Request(chat.config, [*before, *added], images={"a": pixels}))
+    assert "<image image/png>" in chat.server.requests[1].text
+    assert not chat.server.refusals

@@ -1,7 +1,13 @@
+import anyio
 import pytest
 
-from dsh_llm import CallConfig, Message, Reasoning, Source, Text, Usage
+from dsh_llm import CallConfig, Message, Reasoning, ReasoningDelta, Source, Text, Usage
+from dsh_llm_http._receiver import Receiver
+from dsh_llm_http.wire import Draft
+from dsh_llm_messages import MessagesWire
 from dsh_testing.model_server import call, calls, raw_sse, say
+
+SHOWN = {"type": "adaptive", "display": "summarized"}
 
 
 def whole(*blocks, reason="end_turn"):
@@ -19,7 +25,7 @@ def whole(*blocks, reason="end_turn"):
         ("deepseek", None, {"type": "enabled"}, {"effort": "high"}),
         ("deepseek", "off", {"type": "disabled"}, None),
         ("anthropic", None, None, None),
-        ("anthropic", "low", {"type": "adaptive"}, {"effort": "low"}),
+        ("anthropic", "low", SHOWN, {"effort": "low"}),
     ],
 )
 async def test_effort(talk, wire, effort, thinking, sent):
@@ -27,6 +33,49 @@ async def test_effort(talk, wire, effort, thinking, sent):
         await chat.ask()
     body = chat.server.requests[0].body
     assert (body.get("thinking"), body.get("output_config")) == (thinking, sent)
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "thinking", "cap"),
+    [
+        ("claude-sonnet-5-5", None, SHOWN, 128_000),
+        ("claude-opus-4-7", "xhigh", SHOWN, 128_000),
+        ("claude-opus-9-1", None, SHOWN, 128_000),
+        ("claude-haiku-4-5-20251001", None, None, 64_000),
+        ("claude-haiku-4-5", "low", {"type": "enabled", "budget_tokens": 2048}, 64_000),
+    ],
+)
+async def test_each_claude_thinks_in_its_own_way_and_shows_it(talk, model, effort, thinking, cap):
+    script, route = [say("Hi", reasoning="Let me see")], f"anthropic/{model}"
+    settings = {"reasoning_effort": effort, "serving": {"official": True}}
+    async with talk("anthropic", script, route=route, **settings) as chat:
+        await chat.ask()
+    body = chat.server.requests[0].body
+    assert (body.get("thinking"), body["max_tokens"]) == (thinking, cap)
+    assert chat.streamed(ReasoningDelta) == "Let me see"
+
+
+@pytest.mark.parametrize(("block", "is_put_off"), [("thinking", True), ("text", False)])
+async def test_only_the_pings_of_a_thinking_model_put_off_the_timeout(block, is_put_off):
+    read = MessagesWire(thinking="adaptive", send_reasoning="signed").reader(draft := Draft())
+    receiver, deadlines = Receiver(None, draft, read, lambda _: None, 300), []
+
+    async def chunks():
+        start = {"type": "content_block_start", "index": 0, "content_block": {"type": block}}
+        for piece in raw_sse(start, {"type": "ping"}).pieces:
+            yield piece
+            deadlines.append(receiver.deadline.deadline)
+            await anyio.sleep(0.02)
+
+    await receiver.receive((200, {}, chunks()))
+    assert (deadlines[1] > deadlines[0]) == is_put_off
+
+
+async def test_a_bare_deepseek_host_finds_the_messages_wire(talk, monkeypatch):
+    async with talk("deepseek", ["Hi", "Again"], send_reasoning="signed") as chat:
+        monkeypatch.setenv("DEEPSEEK_BASE_URL", chat.server.url)
+        assert [(await chat.ask()).finish for _ in range(2)] == ["stop"] * 2
+    assert len(chat.server.refusals) == 1
 
 
 async def test_an_unknown_effort_lists_the_choices(talk):

@@ -14,6 +14,8 @@ from dsh_agent import (
     PlannedRequest,
 )
 from dsh_agent_loop._pairing import PairingCheck
+from dsh_agent_loop._window import window_warning
+from dsh_launch import NOTICE
 from dsh_llm import (
     Block,
     CallConfig,
@@ -68,6 +70,11 @@ class Asker:
         tools = await agent.scope.get(Tools).schemas()
         self._pairing.require()
         history = session.project(HISTORY)
+        request = Request(config, tuple(history.messages), history.system, tools, session.id)
+        if not self._header or config.route != self._header.config.route:
+            info = await agent.scope.get(Llm).discover(config)
+            if warning := window_warning(request, info.window):
+                agent.events.emit(NOTICE, warning)
         if not self._header or (config, tools) != (self._header.config, self._header.tools):
             resumed = any(message.role == "assistant" for message in history.messages)
             header = RequestHeader(config=config, tools=tools)
@@ -78,7 +85,7 @@ class Asker:
                 )
             )
             self._header = header
-        return Request(config, tuple(history.messages), history.system, tools, session.id)
+        return request
 
     async def _attempt(self, request: Request, turn: int, step: int) -> AssistantMessage:
         agent, session = self._agent, self._agent.session

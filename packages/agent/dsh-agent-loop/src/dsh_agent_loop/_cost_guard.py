@@ -22,7 +22,7 @@ class CostGuard(NamedTuple):
         limits = {each: self.config.max_cost_of(each) for each in self._with_ancestors(agent)}
         if min(limits.values()) == math.inf:
             return model
-        if not agent.scope.get(Llm).model_info(model).price:
+        if not (await agent.scope.get(Llm).discover(model)).price:
             message = (
                 f"A cost limit needs a price, and {model.route} has none. In its provider's slot, "
                 f'set models."{model.model}".price = {{ input = ..., output = ... }}, in dollars '

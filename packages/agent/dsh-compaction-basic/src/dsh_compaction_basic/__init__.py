@@ -57,6 +57,7 @@ class BasicCompaction(Compaction):
         if agent.status != "idle" or watch.lock.locked():
             raise DshError("COMPACTION_BUSY", "The agent is working. Compact when it is idle.")
         async with watch.lock:
+            await agent.scope.get(Llm).discover(model)
             tokens, window = await self.context_use(agent)
             window = window or max(tokens * 2, 32_768)
             return await self._compact(agent, model, window, "demand", (), instructions)
@@ -69,6 +70,8 @@ class BasicCompaction(Compaction):
         entered, agent = await rest(step), step.agent
         watch, model = self._watch(agent), agent.options.model
         async with watch.lock:
+            if not isinstance(entered, Rejected):
+                await agent.scope.get(Llm).discover(model)
             window = self._window(agent, model)
             if isinstance(entered, Rejected) or not (window and self._config.automatic):
                 return entered

@@ -1,8 +1,10 @@
 """Anthropic's models, and other servers of the Messages wire."""
 
+import re
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
+from dsh_credentials import Credentials
 from dsh_kernel import Events, Slot, plugin
 from dsh_launch import Launch
 from dsh_llm import Llm, ModelInfo
@@ -13,6 +15,14 @@ if TYPE_CHECKING:
 
 __all__ = ["AnthropicConfig", "llm_anthropic"]
 
+
+def _by_version(model: str) -> ModelInfo:
+    version = re.search(r"claude-[a-z]+-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)", model)
+    if version and (int(version[1]), int(version[2] or 0)) >= (4, 6):
+        return ModelInfo(1_000_000, 128_000, thinking="adaptive")
+    return ModelInfo()
+
+
 _ANTHROPIC = Vendor(
     name="anthropic",
     base_url="https://api.anthropic.com",
@@ -22,6 +32,11 @@ _ANTHROPIC = Vendor(
     any_model=ModelInfo(
         200_000, 32_000, ("off", "low", "medium", "high", "xhigh", "max"), takes_images=True
     ),
+    catalogue="anthropic",
+    guess=_by_version,
+    discovery="anthropic",
+    recommended="claude-sonnet-5-5",
+    token_variable="ANTHROPIC_AUTH_TOKEN",
 )
 
 
@@ -32,7 +47,12 @@ class AnthropicConfig(EndpointConfig):
 
 @plugin
 async def llm_anthropic(
-    config: AnthropicConfig, llm: Llm, events: Events, slot: Slot, launch: Launch | None
+    config: AnthropicConfig,
+    llm: Llm,
+    events: Events,
+    slot: Slot,
+    launch: Launch | None,
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
     def load_wire() -> "Wire":
         from dsh_llm_messages import MessagesWire
@@ -43,5 +63,6 @@ async def llm_anthropic(
             cache_breakpoints=config.cache_breakpoints,
         )
 
-    async with HttpAdapter(_ANTHROPIC, config, slot, load_wire).serve(llm, events, launch):
+    adapter = HttpAdapter(_ANTHROPIC, config, slot, load_wire, credentials)
+    async with adapter.serve(llm, events, launch):
         yield

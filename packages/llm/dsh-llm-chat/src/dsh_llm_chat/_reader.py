@@ -1,18 +1,26 @@
+import math
 from contextlib import suppress
 
 from pydantic_core import from_json
 
 from dsh_llm import Usage
+from dsh_llm_chat._extras import CALL_FIELDS, MESSAGE_FIELDS, extras_of, merged
+from dsh_llm_chat._think_tags import ThinkTags
 from dsh_llm_http.wire import Draft, Json, Part, dump, string, token_count
 
 _MAX_CHECKS = 1024
 
 
 class Reader:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, *, reports_cost: bool = False) -> None:
         self._draft = draft
-        self._add_reasoning = draft.open("reasoning").fresh.append
-        self._add_text = draft.open("text").fresh.append
+        self._reports_cost = reports_cost
+        self._reasoning = draft.open("reasoning")
+        """It also holds the state of the message as a whole."""
+        self._add_reasoning = self._reasoning.fresh.append
+        self._text = ThinkTags(self._add_reasoning, draft.open("text").fresh.append)
+        self._extras: dict[Part, list[Json]] = {}
+        draft.before_finish = self._finish
         self._calls: list[tuple[object, Part]] = []
         """Each with the index that the server gave it, if any."""
         self._checks = 0
@@ -20,18 +28,49 @@ class Reader:
     def read(self, event: Json) -> None:
         if choices := event.get("choices"):
             if delta := choices[0].get("delta"):
-                if text := delta.get("content") or delta.get("refusal"):
-                    self._add_text(text)
-                if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-                    self._add_reasoning(reasoning)
-                for piece in delta.get("tool_calls") or ():
-                    self._extend_call(piece)
+                self._extend(delta)
             if reason := choices[0].get("finish_reason"):
                 self._end(reason)
         if counts := event.get("usage"):
-            self._draft.usage = _usage(counts)
+            self._draft.usage = _usage(counts, _cost(counts) if self._reports_cost else None)
         if error := event.get("error"):
             self._draft.error = error
+
+    def _extend(self, delta: Json) -> None:
+        if content := delta.get("content") or delta.get("refusal"):
+            if isinstance(content, list):
+                self._add_parts(content)
+            else:
+                self._text.add(content)
+        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
+            self._add_reasoning(reasoning)
+        elif details := delta.get("reasoning_details"):
+            for detail in details:
+                self._add_reasoning(detail.get("text") or detail.get("summary") or "")
+        for piece in delta.get("tool_calls") or ():
+            self._extend_call(piece)
+        self._keep_extras(self._reasoning, delta, MESSAGE_FIELDS)
+
+    def _add_parts(self, parts: list[Json]) -> None:
+        for part in parts:
+            if part.get("type") == "text":
+                self._text.add(part["text"])
+            elif part.get("type") == "thinking":
+                thought = part.get("thinking") or ""
+                for piece in thought if isinstance(thought, list) else [{"text": thought}]:
+                    self._add_reasoning(piece.get("text") or "")
+                self._reasoning.signature += string(part.get("signature"))
+
+    def _keep_extras(self, part: Part, piece: Json, known: frozenset[str]) -> None:
+        if not known.issuperset(piece) and (extras := extras_of(piece, known)):
+            self._extras.setdefault(part, []).append(extras)
+            self._draft.state_size += len(dump(extras))
+
+    def _finish(self) -> None:
+        self._text.flush()
+        for part, pieces in self._extras.items():
+            with suppress(RecursionError):
+                part.state = merged(pieces)
 
     def _end(self, reason: str) -> None:
         if reason in ("error", "abort", "insufficient_system_resource"):
@@ -60,6 +99,7 @@ class Reader:
         call.id = call.id or call_id
         call.name = call.name or name
         call.fresh.append(arguments)
+        self._keep_extras(call, piece, CALL_FIELDS)
 
     def _find_call(self, index: object, call_id: str) -> Part | None:
         """The latest call that neither the index nor the id rules out."""
@@ -77,7 +117,7 @@ class Reader:
         return False
 
 
-def _usage(counts: Json) -> Usage:
+def _usage(counts: Json, cost: float | None) -> Usage:
     details = counts.get("prompt_tokens_details") or {}
     cached = token_count(details.get("cached_tokens"))
     if cached is None:
@@ -85,10 +125,23 @@ def _usage(counts: Json) -> Usage:
     written = token_count(details.get("cache_write_tokens"))
     prompt = token_count(counts.get("prompt_tokens")) or 0
     reasoning = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    output = token_count(counts.get("completion_tokens")) or 0
+    # Gemini counts its thinking only in the total, and bills it as output.
+    unlisted = max(0, (token_count(counts.get("total_tokens")) or 0) - prompt - output)
     return Usage(
         input_tokens=max(0, prompt - (cached or 0) - (written or 0)),
-        output_tokens=token_count(counts.get("completion_tokens")) or 0,
+        output_tokens=output + unlisted * bool(prompt),
         cache_read_tokens=cached,
         cache_write_tokens=written,
         reasoning_tokens=token_count(reasoning),
+        cost=cost,
     )
+
+
+def _cost(counts: Json) -> float | None:
+    """With the user's own key for the vendor behind it, OpenRouter's `cost` is only its fee."""
+    amounts = [counts.get("cost")]
+    if counts.get("is_byok"):
+        amounts.append((counts.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [each for each in amounts if isinstance(each, int | float) and 0 <= each < 1e9]
+    return math.fsum(known) if known == amounts else None

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
+from dsh_credentials import Credentials
 from dsh_kernel import Events, Slot, plugin
 from dsh_launch import Launch
 from dsh_llm import Llm, ModelInfo
@@ -26,17 +27,29 @@ _DEEPSEEK = Vendor(
         "deepseek-flash": ModelInfo(1_000_000, 256_000, _EFFORTS, takes_images=True),
     },
     reasoning_effort="high",
+    catalogue="deepseek",
+    recommended="deepseek-v4-pro",
 )
 
 
 @plugin
 async def llm_deepseek(
-    config: EndpointConfig, llm: Llm, events: Events, slot: Slot, launch: Launch | None
+    config: EndpointConfig,
+    llm: Llm,
+    events: Events,
+    slot: Slot,
+    launch: Launch | None,
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
     def load_wire() -> "Wire":
         from dsh_llm_messages import MessagesWire
 
-        return MessagesWire(thinking="enabled", send_reasoning=config.send_reasoning or "always")
+        return MessagesWire(
+            thinking="enabled",
+            send_reasoning=config.send_reasoning or "always",
+            other_prefix="/anthropic",
+        )
 
-    async with HttpAdapter(_DEEPSEEK, config, slot, load_wire).serve(llm, events, launch):
+    adapter = HttpAdapter(_DEEPSEEK, config, slot, load_wire, credentials)
+    async with adapter.serve(llm, events, launch):
         yield

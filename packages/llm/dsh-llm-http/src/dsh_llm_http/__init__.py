@@ -5,6 +5,7 @@ loaded until the first request.
 """
 
 from dsh_llm_http._adapter import HttpAdapter
+from dsh_llm_http._catalogue import catalogued
 from dsh_llm_http._settings import EndpointConfig, ModelConfig, SendReasoning, Vendor
 
-__all__ = ["EndpointConfig", "HttpAdapter", "ModelConfig", "SendReasoning", "Vendor"]
+__all__ = ["EndpointConfig", "HttpAdapter", "ModelConfig", "SendReasoning", "Vendor", "catalogued"]

@@ -31,13 +31,13 @@ class Connections:
         self._idle: dict[object, list[Connection]] = {}
 
     @asynccontextmanager
-    async def post(
+    async def send(
         self, endpoint: Endpoint, path: str, headers: Mapping[str, str], body: bytes
     ) -> AsyncIterator[Response]:
-        """Never follows a redirect, which would hand the key to another host."""
+        """A POST, or with no body a GET. It follows no redirect, which would hand on the key."""
         url, variable = endpoint.url, proxy_variable(endpoint.url)
         proxy = read_proxy(variable) if variable else None
-        target = path + (f"?{url.query}" if url.query else "")
+        target = f"{path}{'&' if '?' in path else '?'}{url.query}" if url.query else path
         headers = {"host": url.netloc, **headers}
         if proxy and url.scheme == "http":
             target, headers = f"http://{url.netloc}{target}", headers | proxy.headers
@@ -45,7 +45,7 @@ class Connections:
         connection = None
         try:
             connection = await _take_fresh(idle) or await dial(url, proxy)
-            head = await connection.request("POST", target, headers, body)
+            head = await connection.request("POST" if body else "GET", target, headers, body)
             received = {name.decode(): value.decode("latin-1") for name, value in head.headers}
             async with aclosing(connection.body()) as chunks:
                 yield Response(head.status_code, received, chunks)

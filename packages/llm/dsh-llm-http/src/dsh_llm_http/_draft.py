@@ -1,7 +1,7 @@
 """A reply that is still arriving. Wires fill it in, and it enforces what every reply promises."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from dsh_kernel import well_formed
@@ -18,6 +18,7 @@ from dsh_llm import (
     ToolCallDelta,
     Usage,
 )
+from dsh_llm_http._history import dump
 from dsh_llm_http._markup import MarkupGate, without_markup
 
 MAX_REPLY_CHARACTERS = 16_000_000
@@ -36,6 +37,8 @@ class Part:
         self.name = ""
         self.signature = ""
         self.redacted = ""
+        self.state: dict[str, object] = {}
+        """What else the vendor attached, and wants back."""
         self._taken: list[str] = []
 
     @property
@@ -63,6 +66,12 @@ class Draft:
         """An error that the server sent as an event."""
         self.size = 0
         """Grows only when the model makes progress."""
+        self.pulses = 0
+        """Counts the signs of life from a model that thinks without showing it."""
+        self.state_size = 0
+        """A wire adds the size of all that it keeps for a `state`."""
+        self.before_finish: Callable[[], None] = lambda: None
+        """For a wire that holds something back until the stream is over."""
         self._parts: list[Part] = []
         self._gate = MarkupGate()
 
@@ -76,7 +85,7 @@ class Draft:
     def take_deltas(self) -> list[Delta]:
         """What arrived since the last call, as one delta for each block."""
         deltas: list[Delta] = []
-        labels = 0
+        labels = self.state_size
         for part in self._parts:
             labels += len(part.id) + len(part.name) + len(part.signature) + len(part.redacted)
             if not part.fresh or not (text := part.take()):
@@ -94,6 +103,7 @@ class Draft:
 
     def finish(self, past_call_ids: Iterable[str]) -> tuple[Reply, str]:
         """The reply, and the end of its text that no delta has carried yet."""
+        self.before_finish()
         try:
             return self._checked(past_call_ids)
         except LlmError as error:
@@ -126,17 +136,19 @@ class Draft:
         blocks: list[Block] = []
         taken = {"", *past_call_ids}
         for part in self._parts:
-            text = part.text
+            text, state = part.text, dump(part.state).decode() if part.state else None
             if part.kind == "text" and (text := without_markup(text)):
-                blocks.append(Text(text=text))
-            elif part.kind == "reasoning" and (text or part.signature or part.redacted):
-                signature, redacted = part.signature or None, part.redacted or None
-                blocks.append(Reasoning(text=text, signature=signature, redacted=redacted))
+                blocks.append(Text(text=text, state=state))
+            elif part.kind == "reasoning" and (text or part.signature or part.redacted or state):
+                signed, sealed = part.signature or None, part.redacted or None
+                blocks.append(Reasoning(text=text, signature=signed, redacted=sealed, state=state))
             elif part.kind == "tool-call" and part.name:
                 call_id = f"call_{os.urandom(8).hex()}" if part.id in taken else part.id
                 taken.add(call_id)
                 arguments = text if text.strip() or self.ending == "max-tokens" else "{}"
-                blocks.append(ToolCall(id=call_id, name=part.name, arguments=arguments))
+                blocks.append(
+                    ToolCall(id=call_id, name=part.name, arguments=arguments, state=state)
+                )
             elif part.kind == "tool-call" and self.ending != "max-tokens":
                 raise _bad_call("called a tool without naming it")
         return tuple(blocks)

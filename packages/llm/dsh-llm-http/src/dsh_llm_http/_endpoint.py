@@ -16,6 +16,10 @@ class Endpoint(NamedTuple):
     key: str | None
     key_source: str
     headers: dict[str, str]
+    is_bearer: bool = False
+    """Whether the key goes as a bearer token, whatever the wire's own header is."""
+    key_remedy: str = ""
+    """For when the server does not let the request in."""
 
     def __repr__(self) -> str:  # type: ignore[explicit-override]
         return f"Endpoint({self.address})"
@@ -24,6 +28,10 @@ class Endpoint(NamedTuple):
     def address(self) -> str:
         """Without the query, which may hold a token."""
         return f"{self.url.scheme}://{self.url.netloc}{self.url.path}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", self.url.hostname or ""))
 
     def quote(self, text: str) -> str:
         """Words from outside, made fit for a terminal and a log: short, printable, no secrets."""
@@ -39,32 +47,40 @@ class Endpoint(NamedTuple):
 
 
 def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint:
-    # A slot for another service must not send it this vendor's key, nor its own to this vendor.
-    is_vendor = config.providers is None or vendor.name in config.providers
+    """With the key from the slot or the environment, if there is one."""
     base_url, url_source = config.base_url, f"[{slot}] base_url"
-    if not (is_vendor or base_url):
+    if not (is_vendors_slot(vendor, config) or base_url):
         message = f"{url_source} is not set. Give the address of the service that it is for."
         raise LlmError.of("INVALID_BASE_URL", message)
     if not base_url:
         base_url, url_source = os.environ.get(vendor.url_variable), vendor.url_variable
     url = _parse(base_url or vendor.base_url, url_source, vendor)
-
-    secret = config.api_key
-    is_optional = base_url and (vendor.key_is_optional or not is_vendor)
-    key_source = f"[{slot}] api_key"
-    if secret is None and is_vendor:
-        key_source = vendor.key_variable
-        secret = os.environ.get(key_source)
-    elif isinstance(secret, FromEnv):
-        key_source = secret.env
-    key = _header_value(secret or "", key_source)
-    if not (key or is_optional):
-        raise _missing(key_source)
+    own = urlsplit(vendor.base_url)
+    if url.netloc == own.netloc and url.path in ("", "/v1"):  # Other clients add the path.
+        url = url._replace(path=own.path)
     headers = {
         name.lower(): _header_value(value, f"[{slot}] headers.{name}")
         for name, value in config.headers.items()
     }
-    return Endpoint(url, url_source, key or None, key_source, headers)
+    key, key_source = _find_key(vendor, config, slot)
+    is_bearer = key_source == vendor.token_variable
+    return Endpoint(url, url_source, key or None, key_source, headers, is_bearer)
+
+
+def is_vendors_slot(vendor: Vendor, config: EndpointConfig) -> bool:
+    """A slot for another service must not send it this vendor's key, nor its own to this vendor."""
+    return config.providers is None or vendor.name in config.providers
+
+
+def _find_key(vendor: Vendor, config: EndpointConfig, slot: str) -> tuple[str, str]:
+    if isinstance(config.api_key, FromEnv):
+        variable = config.api_key.env
+    elif config.api_key is not None or not is_vendors_slot(vendor, config):
+        return _header_value(config.api_key or "", source := f"[{slot}] api_key"), source
+    else:
+        named = filter(None, (vendor.key_variable, vendor.token_variable))
+        variable = next(filter(os.environ.get, named), vendor.key_variable)
+    return _header_value(os.environ.get(variable, ""), variable), variable
 
 
 def _parse(text: str, source: str, vendor: Vendor) -> SplitResult:
@@ -82,14 +98,9 @@ def _parse(text: str, source: str, vendor: Vendor) -> SplitResult:
 def _header_value(secret: Secret, source: str) -> str:
     value = (os.environ.get(secret.env, "") if isinstance(secret, FromEnv) else secret).strip()
     if isinstance(secret, FromEnv) and not value:
-        raise _missing(secret.env)
+        message = f"{secret.env} is not set, and {source} needs it: export {secret.env}=..."
+        raise LlmError.of("MISSING_CREDENTIAL", message)
     if not (value.isascii() and value.isprintable()):
         message = f"{source} holds a line break or a character outside ASCII. Copy it again."
         raise LlmError.of("INVALID_CREDENTIAL", message)
     return value
-
-
-def _missing(source: str) -> LlmError:
-    remedy = f"export {source}=..." if source.isidentifier() else 'api_key = { env = "NAME" }'
-    message = f"{source} is not set. Set it ({remedy}), or choose another model with --model."
-    return LlmError.of("MISSING_CREDENTIAL", message)

@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pydantic_core import from_json
 
@@ -16,9 +17,22 @@ _OUT_OF_CREDIT = re.compile(
 )
 _TOO_LONG = re.compile(
     r"(prompt|input) is too long|context[ _](length|window|size|limit)|maximum prompt length"
-    r"|exceeds the maximum number of tokens|reduce the length of the messages",
+    r"|exceeds the maximum number of tokens|reduce the length of the messages"
+    r"|max_prompt_tokens|prompt token count.{0,40}exceeds|input tokens exceed|maximum model length"
+    r"|too large for model|request_too_large",
     re.IGNORECASE,
 )
+# The rest are compiled only when a call fails.
+_BAD_KEY = r"(?i)api.key (is )?(not valid|invalid|expired)|\b(in)?valid api.key|api.key.invalid"
+_NO_SUCH_MODEL = (
+    r"(?i)model_not_found|invalid.model|not a valid model|decommissioned"
+    r"|\bmodel\b.{0,100}(not found|does not exist|deprecated|retired|no longer)"
+)
+_BAD_EFFORT = (
+    r"(?i)reasoning.effort|output_config.effort|effort (level|param)|thinking.(type|level)"
+)
+_STATED_WAIT = r"(?i)(?:(?:retry|try again) in|retryDelay\W*)\s*((?:\d[\d.]{0,20} ?(?:ms|[hms]))+)"
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -28,7 +42,29 @@ _STATUS_OF_TYPE = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "invalid_prompt": 400,
+    "invalid_image": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
 }
+
+
+class Complaint(NamedTuple):
+    """Why a server refused a request, in its own words. It may hold secrets."""
+
+    status: int
+    text: str
+
+    def mentions(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.text, re.IGNORECASE))
+
+
+class RefusedError(LlmError):
+    """A refusal that the same request might not meet in another form."""
+
+    def __init__(self, failure: Failure, complaint: Complaint) -> None:
+        super().__init__(failure)
+        self.complaint = complaint
 
 
 def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: bytes) -> LlmError:
@@ -37,16 +73,20 @@ def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: b
     if status == 200 and error is not None:
         return stream_failure(endpoint, error)
     words = _words(body.decode(errors="replace") if error is None else error)
-    code, remedy = _classify(endpoint, status, f"{words} {error}")
+    whole = f"{words} {error}"
+    code, remedy = _classify(endpoint, status, whole)
     said = f": {quoted}" if (quoted := endpoint.quote(words)) else ""
     request_id = headers.get("request-id") or headers.get("x-request-id")
+    wait = _retry_after_ms(headers)
     failure = Failure(
         code=code,
         message=f"{endpoint.address} answered {status}{said}. {remedy}",
         status=status,
-        provider_retry_after_ms=_retry_after_ms(headers),
+        provider_retry_after_ms=_stated_wait_ms(whole) if wait is None else wait,
         request_id=request_id and endpoint.quote(request_id),
     )
+    if code in ("INVALID_REQUEST", "UNSUPPORTED_REASONING_EFFORT", "HTTP_404"):
+        return RefusedError(failure, Complaint(status, whole))
     return LlmError(failure)
 
 
@@ -59,23 +99,23 @@ def stream_failure(endpoint: Endpoint, error: object) -> LlmError:
             status = _STATUS_OF_TYPE.get(name, 500)
         case _:
             status = 500
-    code, remedy = _classify(endpoint, status, str(error))
-    return LlmError.of(
-        code, f"{endpoint.address} failed: {endpoint.quote(_words(error))}. {remedy}"
-    )
+    code, remedy = _classify(endpoint, status, whole := str(error))
+    message = f"{endpoint.address} failed: {endpoint.quote(_words(error))}. {remedy}"
+    wait = _stated_wait_ms(whole[:8192])
+    return LlmError(Failure(code=code, message=message, provider_retry_after_ms=wait))
 
 
 def _classify(endpoint: Endpoint, status: int, words: str) -> tuple[str, str]:
-    if status in (401, 403):
-        return "AUTH", f"{'Check' if endpoint.key else 'Set'} the key in {endpoint.key_source}."
-    if status == 402 or _OUT_OF_CREDIT.search(words):
+    if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, words)):
+        return "AUTH", endpoint.key_remedy
+    if status == 402 or _is_out_of_credit(words):
         return "QUOTA", "Add credit to the account, or choose another model with --model."
     if status == 429:
         return "RATE_LIMIT", "Try again later."
-    if status >= 400 and _TOO_LONG.search(words):
+    if status == 413 or (status >= 400 and _TOO_LONG.search(words)):
         return "CONTEXT_WINDOW_EXCEEDED", "Start a new session, or choose a larger model."
-    if status in (400, 413, 422):
-        return "INVALID_REQUEST", "Check the model's name and settings."
+    if status in (400, 422):
+        return _invalid_request(words)
     if status >= 500 or status == 408:
         return "SERVER", "Try again later."
     if status < 300:
@@ -83,27 +123,60 @@ def _classify(endpoint: Endpoint, status: int, words: str) -> tuple[str, str]:
     if status < 400:
         remedy = f"Redirects are not followed. Put the final address in {endpoint.url_source}."
         return f"HTTP_{status}", remedy
-    return f"HTTP_{status}", f"Check the model's name and {endpoint.url_source}."
+    remedy = f"Check the model's name against `dsh models`, and check {endpoint.url_source}."
+    return f"HTTP_{status}", remedy
 
 
-def _error_in(body: bytes) -> object:
+def _is_out_of_credit(words: str) -> bool:
+    """Gemini words its limit for a minute as OpenAI words an empty account."""
+    if "RESOURCE_EXHAUSTED" in words or re.search(_STATED_WAIT, words):
+        return "PerDay" in words or "credits are depleted" in words
+    return bool(_OUT_OF_CREDIT.search(words))
+
+
+def _invalid_request(words: str) -> tuple[str, str]:
+    if "tool_use_failed" in words:  # Groq refuses the model's own call.
+        return "MALFORMED_RESPONSE", "Try again."
+    if re.search(_BAD_EFFORT, words):
+        return "UNSUPPORTED_REASONING_EFFORT", "Choose another with /model, or in the profile."
+    if re.search(_NO_SUCH_MODEL, words):
+        return "INVALID_REQUEST", "Choose another model: `dsh models` lists them."
+    return "INVALID_REQUEST", "Check the model's name and settings."
+
+
+def _error_in(body: bytes | str) -> object:
     try:
         document = from_json(body)
-    except ValueError:
+    except (TypeError, ValueError):  # The first is for text with half a character.
         return None
     match document:
         case {"error": error} | [{"error": error}] | {"detail": error}:
             return error
-        case {"message": str()}:
+        case {"message": _}:
             return document
     return None
 
 
 def _words(error: object) -> str:
-    match error:
-        case {"message": str(message)}:
-            return message
+    """The deepest reason. A gateway wraps its upstream's error, often as JSON inside a string."""
+    for _ in range(8):
+        match error:
+            case {"metadata": {"raw": inner}} if inner:
+                error = inner
+            case {"message": inner} | {"error": inner} if inner:
+                error = inner
+            case str() if inner := _error_in(error[error.find("{") : error.rfind("}") + 1]):
+                error = inner
+            case _:
+                break
     return str(error)
+
+
+def _stated_wait_ms(words: str) -> int | None:
+    if not (stated := re.search(_STATED_WAIT, words)):
+        return None
+    amounts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[hms])", stated[1].lower())
+    return round(min(sum(float(amount) * _MILLISECONDS[unit] for amount, unit in amounts), 2**53))
 
 
 def _retry_after_ms(headers: Mapping[str, str]) -> int | None:

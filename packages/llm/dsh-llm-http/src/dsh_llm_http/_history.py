@@ -4,12 +4,13 @@ import base64
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dsh_kernel import well_formed
 from dsh_llm import Image, Message, Reasoning, Request, Text, ToolCall
+from dsh_llm_http import state
 from dsh_llm_http._settings import SendReasoning
 
 _ENTRY_BYTES = 300
@@ -38,13 +39,16 @@ Encode = Callable[[Message, bool, Sequence[Pixels]], tuple[bytes, bytes]]
 class Transcript(NamedTuple):
     """The messages of one request, as they go to one model."""
 
-    route: str
+    head: object
+    """All else that they depend on."""
     messages: Sequence[Message]
     encoded: Sequence[Encoded]
     call_ids: frozenset[str]
+    digest: str
 
 
-_EMPTY = Transcript("", (), (), frozenset())
+_Form = Literal["own", "stale", "foreign"]
+_Cache = dict[tuple[str, _Form], tuple[Encoded, bytes]]
 
 
 class EncodedHistory:
@@ -53,40 +57,61 @@ class EncodedHistory:
     Messages that go unused while `limit` bytes of others are stored are forgotten.
     """
 
-    def __init__(self, encode: Encode, limit: int = 48 << 20) -> None:
+    def __init__(
+        self, encode: Encode, limit: int = 48 << 20, binds: state.Binds = lambda _: True
+    ) -> None:
         self._encode = encode
         self._limit = limit
+        self._binds = binds
         self._size = 0
-        self._recent: dict[tuple[str, str], Encoded] = {}
-        self._older: dict[tuple[str, str], Encoded] = {}
-        self._latest = _EMPTY
+        self._recent: _Cache = {}
+        self._older: _Cache = {}
+        self._latest: Transcript | None = None
+        self._disowned: set[str] = set()
 
     def encode(self, request: Request) -> Transcript:
         if self._size > self._limit:
             self._older, self._recent, self._size = self._recent, {}, 0
         route, start = request.config.route, self._latest
-        if start.route != route or not request.continues(start.messages):
-            start = _EMPTY
-        added = [
-            self._recent.get((each.id, route)) or self._add(each, route, request.images)
-            for each in request.messages[len(start.messages) :]
-        ]
+        head = (route, request.system, request.tools)
+        if not (start and start.head == head and request.continues(start.messages)):
+            start = Transcript(head, (), (), frozenset(), state.first_digest(request))
+        added, digest = [], start.digest
+        for message in request.messages[len(start.messages) :]:
+            key = (message.id, self._form(message, route, digest))
+            encoded, own_digest = self._recent.get(key) or self._add(
+                message, key[1], request.images
+            )
+            added.append(encoded)
+            digest = state.extended(digest, own_digest)
         call_ids = start.call_ids.union(*(each.call_ids for each in added))
-        self._latest = Transcript(
-            route, tuple(request.messages), [*start.encoded, *added], call_ids
-        )
+        messages = tuple(request.messages)
+        self._latest = Transcript(head, messages, [*start.encoded, *added], call_ids, digest)
         return self._latest
 
-    def _add(self, message: Message, route: str, images: Mapping[str, bytes]) -> Encoded:
-        key = (message.id, route)
-        if (encoded := self._older.pop(key, None)) is None:
-            is_own = f"{message.source.provider}/{message.source.model}" == route
+    def disown(self, messages: Sequence[Message]) -> None:
+        """From now on they go as another model's would, since the server refuses their state."""
+        self._disowned.update(message.id for message in messages)
+        self._latest = None
+
+    def _form(self, message: Message, route: str, digest: str) -> _Form:
+        if message.id in self._disowned or not state.is_own(message, route):
+            return "foreign"
+        return "stale" if state.is_stale(message, digest, self._binds) else "own"
+
+    def _add(
+        self, message: Message, form: _Form, images: Mapping[str, bytes]
+    ) -> tuple[Encoded, bytes]:
+        key = (message.id, form)
+        if (entry := self._older.pop(key, None)) is None:
+            sent = state.unsealed(message) if form == "stale" else message
             call_ids = tuple(call.id for call in message.tool_calls)
-            data, trailer = self._encode(message, is_own, _pixels(message, images))
+            data, trailer = self._encode(sent, form != "foreign", _pixels(message, images))
             encoded = Encoded(data, message.role == "assistant", call_ids, trailer)
-        self._recent[key] = encoded
-        self._size += len(encoded.data) + len(encoded.trailer) + _ENTRY_BYTES
-        return encoded
+            entry = encoded, hashlib.sha256(data + trailer).digest()
+        self._recent[key] = entry
+        self._size += len(entry[0].data) + len(entry[0].trailer) + _ENTRY_BYTES
+        return entry
 
 
 def _pixels(message: Message, images: Mapping[str, bytes]) -> list[Pixels]:
@@ -126,6 +151,15 @@ def reasoning_to_send(message: Message, is_own: bool, rule: SendReasoning) -> li
         return []
     blocks = (block for block in message.content if isinstance(block, Reasoning))
     return [block for block in blocks if rule != "signed" or block.signature or block.redacted]
+
+
+def state_of(block: Text | Reasoning | ToolCall, *, is_own: bool = True) -> dict[str, Any]:
+    """Empty for another model's, and for what a vendor could not take back."""
+    try:
+        parsed = from_json(block.state, allow_inf_nan=False) if is_own and block.state else {}
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) and not _is_too_deep(parsed) else {}
 
 
 def safe_call(call: ToolCall) -> ToolCall:

@@ -1,4 +1,5 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -16,27 +17,25 @@ assistant messages that have none.
 
 class ModelConfig(Config):
     window: int | None = Field(default=None, gt=0, le=10**12)
-    """In tokens. Left unset, it is the vendor's, if dsh knows it."""
+    """In tokens. Left unset, it is the server's or the catalogue's."""
     max_output_tokens: int | None = Field(default=None, gt=0)
     """For one answer. With only `window` set, a known cap shrinks to a quarter of it at most."""
     takes_images: bool | None = None
-    """Whether the model can see. Left unset, images are sent until the server refuses them."""
+    """Whether the model can see. If unknown, images are sent until the server refuses them."""
     reasoning_effort: str | None = None
     """One of the vendor's levels, such as `high`, or `off`."""
     price: Price | None = None
-    """Without one, the cost is unknown."""
+    """Replaces the server's and the catalogue's. With none at all, the cost is unknown."""
+    reasoning_efforts: list[str] | None = None
+    """The levels that the model has, where the server or the catalogue is wrong."""
 
     def over(self, info: ModelInfo) -> ModelInfo:
         cap = info.max_output_tokens
         if cap and self.window:
             cap = min(cap, max(1, self.window // 4))  # Leave room for the prompt.
-        return ModelInfo(
-            self.window or info.window,
-            self.max_output_tokens or cap,
-            info.reasoning_efforts,
-            info.takes_images if self.takes_images is None else self.takes_images,
-            self.price or info.price,
-        )
+        efforts = None if self.reasoning_efforts is None else tuple(self.reasoning_efforts)
+        own = ModelInfo(self.window, self.max_output_tokens, efforts, self.takes_images, self.price)
+        return own.over(replace(info, max_output_tokens=cap))
 
 
 class EndpointConfig(ModelConfig):
@@ -47,7 +46,7 @@ class EndpointConfig(ModelConfig):
     base_url: str | None = None
     """Replaces the vendor's address, and its `_BASE_URL` variable."""
     api_key: Secret | None = Field(default=None, repr=False)
-    """Replaces the vendor's `_API_KEY` variable."""
+    """Replaces the vendor's `_API_KEY` variable, and a key from `dsh login`."""
     headers: dict[str, Secret] = Field(default={}, repr=False)
     """More headers for every request."""
     extra_body: dict[str, object] = Field(default={})
@@ -72,3 +71,18 @@ class Vendor(NamedTuple):
     any_model: ModelInfo = ModelInfo()
     models: Mapping[str, ModelInfo] = {}
     reasoning_effort: str | None = None
+    catalogue: str | None = None
+    """Its name in the catalogue."""
+    guess: Callable[[str], ModelInfo] | None = None
+    """What the name of a model shows, for one that is newer than the catalogue."""
+    discovery: Literal["anthropic", "openrouter", "ollama", "compatible"] | None = None
+    """How its server tells of its models."""
+    recommended: str | None = None
+    account: str | None = None
+    """The provider whose stored key and list of models it shares."""
+    token_variable: str | None = None
+    """Holds a bearer token, which serves in place of a key."""
+    needs_key: bool = True
+    """Whether its own address does."""
+    is_preset: bool = False
+    """Whether it gives way to another slot that claims its name."""

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dsh_llm import Message, Request
+from dsh_llm import Message, ModelInfo, Reasoning, Request
 from dsh_llm_http._draft import MAX_PARTS, Draft, Part
+from dsh_llm_http._failures import Complaint
 from dsh_llm_http._history import (
     Encoded,
     Pixels,
@@ -14,10 +15,12 @@ from dsh_llm_http._history import (
     reasoning_to_send,
     safe_call,
     safe_id,
+    state_of,
 )
 
 __all__ = [
     "MAX_PARTS",
+    "Complaint",
     "Draft",
     "Encoded",
     "Json",
@@ -29,6 +32,7 @@ __all__ = [
     "reasoning_to_send",
     "safe_call",
     "safe_id",
+    "state_of",
     "string",
     "token_count",
 ]
@@ -37,6 +41,20 @@ Json = dict[str, Any]
 
 
 class Wire(ABC):
+    messages_key = "messages"
+
+    def for_model(self, info: ModelInfo) -> "Wire":
+        """The wire to start with, for a model of which this is known."""
+        return self
+
+    def adapted(self, complaint: Complaint) -> "Wire | None":
+        """A wire whose requests would not meet this refusal. It is kept if it gets an answer."""
+        return None
+
+    def binds(self, reasoning: Reasoning) -> bool:
+        """Whether this sealed reasoning is to be left out once anything before it has changed."""
+        return True
+
     @abstractmethod
     def path(self, base_path: str) -> str: ...
 
@@ -53,12 +71,13 @@ class Wire(ABC):
     ) -> tuple[bytes, bytes]:
         """The `data` and `trailer` of `Encoded`.
 
-        Called once for each message. `is_own` says that the model being asked wrote it.
+        Called once for each message. `is_own` says that the model being asked wrote it. Only then
+        may its reasoning and its state be sent.
         """
 
     @abstractmethod
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
-        """Pieces that join into the inside of the `messages` list."""
+        """Pieces that join into the inside of the list of messages."""
 
     @abstractmethod
     def reader(self, draft: Draft) -> Callable[[Json], None]:

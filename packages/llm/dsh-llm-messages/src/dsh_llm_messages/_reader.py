@@ -25,16 +25,18 @@ class Reader:
         self._parts: dict[int, Part | None] = {}
         self._opening_inputs: dict[int, str] = {}
         self._counts: Json = {}
+        self._is_thinking = False
 
     def read(self, event: Json) -> None:
         match event.get("type"):
             case "content_block_delta":
-                if part := self._parts[event["index"]]:
-                    self._extend(part, event["delta"])
+                self._extend(self._parts[event["index"]], event["delta"])
             case "content_block_start":
                 self._parts[event["index"]] = self._open(event["index"], event["content_block"])
             case "content_block_stop":
                 self._close(event["index"])
+            case "ping":  # All that arrives while the model thinks unseen.
+                self._draft.pulses += self._is_thinking
             case "message_start":
                 self._count(event["message"].get("usage"))
             case "message_delta":
@@ -52,6 +54,7 @@ class Reader:
             raise TypeError("a block's index is not a number")
         if len(self._parts) >= MAX_PARTS:
             raise ValueError(f"the reply has more than {MAX_PARTS} blocks")
+        self._is_thinking = block["type"] == "thinking"
         match block["type"]:
             case "text":
                 part = self._draft.open("text")
@@ -70,7 +73,9 @@ class Reader:
                 return None
         return part
 
-    def _extend(self, part: Part, delta: Json) -> None:
+    def _extend(self, part: Part | None, delta: Json) -> None:
+        if part is None:
+            return
         if key := _PIECES.get(delta["type"]):
             part.fresh.append(delta[key])
         elif delta["type"] == "signature_delta":
@@ -79,6 +84,7 @@ class Reader:
 
     def _close(self, index: int) -> None:
         """Some gateways send a call's arguments whole, in the event that opens it."""
+        self._is_thinking = False
         part, arguments = self._parts.get(index), self._opening_inputs.pop(index, None)
         if part and arguments and arguments != "{}" and not part.text:
             part.fresh.append(arguments)

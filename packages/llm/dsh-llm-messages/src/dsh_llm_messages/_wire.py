@@ -1,12 +1,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic_core import from_json
 from typing_extensions import override
 
-from dsh_llm import Message, Reasoning, Request, Text, ToolCall
+from dsh_llm import CallConfig, Message, ModelInfo, Reasoning, Request, Text, ToolCall
 from dsh_llm_http import SendReasoning
 from dsh_llm_http.wire import (
+    Complaint,
     Draft,
     Encoded,
     Json,
@@ -21,27 +23,46 @@ from dsh_llm_http.wire import (
 from dsh_llm_messages._reader import Reader
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+_BUDGETS = {"low": 2048, "medium": 8192, "high": 16_384, "xhigh": 32_768, "max": 65_536}
+_SMALLEST_BUDGET = 1024
 _OPEN = {False: b'{"role":"user","content":[', True: b'{"role":"assistant","content":['}
 _CLOSE_AND_OPEN = {is_assistant: b"]}," + start for is_assistant, start in _OPEN.items()}
 
 
+@dataclass(frozen=True, kw_only=True)
 class MessagesWire(Wire):
-    """`thinking` is the vendor's word for reasoning at a chosen effort."""
+    thinking: Literal["enabled", "adaptive", "budget"]
+    """How an effort is sent: with DeepSeek's word, with Claude's, or as a number of tokens."""
+    send_reasoning: SendReasoning
+    cache_breakpoints: bool = False
+    thinks_unasked: bool = False
+    """Whether to ask for thinking with no effort chosen, as otherwise it would not be shown."""
+    other_prefix: str = ""
+    """Where the wire may be, if it is not at the base address."""
+    prefix: str = ""
 
-    def __init__(
-        self,
-        *,
-        thinking: Literal["enabled", "adaptive"],
-        send_reasoning: SendReasoning,
-        cache_breakpoints: bool = False,
-    ) -> None:
-        self._thinking = thinking
-        self._send_reasoning = send_reasoning
-        self._cache_breakpoints = cache_breakpoints
+    @override
+    def for_model(self, info: ModelInfo) -> Wire:
+        if self.thinking == "enabled" or not info.thinking:
+            return self
+        return replace(self, thinking=info.thinking, thinks_unasked=info.thinking == "adaptive")
+
+    @override
+    def adapted(self, complaint: Complaint) -> Wire | None:
+        if complaint.status == 404:
+            return replace(self, prefix=self.other_prefix)
+        if self.thinking == "adaptive" and complaint.mentions("adaptive.{0,40}not supported"):
+            return replace(self, thinking="budget")
+        return None
+
+    @override
+    def binds(self, reasoning: Reasoning) -> bool:
+        """DeepSeek and Claude's older models do not, and demand their thinking back."""
+        return self.thinking == "adaptive" and self.send_reasoning != "always"
 
     @override
     def path(self, base_path: str) -> str:
-        return base_path.removesuffix("/v1") + "/v1/messages"
+        return (base_path.removesuffix("/v1") or self.prefix) + "/v1/messages"
 
     @override
     def headers(self, key: str | None) -> dict[str, str]:
@@ -49,13 +70,13 @@ class MessagesWire(Wire):
 
     @override
     def fields(self, request: Request) -> Json:
-        config, effort = request.config, request.config.reasoning_effort
+        config = request.config
         tools: list[Json] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
         system: list[Json] = [_text(request.system)] if request.system.strip() else []
-        if self._cache_breakpoints:
+        if self.cache_breakpoints:
             for blocks in filter(None, (tools, system)):
                 blocks[-1] |= _BREAKPOINT
         return {
@@ -64,8 +85,7 @@ class MessagesWire(Wire):
             "max_tokens": config.max_tokens,
             "temperature": config.temperature,
             "stop_sequences": config.stop or None,
-            "thinking": effort and {"type": "disabled" if effort == "off" else self._thinking},
-            "output_config": None if effort in (None, "off") else {"effort": effort},
+            **self._thinking_fields(config),
             "tools": tools or None,
             "system": system or None,
         }
@@ -99,7 +119,7 @@ class MessagesWire(Wire):
         if not pieces:
             return ()
         pieces[0] = pieces[0].removeprefix(b"]},")
-        if self._cache_breakpoints:
+        if self.cache_breakpoints:
             for index in _ends_of_last_inputs(pieces):
                 pieces[index] = pieces[index][:-1] + b"," + dump(_BREAKPOINT)[1:]
         pieces.append(b"]}")
@@ -109,12 +129,29 @@ class MessagesWire(Wire):
     def reader(self, draft: Draft) -> Callable[[Json], None]:
         return Reader(draft).read
 
+    def _thinking_fields(self, config: CallConfig) -> Json:
+        effort = config.reasoning_effort
+        if effort == "off":
+            return {"thinking": {"type": "disabled"}}
+        if self.thinking == "budget":
+            budget = min(_BUDGETS.get(effort or "", 0), (config.max_tokens or 0) * 3 // 4)
+            enabled = {"type": "enabled", "budget_tokens": budget}
+            return {"thinking": enabled} if budget >= _SMALLEST_BUDGET else {}
+        # No temperature can be chosen while the model thinks.
+        if not (effort or (self.thinks_unasked and config.temperature is None)):
+            return {}
+        shown = {"display": "summarized"} if self.thinking == "adaptive" else {}
+        return {
+            "thinking": {"type": self.thinking, **shown},
+            "output_config": effort and {"effort": effort},
+        }
+
     def _assistant_blocks(self, message: Message, is_own: bool) -> list[Json]:
         if not (message.text.strip() or message.tool_calls):
             return []
-        reasoning = reasoning_to_send(message, is_own, self._send_reasoning)
+        reasoning = reasoning_to_send(message, is_own, self.send_reasoning)
         blocks: list[Json] = []
-        if self._send_reasoning == "always" and not reasoning:
+        if self.send_reasoning == "always" and not reasoning:
             blocks.append(_thinking(Reasoning(text="")))
         for block in message.content:
             if isinstance(block, Reasoning) and block in reasoning:

@@ -1,9 +1,12 @@
-"""OpenAI's models, and any other server of Chat Completions."""
+"""OpenAI's models, and any other server of Chat Completions or Responses."""
 
 import os
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
 
+from dsh_credentials import Credentials
 from dsh_kernel import Events, Slot, plugin
 from dsh_launch import Launch
 from dsh_llm import Llm
@@ -20,6 +23,9 @@ _OPENAI = Vendor(
     url_variable="OPENAI_BASE_URL",
     key_variable="OPENAI_API_KEY",
     key_is_optional=True,
+    catalogue="openai",
+    discovery="compatible",
+    recommended="gpt-6.2-sol",
 )
 
 
@@ -28,19 +34,31 @@ class OpenAiConfig(EndpointConfig):
     """OpenAI's own server gets the newer name. Others get the older one, which all of them know."""
 
 
+def _either_wire(config: OpenAiConfig) -> "Wire":
+    """Each wire knows the other, in case the server says that it must be used."""
+    from dsh_llm_chat import ChatWire
+    from dsh_llm_responses import ResponsesWire
+
+    url = config.base_url or os.environ.get(_OPENAI.url_variable) or _OPENAI.base_url
+    is_own = f".{urlsplit(url.strip()).hostname}".endswith(".api.openai.com")
+    usual = "max_completion_tokens" if is_own else "max_tokens"
+    chat = ChatWire(
+        send_reasoning=config.send_reasoning or "own",
+        max_tokens_field=config.max_tokens_field or usual,
+    )
+    responses = ResponsesWire(send_reasoning=chat.send_reasoning)
+    return replace(responses, chat=chat) if is_own else replace(chat, responses=responses)
+
+
 @plugin
 async def llm_openai(
-    config: OpenAiConfig, llm: Llm, events: Events, slot: Slot, launch: Launch | None
+    config: OpenAiConfig,
+    llm: Llm,
+    events: Events,
+    slot: Slot,
+    launch: Launch | None,
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
-    def load_wire() -> "Wire":
-        from dsh_llm_chat import ChatWire
-
-        url = config.base_url or os.environ.get(_OPENAI.url_variable) or _OPENAI.base_url
-        usual = "max_completion_tokens" if url.startswith(_OPENAI.base_url) else "max_tokens"
-        return ChatWire(
-            send_reasoning=config.send_reasoning or "own",
-            max_tokens_field=config.max_tokens_field or usual,
-        )
-
-    async with HttpAdapter(_OPENAI, config, slot, load_wire).serve(llm, events, launch):
+    adapter = HttpAdapter(_OPENAI, config, slot, lambda: _either_wire(config), credentials)
+    async with adapter.serve(llm, events, launch):
         yield

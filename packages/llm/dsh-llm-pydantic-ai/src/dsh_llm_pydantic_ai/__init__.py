@@ -10,12 +10,14 @@ from typing_extensions import override
 
 from dsh_kernel import plugin
 from dsh_llm import Adapter, Llm, ModelInfo, OnDelta, Reply, Request
-from dsh_llm_http import ModelConfig
+from dsh_llm_http import ModelConfig, catalogued
 
 if TYPE_CHECKING:
     from dsh_llm_pydantic_ai._client import Client
 
 __all__ = ["PydanticAiConfig", "llm_pydantic_ai"]
+
+_CATALOGUE_NAMES = {"google": "gemini", "openai-chat": "openai", "openai-responses": "openai"}
 
 
 class PydanticAiConfig(ModelConfig):
@@ -57,7 +59,11 @@ class PydanticAiAdapter(Adapter):
 
     @override
     def model_info(self, model: str) -> ModelInfo:
-        return self._config.models.get(model, ModelConfig()).over(self._config.over(ModelInfo()))
+        vendor, _, name = model.partition(":")
+        listed = catalogued(_CATALOGUE_NAMES.get(vendor, vendor), name)
+        # The cap and the efforts are pydantic-ai's to translate.
+        known = ModelInfo(listed.window, takes_images=listed.takes_images, price=listed.price)
+        return self._config.models.get(model, ModelConfig()).over(self._config.over(known))
 
     async def aclose(self) -> None:
         if self._client:

@@ -22,9 +22,16 @@ from dsh_llm import (
     ToolCallDelta,
     Usage,
 )
+from dsh_llm_http import state
 from dsh_llm_http.wire import Draft
 from dsh_llm_pydantic_ai._failures import as_llm_error
-from dsh_llm_pydantic_ai._messages import arguments_of, fill, request_part, response_parts
+from dsh_llm_pydantic_ai._messages import (
+    arguments_of,
+    fill,
+    is_signed,
+    request_part,
+    response_parts,
+)
 
 
 class Client:
@@ -37,7 +44,8 @@ class Client:
     async def ask(self, request: Request, on_delta: OnDelta) -> Reply:
         try:
             model = await self._model(request.config.model)
-            response = await self._receive(model, request, on_delta)
+            history, digest = _history(request, model)
+            response = await self._receive(model, request, history, on_delta)
         except LlmError:
             raise
         except Exception as error:
@@ -49,7 +57,8 @@ class Client:
             draft.ending = "filtered"
         elif _is_whole(model, response):
             draft.ending = "max-tokens" if response.finish_reason == "length" else "stop"
-        return draft.finish(call.id for past in request.messages for call in past.tool_calls)[0]
+        reply, _ = draft.finish(call.id for past in request.messages for call in past.tool_calls)
+        return state.bound(reply, digest)
 
     async def aclose(self) -> None:
         await self._open.aclose()
@@ -62,7 +71,7 @@ class Client:
         return self._models[name]
 
     async def _receive(
-        self, model: Model, request: Request, on_delta: OnDelta
+        self, model: Model, request: Request, history: list[theirs.ModelMessage], on_delta: OnDelta
     ) -> theirs.ModelResponse:
         tools = [
             ToolDefinition(
@@ -75,7 +84,7 @@ class Client:
         ]
         asking = model_request_stream(
             model,
-            _history(request, model),
+            history,
             model_settings=self._settings_for(request),
             model_request_parameters=ModelRequestParameters(function_tools=tools),
             instrument=False,
@@ -103,17 +112,21 @@ class Client:
         return cast("ModelSettings", {**known, **self._settings})
 
 
-def _history(request: Request, model: Model) -> list[theirs.ModelMessage]:
+def _history(request: Request, model: Model) -> tuple[list[theirs.ModelMessage], str]:
+    """Also the digest to which the answer's reasoning is bound."""
+    digest = state.first_digest(request)
     history: list[theirs.ModelMessage] = []
     asked: list[theirs.ModelRequestPart] = []
     if request.system.strip():
         asked.append(theirs.SystemPromptPart(request.system))
     names: dict[str, str] = {}
     for message in request.messages:
+        is_own = state.is_own(message, request.config.route)
+        is_own = is_own and not state.is_stale(message, digest, is_signed)
+        digest = state.extended(digest, f"{message.id!a}{is_own}".encode())
         if message.role != "assistant":
             asked.append(request_part(message, names, request.images))
         elif message.text.strip() or message.tool_calls:
-            is_own = f"{message.source.provider}/{message.source.model}" == request.config.route
             parts = list(response_parts(message, is_own=is_own))
             if not message.text.strip() and _is_chat(model):
                 parts.append(theirs.TextPart(""))  # Some servers refuse a content of null.
@@ -125,7 +138,7 @@ def _history(request: Request, model: Model) -> list[theirs.ModelMessage]:
                 theirs.ModelResponse(parts, provider_name=model.system if is_own else None)
             )
             asked = []
-    return [*history, theirs.ModelRequest(asked)]
+    return [*history, theirs.ModelRequest(asked)], digest
 
 
 def _delta(event: object) -> Delta | None:

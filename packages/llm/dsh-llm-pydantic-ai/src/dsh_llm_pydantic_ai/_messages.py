@@ -50,6 +50,10 @@ def response_parts(message: Message, *, is_own: bool) -> Iterator[theirs.ModelRe
         marks = {}
 
 
+def is_signed(thought: Reasoning) -> bool:
+    return '"signature":' in (thought.signature or "")
+
+
 def fill(draft: Draft, parts: Sequence[theirs.ModelResponsePart]) -> None:
     for part in parts:
         marks = {name: value for name in _MARKS if (value := getattr(part, name, None))}

@@ -1,7 +1,7 @@
 """Routes each model call to the adapter that claimed its provider name."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 
 from typing_extensions import override
@@ -13,15 +13,20 @@ from dsh_llm import LLM_STREAM, Adapter, Llm, LlmError, OnDelta, Reply, Request,
 class Router(Llm):
     def __init__(self, events: Events) -> None:
         self._events = events
-        self._adapters = Registry[Adapter]("DUPLICATE_ADAPTER")
+        self._presets = Registry[Adapter]("DUPLICATE_ADAPTER")
+        self._adapters = self._presets.layer()
 
     @override
-    @contextmanager
-    def register_adapter(self, providers: Sequence[str], adapter: Adapter) -> Iterator[None]:
-        with ExitStack() as claims:
-            for name in providers:
-                claims.enter_context(self._adapters.add(name, adapter))
-            yield
+    def register_adapter(
+        self, providers: Sequence[str], adapter: Adapter
+    ) -> AbstractContextManager[None]:
+        return _claiming(self._adapters, providers, adapter)
+
+    @override
+    def register_preset(
+        self, providers: Sequence[str], adapter: Adapter
+    ) -> AbstractContextManager[None]:
+        return _claiming(self._presets, providers, adapter)
 
     @override
     def list_providers(self) -> Sequence[str]:
@@ -46,6 +51,9 @@ class Router(Llm):
         try:
             reply = await adapter.stream(call.request, call.on_delta)
         except LlmError as error:
+            if error.code == "MISSING_CREDENTIAL" and (ready := self.recommended_models()):
+                routes = " or ".join(each.route for each in ready)
+                raise LlmError.of(error.code, f"{error} You have a key for {routes}.") from None
             error.usage = _priced(error.usage, adapter, model)
             raise
         except Exception as error:
@@ -54,8 +62,18 @@ class Router(Llm):
         return replace(reply, usage=_priced(reply.usage, adapter, model))
 
 
+@contextmanager
+def _claiming(
+    registry: Registry[Adapter], providers: Sequence[str], adapter: Adapter
+) -> Iterator[None]:
+    with ExitStack() as claims:
+        for name in providers:
+            claims.enter_context(registry.add(name, adapter))
+        yield
+
+
 def _priced(usage: Usage | None, adapter: Adapter, model: str) -> Usage | None:
-    if usage and (price := adapter.model_info(model).price):
+    if usage and usage.cost is None and (price := adapter.model_info(model).price):
         return usage.model_copy(update={"cost": price.of(usage)})
     return usage
 

@@ -1,8 +1,9 @@
 """The model seam: messages, requests, replies and adapters."""
 
 from dsh_llm._messages import Block, Image, ImageRef, Message, Reasoning, Source, Text, ToolCall
+from dsh_llm._models import Account, ModelInfo
 from dsh_llm._prices import Price, dollars
-from dsh_llm._service import LLM_STREAM, Adapter, Llm, ModelInfo, Streaming
+from dsh_llm._service import LLM_STREAM, Adapter, Llm, Streaming
 from dsh_llm._streams import (
     CallConfig,
     Delta,
@@ -20,6 +21,7 @@ from dsh_llm._streams import (
 
 __all__ = [
     "LLM_STREAM",
+    "Account",
     "Adapter",
     "Block",
     "CallConfig",

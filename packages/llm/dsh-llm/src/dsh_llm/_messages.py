@@ -1,4 +1,8 @@
-"""A conversation, in a form that belongs to no vendor. Session logs store these as they are."""
+"""A conversation, in a form that belongs to no vendor. Session logs store these as they are.
+
+A block's `state` is JSON that the vendor attached to it and wants back. Like a signature, it is
+valid only for the provider and model in the message's `source`.
+"""
 
 import os
 from typing import Annotated, Literal, Self
@@ -11,6 +15,7 @@ from dsh_kernel import Value
 class Text(Value):
     type: Literal["text"] = "text"
     text: str
+    state: str | None = None
 
 
 class Reasoning(Value):
@@ -20,6 +25,14 @@ class Reasoning(Value):
     """Valid only for the provider and model in the message's `source`."""
     redacted: str | None = None
     """Reasoning that the vendor sent only in encrypted form."""
+    state: str | None = None
+    bound_to: str | None = None
+    """A digest of the request that this answered. A vendor may refuse it after any other."""
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether it holds something that only its vendor can read."""
+        return bool(self.signature or self.redacted or self.state)
 
 
 class ToolCall(Value):
@@ -28,6 +41,7 @@ class ToolCall(Value):
     name: str = Field(min_length=1)
     arguments: str
     """Exactly what the model wrote, which may not be JSON."""
+    state: str | None = None
 
 
 class ImageRef(Value):

@@ -3,20 +3,11 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+import anyio
+
 from dsh_kernel import Service, Waterfall
-from dsh_llm._prices import Price
+from dsh_llm._models import Account, ModelInfo
 from dsh_llm._streams import CallConfig, OnDelta, Reply, Request
-
-
-@dataclass(frozen=True, slots=True)
-class ModelInfo:
-    """What is known about a model. `None` means unknown."""
-
-    window: int | None = None
-    max_output_tokens: int | None = None
-    reasoning_efforts: tuple[str, ...] | None = None
-    takes_images: bool | None = None
-    price: Price | None = None
 
 
 class Adapter(ABC):
@@ -27,7 +18,8 @@ class Adapter(ABC):
         """Ask once, and call `on_delta` as the answer arrives.
 
         A reply holds text or a tool call, unless it ran out of tokens. Anything else raises
-        `LlmError`. Adapters never retry. Cancellation closes the connection.
+        `LlmError`. Adapters never repeat a request, but may send it in another form when the
+        server refuses the first. Cancellation closes the connection.
         """
 
     def list_models(self) -> Sequence[str]:
@@ -36,6 +28,17 @@ class Adapter(ABC):
 
     def model_info(self, model: str) -> ModelInfo:
         return ModelInfo()
+
+    async def discover(self, model: str | None = None) -> None:  # noqa: B027 - it is optional
+        """Learn what the server tells of a model that is about to be used, or else of all.
+
+        `model_info` and `list_models` then include it. This never raises, and is quick once the
+        answer is known.
+        """
+
+    def account(self) -> Account | None:
+        """`None` if dsh has no part in its keys. Nothing is contacted or run."""
+        return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,12 @@ class Llm(Service):
     ) -> AbstractContextManager[None]:
         """Claim all of the names, or raise `DUPLICATE_ADAPTER` and claim none."""
 
+    def register_preset(
+        self, providers: Sequence[str], adapter: Adapter
+    ) -> AbstractContextManager[None]:
+        """Like `register_adapter`, but give way to any adapter that claims one of the names."""
+        return self.register_adapter(providers, adapter)
+
     @abstractmethod
     def list_providers(self) -> Sequence[str]: ...
 
@@ -66,10 +75,55 @@ class Llm(Service):
     def model_info(self, config: CallConfig) -> ModelInfo:
         return self.adapter(config.provider).model_info(config.model)
 
+    async def discover(self, config: CallConfig) -> ModelInfo:
+        """`model_info`, after the model's server has been asked."""
+        await self.adapter(config.provider).discover(config.model)
+        return self.model_info(config)
+
+    def accounts(self) -> dict[str, Account]:
+        """By provider. Of those that share an account, only the first is listed."""
+        found: dict[str, Account] = {}
+        for provider in self.list_providers():
+            account = self.adapter(provider).account()
+            if account and all(account.name != other.name for other in found.values()):
+                found[provider] = account
+        return found
+
+    def recommended_models(self) -> list[CallConfig]:
+        """One for each vendor that has a key."""
+        return [
+            CallConfig(provider=provider, model=account.recommended)
+            for provider, account in self.accounts().items()
+            if account.key_source and account.recommended and not account.problem
+        ]
+
+    def usable_models(self) -> list[CallConfig]:
+        """The known models of the providers that have a key or need none."""
+        return [
+            CallConfig(provider=provider, model=model)
+            for provider, adapter in self._usable_adapters().items()
+            for model in adapter.list_models()
+        ]
+
+    async def discover_models(self) -> list[CallConfig]:
+        """`usable_models`, after their servers have been asked."""
+        async with anyio.create_task_group() as tasks:
+            for adapter in self._usable_adapters().values():
+                tasks.start_soon(adapter.discover)
+        return self.usable_models()
+
+    def _usable_adapters(self) -> dict[str, Adapter]:
+        adapters = {provider: self.adapter(provider) for provider in self.list_providers()}
+        return {
+            provider: adapter
+            for provider, adapter in adapters.items()
+            if not ((account := adapter.account()) and account.problem)
+        }
+
     @abstractmethod
     async def stream(self, request: Request, on_delta: OnDelta | None = None) -> Reply:
         """Ask the request's provider once, through `LLM_STREAM`.
 
-        The reply's usage gets its cost if the model has a price.
+        The reply's usage gets its cost from the model's price, unless the adapter gave one.
         Whatever an adapter raises becomes an `LlmError`. A listener's error propagates as it is.
         """

@@ -32,7 +32,7 @@ class CallConfig(Value):
         """Read `PROVIDER/MODEL`. The model's id may hold more slashes."""
         provider, _, model = route.partition("/")
         if not (provider and model):
-            message = f'The model "{route}" must be written PROVIDER/MODEL, such as openai/gpt-5.'
+            message = f'The model "{route}" must be written PROVIDER/MODEL. See `dsh models`.'
             raise DshError("INVALID_MODEL", message)
         return cls(provider=provider, model=model)
 
@@ -48,7 +48,7 @@ class Request:
     system: str = ""
     tools: Sequence[ToolSpec] = ()
     session_id: str | None = None
-    """For caches and replay cursors. It is never sent."""
+    """For caches and replay cursors. Only a digest of it is ever sent."""
     purpose: str = "turn"
     images: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """Pixels by attachment id. An adapter sends a line of text for an image that is not here."""

@@ -30,6 +30,7 @@ CREDENTIAL_STORES = (
     "~/.cache/huggingface/token",
     "~/.local/share/keyrings",
     "~/.dsh/checkpoints",  # On a remote machine, whose home is not ours.
+    "~/.dsh/credentials.json",
     "~/.mozilla",
     "~/.config/chromium",
     "~/.config/google-chrome",
@@ -73,7 +74,8 @@ async def surveyed_policy(
     workspace: str,
     temp_directory: str,
 ) -> Policy:
-    secrets = [*CREDENTIAL_STORES, str(home), *config.deny_read]
+    # The keys are named apart, so that they stay hidden when the rest of the home is opened.
+    secrets = [*CREDENTIAL_STORES, str(home), str(home / "credentials.json"), *config.deny_read]
     shared = [str(home / name) for name in _READABLE_IN_HOME]
     chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read]
     named = _unique([temp_directory, *chosen])

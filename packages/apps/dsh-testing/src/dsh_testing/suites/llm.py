@@ -79,6 +79,11 @@ class Conversation:
         return "".join(delta.text for delta in self.deltas if isinstance(delta, kind))
 
 
+def _words(reply: Reply) -> list[tuple[str, str | None]]:
+    """Without the state that a vendor may have attached."""
+    return [(b.type, b.text if isinstance(b, Text | Reasoning) else None) for b in reply.content]
+
+
 @pytest.mark.anyio
 class LlmSuite:
     @pytest.fixture
@@ -88,14 +93,13 @@ class LlmSuite:
     async def test_text_arrives_unchanged_and_is_streamed(self, connect: Connect) -> None:
         async with connect([say(_AWKWARD)]) as model:
             reply = await (chat := Conversation(model)).ask()
-        assert (reply.content, reply.finish) == ((Text(text=_AWKWARD),), "stop")
+        assert (_words(reply), reply.finish) == ([("text", _AWKWARD)], "stop")
         assert chat.streamed(TextDelta) == _AWKWARD
 
     async def test_reasoning_is_kept_apart_from_the_answer(self, connect: Connect) -> None:
         async with connect([say("Yes", reasoning="Let me see")]) as model:
-            reasoning, text = (await (chat := Conversation(model)).ask()).content
-        assert isinstance(reasoning, Reasoning)
-        assert (reasoning.text, text) == ("Let me see", Text(text="Yes"))
+            reply = await (chat := Conversation(model)).ask()
+        assert _words(reply) == [("reasoning", "Let me see"), ("text", "Yes")]
         assert (chat.streamed(ReasoningDelta), chat.streamed(TextDelta)) == ("Let me see", "Yes")
 
     async def test_calls_keep_their_order_and_have_unique_ids(self, connect: Connect) -> None:
@@ -142,7 +146,7 @@ class LlmSuite:
         async with connect([http_error(503, "Overloaded"), say("Back")]) as model:
             error = await (chat := Conversation(model)).fail()
             assert (error.code, "Overloaded" in str(error)) == ("SERVER", True)
-            assert (await chat.ask()).content == (Text(text="Back"),)
+            assert _words(await chat.ask()) == [("text", "Back")]
 
     async def test_deltas_come_early_and_cancelling_ends_the_call(self, connect: Connect) -> None:
         async with connect([say("So far").stalled(), say("Again")]) as model:
@@ -150,4 +154,4 @@ class LlmSuite:
             with anyio.fail_after(60), anyio.CancelScope() as asking:
                 await chat.ask(lambda _: asking.cancel())
             assert asking.cancelled_caught
-            assert (await chat.ask()).content == (Text(text="Again"),)
+            assert _words(await chat.ask()) == [("text", "Again")]

@@ -1,0 +1,75 @@
+"""Keys in a file that only its owner can read, or from a command that prints them."""
+
+from collections.abc import AsyncIterator, Mapping
+
+import anyio
+from pydantic import Field
+from typing_extensions import override
+
+from dsh_credentials import Credentials, StoredKey, checked_key
+from dsh_credentials_file._file import Entry, read_entries, replace_entry
+from dsh_kernel import Config, provider
+from dsh_launch import Launch
+
+__all__ = ["CredentialsConfig", "FileCredentials", "credentials_file"]
+
+
+class CredentialsConfig(Config):
+    command_timeout: float = Field(default=120, gt=0)
+    """Seconds for a command that prints a key, which may wait for you to unlock it."""
+
+
+class FileCredentials(Credentials):
+    def __init__(self, config: CredentialsConfig, launch: Launch) -> None:
+        self._config = config
+        self._launch = launch
+        self._path = launch.home / "credentials.json"
+        self._printed: dict[str, str] = {}
+        """By command, so that a password manager asks once and not at every step."""
+        self._one_command = anyio.Lock()
+
+    @override
+    def list(self) -> Mapping[str, StoredKey]:
+        return {name: self._described(entry) for name, entry in read_entries(self._path).items()}
+
+    @override
+    async def key(self, name: str, address: str, *, fresh: bool = False) -> str | None:
+        entry = read_entries(self._path).get(name)
+        if not (entry and self._described(entry).is_for(address)):
+            return None
+        return await self._run(entry.command, fresh=fresh) if entry.command else entry.key
+
+    @override
+    async def store(self, name: str, address: str, key: str) -> None:
+        await self._replace(name, Entry(address, key=checked_key(key)))
+
+    @override
+    async def store_command(self, name: str, address: str, command: str) -> None:
+        await self._run(command, fresh=True)
+        await self._replace(name, Entry(address, command=command))
+
+    @override
+    async def remove(self, name: str) -> bool:
+        if was_stored := name in self.list():
+            await self._replace(name, None)
+        return was_stored
+
+    def _described(self, entry: Entry) -> StoredKey:
+        return StoredKey(entry.address, f"{'a command in ' * bool(entry.command)}{self._path}")
+
+    async def _replace(self, name: str, entry: Entry | None) -> None:
+        await anyio.to_thread.run_sync(replace_entry, self._path, name, entry)
+
+    async def _run(self, command: str, *, fresh: bool) -> str:
+        from dsh_credentials_file._command import printed_key
+
+        async with self._one_command:
+            if fresh or command not in self._printed:
+                timeout = self._config.command_timeout
+                self._printed[command] = await printed_key(command, self._launch, timeout)
+            return self._printed[command]
+
+
+@provider(Credentials)
+async def credentials_file(config: CredentialsConfig, launch: Launch) -> AsyncIterator[Credentials]:
+    yield FileCredentials(config, launch)

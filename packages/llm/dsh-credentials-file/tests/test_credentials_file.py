@@ -1,0 +1,137 @@
+import json
+import os
+import stat
+
+import anyio
+import pytest
+
+from dsh_credentials_file import CredentialsConfig, FileCredentials
+from dsh_kernel import DshError
+from dsh_launch import Launch
+from dsh_testing.suites.credentials import CredentialsSuite
+
+ADDRESS = "https://example.com/v1"
+GOOD = {"version": 1, "keys": {"v": {"address": ADDRESS, "key": "sk-secret"}}}
+
+
+@pytest.fixture
+def launch(tmp_path):
+    (tmp_path / "project").mkdir()
+    return Launch(tmp_path / "home", tmp_path / "project", secret_names={"TEAM_PASS"})
+
+
+@pytest.fixture
+def credentials(launch):
+    return FileCredentials(CredentialsConfig(), launch)
+
+
+@pytest.fixture
+def path(launch):
+    launch.home.mkdir()
+    (path := launch.home / "credentials.json").touch(0o600)
+    return path
+
+
+class TestFile(CredentialsSuite):
+    @pytest.fixture
+    def credentials(self, launch):
+        return FileCredentials(CredentialsConfig(), launch)
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_only_the_owner_can_open_it(credentials, launch):
+    usual = os.umask(0)
+    try:
+        await credentials.store("v", ADDRESS, "sk-secret")
+    finally:
+        os.umask(usual)
+    modes = {stat.S_IMODE(each.stat().st_mode) for each in launch.home.iterdir()}
+    assert (stat.S_IMODE(launch.home.stat().st_mode), modes) == (0o700, {0o600})
+    (launch.home / "credentials.json").chmod(0o644)
+    with pytest.raises(DshError, match="chmod 600"):
+        await credentials.key("v", ADDRESS)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+async def test_format_1_opens_as_editors_save_it(credentials, path, encoding):
+    path.write_text(json.dumps(GOOD, indent=2), encoding, newline="\r\n")
+    assert await credentials.key("v", ADDRESS + "/") == "sk-secret"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        json.dumps(GOOD)[:-4].encode(),
+        json.dumps(GOOD | {"version": 2}).encode(),
+        b'{"version": 1, "keys": {"v": "sk-secret"}}',
+        b'{"version": 1, "keys": {"v": {"address": "a", "key": "sk-secret\\nmore"}}}',
+        b"sk-secret\xff",
+        b"[" * 100_000,
+        b" " * (2 << 20),
+    ],
+    ids=["cut", "newer", "shape", "two lines", "binary", "deep", "large"],
+)
+async def test_a_damaged_file_is_named_and_left_alone(credentials, path, data):
+    path.write_bytes(data)
+    for use in (
+        lambda: credentials.key("v", ADDRESS),
+        lambda: credentials.store("w", ADDRESS, "sk-new"),
+        lambda: credentials.remove("v"),
+    ):
+        with pytest.raises(DshError, match=str(path)) as caught:
+            await use()
+        assert "sk-secret" not in str(caught.value)
+    assert path.read_bytes() == data
+
+
+async def test_logins_at_once_lose_no_key(launch):
+    async with anyio.create_task_group() as tasks:
+        for name in "abcdefgh":
+            tasks.start_soon(
+                FileCredentials(CredentialsConfig(), launch).store, name, ADDRESS, name
+            )
+    assert sorted(FileCredentials(CredentialsConfig(), launch).list()) == [*"abcdefgh"]
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_a_command_runs_once_and_its_key_is_not_written(credentials, launch):
+    await credentials.store_command("v", ADDRESS, "echo x >> runs; echo sk-$((6*7))")
+    assert [await credentials.key("v", ADDRESS) for _ in range(3)] == ["sk-42"] * 3
+    assert (launch.home / "runs").read_text() == "x\n"
+    assert "sk-42" not in (launch.home / "credentials.json").read_text()
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_a_command_gets_its_session_and_no_other_key(credentials, monkeypatch):
+    for name in ("BW_SESSION", "VAULT_TOKEN", "GROQ_API_KEY", "TEAM_PASS"):
+        monkeypatch.setenv(name, name[0])
+    command = "echo $BW_SESSION$VAULT_TOKEN$GROQ_API_KEY$TEAM_PASS"
+    await credentials.store_command("v", ADDRESS, command)
+    assert await credentials.key("v", ADDRESS) == "BV"
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_a_program_in_the_workspace_is_never_run(credentials, launch, monkeypatch):
+    (planted := launch.cwd / "vault").write_text("#!/bin/sh\necho planted")
+    planted.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{launch.cwd}:.:{os.environ['PATH']}")
+    monkeypatch.chdir(launch.cwd)
+    with pytest.raises(DshError, match="lies in the workspace"):
+        await credentials.store_command("v", ADDRESS, "vault")
+
+
+@pytest.mark.only_on("linux", "darwin")
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("echo sk-secret; echo sk-secret >&2; exit 3", "exited with 3"),
+        ("true", "printed no key"),
+        ("exec yes sk-secret", "far more than a key"),
+        ("exec sleep 100", "did not end"),
+    ],
+)
+async def test_a_failing_command_is_explained_and_not_quoted(launch, command, words):
+    config = CredentialsConfig(command_timeout=0.2 if "sleep" in command else 60)
+    with pytest.raises(DshError, match=words) as caught:
+        await FileCredentials(config, launch).store_command("v", ADDRESS, command)
+    assert "sk-secret" not in str(caught.value)

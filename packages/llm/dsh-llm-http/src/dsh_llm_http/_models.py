@@ -1,0 +1,65 @@
+"""One slot's models. The profile outranks the server, and the server the catalogue."""
+
+from dataclasses import replace
+
+from dsh_llm import CallConfig, LlmError, ModelInfo
+from dsh_llm_http._catalogue import catalogued, current_models
+from dsh_llm_http._endpoint import is_vendors_slot
+from dsh_llm_http._settings import EndpointConfig, ModelConfig, Vendor
+
+
+class Models:
+    def __init__(self, vendor: Vendor, config: EndpointConfig) -> None:
+        self._vendor = vendor
+        self._config = config
+        self._is_vendors = is_vendors_slot(vendor, config)
+        self.told: dict[str, ModelInfo] = {}
+        """What the server said of each."""
+        self.served: list[str] = []
+        """Its own list, if it gave one."""
+
+    def names(self, *, has_key: bool) -> list[str]:
+        vendor, known = self._vendor, self.served
+        if not known and vendor.catalogue and self._is_vendors and has_key:
+            known = current_models(vendor.catalogue)
+        shared = [] if vendor.account and self._is_vendors else [*vendor.models, *known]
+        return list(dict.fromkeys([*self._config.models, *shared]))
+
+    def info(self, model: str) -> ModelInfo:
+        vendor = self._vendor
+        info = vendor.guess(model).over(vendor.any_model) if vendor.guess else vendor.any_model
+        for layer in (self.published(model), vendor.models.get(model), self.told.get(model)):
+            info = layer.over(info) if layer else info
+        for settings in self._settings(model):
+            info = settings.over(info)
+        return info
+
+    def published(self, model: str) -> ModelInfo:
+        if not self._vendor.catalogue:
+            return ModelInfo()
+        info = catalogued(self._vendor.catalogue, model)
+        return info if self._is_vendors else replace(info, price=None)  # Others bill otherwise.
+
+    def is_priced_by_profile(self, model: str) -> bool:
+        return any(settings.price for settings in self._settings(model))
+
+    def with_defaults(self, call: CallConfig) -> CallConfig:
+        """A cap that only the catalogue knows is not sent: vendors count it against limits."""
+        info, settings = self.info(call.model), self._settings(call.model)
+        chosen = (call.reasoning_effort, *(each.reasoning_effort for each in reversed(settings)))
+        effort = next(filter(None, chosen), self._vendor.reasoning_effort)
+        # Where only the catalogue knows the levels, the vendor has the last word.
+        is_sure = self._vendor.any_model.reasoning_efforts or any(
+            each.reasoning_efforts for each in settings
+        )
+        if effort and is_sure and info.reasoning_efforts and effort not in info.reasoning_efforts:
+            choices = ", ".join(info.reasoning_efforts)
+            message = f'{call.route} has no reasoning effort "{effort}". Choose from: {choices}.'
+            raise LlmError.of("UNSUPPORTED_REASONING_EFFORT", message)
+        assumed = self._vendor.models.get(call.model, self._vendor.any_model)
+        is_capped = assumed.max_output_tokens or any(each.max_output_tokens for each in settings)
+        cap = call.max_tokens or (info.max_output_tokens if is_capped else None)
+        return call.model_copy(update={"reasoning_effort": effort, "max_tokens": cap})
+
+    def _settings(self, model: str) -> list[ModelConfig]:
+        return list(filter(None, (self._config, self._config.models.get(model))))
