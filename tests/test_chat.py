@@ -367,11 +367,65 @@ def test_a_terminal_that_goes_during_an_approval_allows_nothing(dsh, chat, how):
 
 def test_a_first_run_with_no_key_explains_and_offers_the_demo(chat):
     terminal = chat(env={"NO_COLOR": "1"})
-    terminal.expect("DEEPSEEK_API_KEY is not set", "type /demo")
+    terminal.expect("no vendor has a key yet", "type /demo", "Choose a vendor")
     terminal.send("/demo")
     assert terminal.ended() == 0
     assert "The tests pass." in terminal.text
     assert not re.search(rb"\x1b\[[\d;]*3[1-6][;m]", terminal.raw)
+
+
+def test_a_first_run_stores_a_key_unseen_and_goes_on(dsh, chat):
+    with ModelServer(["Hello there"]) as server:
+        terminal = chat(env={"MISTRAL_BASE_URL": server.env["MISTRAL_BASE_URL"]})
+        terminal.expect("Choose a vendor")
+        terminal.send("mist")
+        terminal.expect("Paste the key for")
+        terminal.press(server.key)
+        terminal.expect("*" * len(server.key))
+        terminal.press(ENTER)
+        terminal.expect("The model is now mistral/mistral-large-4")
+        terminal.send("Hi")
+        terminal.expect("Hello there", "context 0%", "$0.00")
+        terminal.send("/quit")
+        assert terminal.ended() == 0
+    files = [path for path in dsh.home.rglob("*") if path.is_file()]
+    holders = [path.name for path in files if server.key.encode() in path.read_bytes()]
+    assert (holders, server.key.encode() in terminal.raw) == (["credentials.json"], False)
+
+
+def test_with_several_keys_the_model_is_chosen_once(dsh, chat):
+    with ModelServer(["One", "Two", "Three"]) as server:
+        env = server.env | {"DEEPSEEK_API_KEY": ""}
+        terminal = chat(env=env)
+        terminal.expect("several vendors", "Choose a model")
+        terminal.press(ESC)
+        terminal.until(lambda: "Choose a model" not in terminal.text)
+        terminal.send("/model sonnet")
+        terminal.expect('"sonnet" fits')
+        terminal.send("/model sonnet-5-5 low")
+        terminal.expect("now anthropic/claude-sonnet-5-5, with effort low")
+        terminal.send("Hi")
+        terminal.expect("One")
+        terminal.send("/quit")
+        assert terminal.ended() == 0
+        dsh("run", "--continue", "Again", server=server)
+        dsh("run", "Anew", server=server)
+    chosen = [(seen.model, seen.body["output_config"]["effort"]) for seen in server.requests]
+    assert chosen == [("claude-sonnet-5-5", "low")] * 3
+
+
+def test_login_asks_at_a_terminal_and_does_not_show_the_key(dsh):
+    terminal = Terminal(dsh, ["login"], {})
+    try:
+        terminal.expect("1  anthropic", "Provider:")
+        terminal.send("1")
+        terminal.expect("Key for https://api.anthropic.com")
+        terminal.send("sk-typed")
+        assert terminal.ended() == 0
+    finally:
+        terminal.hang_up()
+    assert "sk-typed" in (dsh.home / "credentials.json").read_text()
+    assert b"sk-typed" not in terminal.raw
 
 
 def test_without_a_terminal_it_points_to_run(dsh):

@@ -187,6 +187,13 @@ class RequestHeaderChanged(_Essential):
     reason: Literal["initial", "resume", "change"]
 
 
+class ModelChosen(Record):
+    """A person chose the model for the steps to come."""
+
+    type = "model/choice"
+    config: CallConfig
+
+
 class DirectoryChanged(_Essential):
     type = "working-directory/change"
     cwd: str

@@ -6,15 +6,17 @@ from contextlib import ExitStack
 from dsh_kernel import plugin
 from dsh_slash import SlashCommand, SlashCommands
 from dsh_slash_builtin._changes import show_changes
+from dsh_slash_builtin._models import log_in, pick_model
 from dsh_slash_builtin._reports import show_agents, show_cost, show_help, show_jobs, show_skills
 from dsh_slash_builtin._sessions import compact, fork, leave, resume, start_anew
-from dsh_slash_builtin._switches import choose_model, choose_permission
+from dsh_slash_builtin._switches import choose_permission
 
 __all__ = ["slash_builtin"]
 
 _COMMANDS = (
     SlashCommand("help", "list the commands", show_help),
-    SlashCommand("model", "choose the model", choose_model, "[PROVIDER/MODEL [EFFORT]]"),
+    SlashCommand("model", "choose the model", pick_model, "[NAME [EFFORT]]"),
+    SlashCommand("login", "store a vendor's key", log_in, "[PROVIDER]"),
     SlashCommand("permission", "choose what needs no approval", choose_permission, "[MODE]"),
     SlashCommand("compact", "summarise the history", compact, "[WHAT TO KEEP]", needs_idle=True),
     SlashCommand("resume", "go to an earlier session", resume, "[ID]", needs_idle=True),

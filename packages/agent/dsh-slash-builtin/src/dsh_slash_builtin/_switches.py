@@ -1,9 +1,6 @@
-"""Commands that change how the agent works, from its next step."""
-
-from dataclasses import replace
+"""The command that changes what the agent may do, from its next step."""
 
 from dsh_kernel import DshError
-from dsh_llm import CallConfig, Llm
 from dsh_permissions import Permissions
 from dsh_slash import Choice, Frontend
 
@@ -12,24 +9,6 @@ _MODES = {
     "workspace-write": "may change the workspace",
     "danger-full-access": "no sandbox: it can do whatever you can",
 }
-
-
-async def choose_model(frontend: Frontend, argument: str) -> None:
-    agent = frontend.agent
-    llm, current = agent.scope.get(Llm), agent.options.model.route
-    known = (f"{p}/{m}" for p in llm.list_providers() for m in llm.adapter(p).list_models())
-    choices = [Choice(route, route) for route in dict.fromkeys([current, *known])]
-    if not (chosen := argument or await frontend.pick("Choose a model", choices, current)):
-        return
-    route, _, effort = (part.strip() for part in chosen.partition(" "))
-    model = CallConfig.parse(route)
-    efforts = llm.model_info(model).reasoning_efforts
-    if effort and efforts and effort not in efforts:
-        message = f'{route} has no reasoning effort "{effort}". Choose: {", ".join(efforts)}.'
-        raise DshError("INVALID_MODEL", message)
-    model = model.model_copy(update={"reasoning_effort": effort or None})
-    agent.options = replace(agent.options, model=model)
-    frontend.show(f"The model is now {route}{f', with effort {effort}' if effort else ''}.")
 
 
 async def choose_permission(frontend: Frontend, argument: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import Layered
+from dsh_kernel import DshError, Layered
 
 __all__ = ["Choice", "Frontend", "SlashCommand", "SlashCommands"]
 
@@ -32,6 +32,11 @@ class Frontend(ABC):
     @abstractmethod
     async def pick(self, title: str, choices: Sequence[Choice], current: str = "") -> str | None:
         """The value that the person chooses, or `None` if they back out."""
+
+    async def ask_secret(self, title: str) -> str | None:
+        """Text that is neither shown nor kept, or `None` if the person backs out."""
+        message = "This interface cannot take a key. Run `dsh login` in a terminal."
+        raise DshError("NO_SECRET_INPUT", message)
 
     @abstractmethod
     def show(self, text: str) -> None: ...

@@ -7,6 +7,7 @@ from acp import schema
 from dsh_agent import Agent
 from dsh_llm import CallConfig, Llm
 from dsh_permissions import Permissions
+from dsh_runtime import record_choice
 from dsh_stdio_server import invalid, with_effort
 
 _DEFAULT = "default"
@@ -29,11 +30,15 @@ class Choices:
             case "mode":
                 raise invalid("This profile cannot confine the agent, so it has no modes.")
             case "model":
-                self.model = with_effort(llm, CallConfig.parse(value), None)
+                self._use(with_effort(llm, CallConfig.parse(value), None))
             case "reasoning_effort":
-                self.model = with_effort(llm, self.model, None if value == _DEFAULT else value)
+                self._use(with_effort(llm, self.model, None if value == _DEFAULT else value))
             case _:
                 raise invalid(f"There is no option {menu!r:.80}.")
+
+    def _use(self, model: CallConfig) -> None:
+        self.model = model
+        record_choice(self._agent, model)
 
     def modes(self) -> schema.SessionModeState | None:
         if (permissions := self._agent.scope.find(Permissions)) is None:
@@ -49,7 +54,7 @@ class Choices:
         if modes := self.modes():  # An editor that knows these menus ignores `modes`.
             names = (mode.id for mode in modes.available_modes)
             menus.append(_menu("mode", "mode", modes.current_mode_id, names))
-        routes = [f"{p}/{m}" for p in llm.list_providers() for m in llm.adapter(p).list_models()]
+        routes = [each.route for each in llm.usable_models()]
         menus.append(_menu("model", "model", model.route, [self._first_route, *routes]))
         if efforts := llm.model_info(model).reasoning_efforts:
             current = model.reasoning_effort or _DEFAULT

@@ -181,4 +181,4 @@ class AcpServer:
 
 
 async def _authenticate(_: schema.AuthenticateRequest) -> None:
-    """Keys come from the environment, so there is nothing to do."""
+    """Keys come from the environment or from `dsh login`, so there is nothing to do."""

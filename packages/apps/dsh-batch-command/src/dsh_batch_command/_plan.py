@@ -9,13 +9,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import IO, NamedTuple
 
+import anyio
+
 from dsh_batch import Checkout, Folder, Task
 from dsh_batch_command._entries import entries
 from dsh_batch_command._tasks import parse_entry
 from dsh_kernel import DshError, Mount
 from dsh_profile import Profile, ProfileError, parse_assignment
 from dsh_remote import RemoteConfig
-from dsh_runtime import Blueprint
+from dsh_runtime import Blueprint, open_models
 
 MAX_PROBLEMS = 20
 _SLOT = "batch"
@@ -89,6 +91,9 @@ class Plan:
 
     def _checked_profile(self, settings: str) -> Profile:
         blueprint = self._blueprint(json.loads(settings))
+        if blueprint.model_origin == "shipped":  # Chosen once, so that every attempt has the same.
+            route = anyio.run(_default_route, blueprint)
+            blueprint = replace(blueprint, profile=blueprint.profile.overridden({"model": route}))
         slots = {k: v for k, v in blueprint.profile.slots.items() if k not in _NOT_IN_AN_ATTEMPT}
         profile = replace(blueprint.profile, slots=slots)
         mounts = replace(blueprint, profile=profile).mounts()
@@ -108,3 +113,8 @@ class Plan:
             model=None if "model" in settings else options.model,
             overrides=dict(map(parse_assignment, options.set)) | settings,
         )
+
+
+async def _default_route(blueprint: Blueprint) -> str:
+    async with open_models(blueprint) as harness:
+        return harness.model().route

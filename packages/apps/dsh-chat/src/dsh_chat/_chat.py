@@ -22,7 +22,7 @@ from dsh_chat._transcript import Transcript
 from dsh_command import limits_from, one_line
 from dsh_interactive import Status, answered_by, carried_permission, status_of
 from dsh_kernel import DshError, describe, task_group
-from dsh_llm import Message
+from dsh_llm import Llm, Message
 from dsh_runtime import Harness
 from dsh_session import SESSION_EVENT, Appended, InboxSpliced, SessionPersistence
 from dsh_shell import COMMAND_STARTED, CommandStarted
@@ -55,6 +55,7 @@ class Chat(Frontend, Occupant):
         )
         try:
             self._attach(handle, is_new=resume is None)
+            self._help_to_start()
             async with task_group() as tasks:
                 tasks.start_soon(self._deliver)
                 tasks.start_soon(self._keep_fresh)
@@ -75,11 +76,13 @@ class Chat(Frontend, Occupant):
         old = self._agent
         handle = await self._harness.start_agent(
             resume=session_id,
-            model=old.options.model,
+            model=None if session_id else old.options.model,
             permission=carried_permission(old, self._options.permission),
             limits=old.options.limits,
             setup=answered_by(self._person),
         )
+        if handle.agent.session.header.parent_session == old.id:  # Even over --model.
+            handle.agent.options = old.options
         try:
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()
@@ -90,6 +93,11 @@ class Chat(Frontend, Occupant):
     async def pick(self, title: str, choices: Sequence[Choice], current: str = "") -> str | None:
         hint = "↑↓ or type to narrow, then Enter · Esc goes back"
         return await self._screen.ask(Dialog(title, choices, hint, current))
+
+    @override
+    async def ask_secret(self, title: str) -> str | None:
+        hint = "It is not shown · Enter stores it · Esc goes back"
+        return await self._screen.ask(Dialog(title, (), hint, is_secret=True))
 
     @override
     def show(self, text: str) -> None:
@@ -162,6 +170,25 @@ class Chat(Frontend, Occupant):
         screen.print("", f"{styled('dsh', 'bold')} {styled(where, 'dim')}")
         self._transcript.replay(agent.session.events)
         self._changed.set()
+
+    def _help_to_start(self) -> None:
+        """With a model that cannot be used, the first thing is to choose one or to log in."""
+        llm, commands = self._agent.scope.get(Llm), self._agent.scope.get(SlashCommands).commands
+        model = self._agent.options.model
+        if not ((account := llm.adapter(model.provider).account()) and account.problem):
+            return
+        is_default = self._harness.blueprint.model_origin == "shipped" and not _was_used(
+            self._agent
+        )
+        if not is_default:
+            reason, command = f"{model.route} cannot be used yet. {account.problem}", "login"
+        elif llm.recommended_models():
+            reason, command = "You have keys for several vendors.", "model"
+        else:
+            reason, command = "dsh needs a model, and no vendor has a key yet.", "login"
+        self._screen.print("", styled(reason, "yellow"), looks.DEMO_HINT)
+        if command in commands:
+            self.submit(f"/{command}")
 
     async def _forget_if_unused(self, agent: Agent) -> None:
         """Or --continue would find it, and not the last session in which something happened."""

@@ -19,9 +19,15 @@ class Dialog:
     """
 
     def __init__(
-        self, title: str, choices: Sequence[Choice], hint: str, current: str | None = None
+        self,
+        title: str,
+        choices: Sequence[Choice],
+        hint: str,
+        current: str | None = None,
+        *,
+        is_secret: bool = False,
     ) -> None:
-        self.hint = hint
+        self.hint, self.is_secret = hint, is_secret
         self.buffer = Buffer(on_text_changed=self._typed)
         self.answered = anyio.Event()
         self.answer: str | None = None
@@ -29,6 +35,11 @@ class Dialog:
         self._all = self._shown = choices
         first = 0 if self._narrows else None
         self._index = next((i for i, c in enumerate(choices) if c.value == current), first)
+
+    @property
+    def is_a_command(self) -> bool:
+        """What is typed fits no choice, and is meant for the prompt."""
+        return self._narrows and not self._shown and self.buffer.text.startswith("/")
 
     def move(self, step: int) -> None:
         if self._shown:

@@ -10,12 +10,10 @@ from typing_extensions import override
 from dsh_chat._chat import Chat
 from dsh_chat._editor import Editor
 from dsh_chat._history import PromptHistory
-from dsh_chat._looks import KEYS, how_to_set_a_key, styled
+from dsh_chat._looks import KEYS
 from dsh_chat._screen import Screen
 from dsh_command import DONE, chosen_session
-from dsh_kernel import task_group
-from dsh_launch import CHECKUP, Finding
-from dsh_runtime import Blueprint, Harness, open_harness
+from dsh_runtime import Blueprint, open_harness
 from dsh_slash import Frontend, SlashCommand, SlashCommands
 
 
@@ -23,18 +21,15 @@ class Launcher:
     def __init__(self, blueprint: Blueprint, options: Namespace) -> None:
         self.wants_demo = False
         self._blueprint, self._options = blueprint, options
-        self._history = PromptHistory(blueprint.launch.home / "chat-history.jsonl")
-        self._screen = Screen(Editor(self._history))
+        self._screen = Screen(Editor(PromptHistory(blueprint.launch.home / "chat-history.jsonl")))
 
     async def run(self) -> int:
         screen, options = self._screen, self._options
         demo = SlashCommand("demo", "leave, and watch a scripted model fix a test", self._demo)
         keys = SlashCommand("keys", "list the keys", _show_keys)
         with _logging_to(screen):
-            async with open_harness(self._blueprint, screen.warn) as harness, task_group() as tasks:
+            async with open_harness(self._blueprint, screen.warn) as harness:
                 resume = await chosen_session(harness, options.resume, latest=options.latest)
-                if not self._history.path.exists():
-                    tasks.start_soon(self._check_the_model, harness)
                 commands = harness.get(SlashCommands)
                 with commands.register(keys), commands.register(demo):
                     await Chat(harness, screen, options).run(resume)
@@ -43,17 +38,6 @@ class Launcher:
     async def _demo(self, frontend: Frontend, _: str) -> None:
         self.wants_demo = True
         frontend.quit()
-
-    async def _check_the_model(self, harness: Harness) -> None:
-        """Only on a first run, since a checkup examines every plugin."""
-
-        async def nothing_more(_: None) -> list[Finding]:
-            return []
-
-        for finding in await harness.scope.events.run(CHECKUP, None, nothing_more):
-            if finding.subject == "model" and finding.status != "ok":
-                problem = styled(f"{finding.detail}. {finding.remedy or ''}", "yellow")
-                self._screen.print("", problem, *how_to_set_a_key())
 
 
 async def _show_keys(frontend: Frontend, _: str) -> None:

@@ -16,6 +16,7 @@ _TODO: dict[TodoStatus, tuple[str, Style | None]] = {
     "in_progress": ("◐", "cyan"),
     "completed": ("✓", "dim"),
 }
+DEMO_HINT = "To watch dsh at work with no key, type /demo."
 KEYS = (
     ("Enter", "send; during a turn, steer it"),
     ("Ctrl-J, Alt-Enter", "new line; so is \\ before Enter"),
@@ -127,13 +128,3 @@ def status_line(status: Status, width: int) -> str:
     exposed = ("unconfined", "danger-full-access")
     painted = (styled(fact, "yellow" if fact in exposed else "dim") for fact in facts)
     return "  " + styled(" · ", "dim").join(painted)
-
-
-def how_to_set_a_key() -> list[str]:
-    rows = [
-        ("DeepSeek", "export DEEPSEEK_API_KEY=...; dsh"),
-        ("Anthropic", "export ANTHROPIC_API_KEY=...; dsh --model anthropic/MODEL"),
-        ("OpenAI", "export OPENAI_API_KEY=...; dsh --model openai/MODEL"),
-        ("Your own", "export OPENAI_BASE_URL=.../v1; dsh --model openai/MODEL"),
-    ]
-    return ["", *table_lines(rows), "", "To watch dsh at work with no key, type /demo."]

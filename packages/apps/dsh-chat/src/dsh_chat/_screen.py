@@ -25,6 +25,7 @@ from prompt_toolkit.layout import (
     VerticalAlign,
     Window,
 )
+from prompt_toolkit.layout.processors import PasswordProcessor, Processor
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
@@ -110,7 +111,8 @@ class Screen:
         async with self._one_dialog:
             await self.editor.wait_for_a_pause()
             self.print(*introduction)
-            self._focus(dialog, _input(BufferControl(dialog.buffer)))
+            masks: list[Processor] = [PasswordProcessor()] if dialog.is_secret else []
+            self._focus(dialog, _input(BufferControl(dialog.buffer, input_processors=masks)))
             try:
                 await dialog.answered.wait()
             finally:
@@ -209,6 +211,9 @@ class Screen:
             if buffer.document.text_before_cursor.endswith("\\"):
                 buffer.delete_before_cursor()
                 buffer.insert_text("\n")
+            elif self._dialog and self._dialog.is_a_command:
+                self._dialog.close(None)
+                occupant.submit(self.editor.take(buffer))
             elif self._dialog:
                 self._dialog.accept(self.editor.take(buffer))
             elif buffer.text.strip():

@@ -222,7 +222,7 @@ class Transcript:
         if reason.error:
             self._show("", styled(reason.error.message, "red"))
             if reason.error.code == "MISSING_CREDENTIAL" and not self._replaying:
-                self._show(*looks.how_to_set_a_key())
+                self._show("Type /login to store a key, or /model to choose another model.")
         elif reason.kind in ("aborted", "interrupted"):
             self._show("", styled("Interrupted. The session is kept.", "yellow"))
         elif reason.kind != "completed":

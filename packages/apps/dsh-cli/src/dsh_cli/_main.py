@@ -18,6 +18,9 @@ SHIPPED_PROFILES = (Path(__file__).parent / "profiles").resolve()
 
 _BUILT_IN = {
     "run": "do one task and print the answer",
+    "login": "store a vendor's key",
+    "logout": "forget a stored key",
+    "models": "list the models that you can use",
     "demo": "watch a scripted model fix a test; needs no key",
     "doctor": "check what works here, and how to fix what does not",
     "sessions": "list, show, export, fork or delete sessions",

@@ -3,7 +3,8 @@
 from dsh_runtime._blueprint import Blueprint, dsh_home
 from dsh_runtime._conversation import Conversation, RunResult, StreamItem, TurnStream
 from dsh_runtime._functions import function_tool
-from dsh_runtime._harness import Harness, open_harness
+from dsh_runtime._harness import Harness, open_harness, open_models
+from dsh_runtime._models import account_named, choose_model, record_choice, remember_model
 
 __all__ = [
     "Blueprint",
@@ -12,7 +13,12 @@ __all__ = [
     "RunResult",
     "StreamItem",
     "TurnStream",
+    "account_named",
+    "choose_model",
     "dsh_home",
     "function_tool",
     "open_harness",
+    "open_models",
+    "record_choice",
+    "remember_model",
 ]

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from dsh_kernel import DshError, Mount, provider
 from dsh_launch import Launch
 from dsh_llm import CallConfig
 from dsh_profile import Folders, Profile, ProfileError, installed, load_profile
+from dsh_runtime._models import remembered_model
 
 
 def dsh_home() -> Path:
@@ -40,9 +41,22 @@ class Blueprint:
         loaded = load_profile(name, folders).overridden(overrides or {})
         if model is not None:
             loaded = loaded.overridden({"model": model}, "--model")
-        loaded = _with_adapter(loaded)
+        loaded = with_adapter(loaded)
         launch = Launch(home, workspace, loaded.model, loaded.secret_names, name)
-        return cls(loaded, launch, folders)
+        blueprint = cls(loaded, launch, folders)
+        if blueprint.model_origin == "shipped" and (remembered := remembered_model(home)):
+            slot = adapter_slot(loaded, remembered.provider)
+            return replace(blueprint, profile=loaded.overridden(slot, "the model last chosen"))
+        return blueprint
+
+    @property
+    def model_origin(self) -> Literal["caller", "profile", "shipped"] | None:
+        """Who named the profile's model: a flag or an argument, the user's file, or dsh's own."""
+        if (setting := self.profile.top.get("model")) is None:
+            return None
+        if not (path := Path(setting.origin)).is_absolute():
+            return "caller"
+        return "shipped" if path.is_relative_to(self.folders.shipped.resolve()) else "profile"
 
     def mounts(self) -> list[Mount]:
         """The checked plan. Raises `ProfileError`."""
@@ -54,16 +68,22 @@ class Blueprint:
         return self.profile.mounts([Mount("launch", launch)])
 
 
-def _with_adapter(profile: Profile) -> Profile:
+def with_adapter(profile: Profile) -> Profile:
     """Naming a model asks for its adapter, so `replay/LOG` works on any profile."""
     if profile.model is None:
         return profile
     origin = profile.top["model"].origin
     try:
-        name = f"llm-{CallConfig.parse(profile.model).provider}"
+        provider = CallConfig.parse(profile.model).provider
     except DshError as error:
         raise ProfileError(f"{origin}: {error}") from None
+    return profile.overridden(adapter_slot(profile, provider), origin)
+
+
+def adapter_slot(profile: Profile, provider: str) -> dict[str, str]:
+    """The setting that adds a provider's adapter, if that is installed and not yet named."""
+    name = f"llm-{provider}"
     used = {slot["use"].value.removeprefix("dsh-") for slot in profile.slots.values()}
     if name in used or name in profile.slots or name not in installed("dsh.plugins"):
-        return profile
-    return profile.overridden({f"{name}.use": name}, origin)
+        return {}
+    return {f"{name}.use": name}

@@ -6,15 +6,17 @@ from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
-from dsh_agent import AgentHandle, AgentOptions, AgentRegistry, Limits, Setup
+from dsh_agent import Agent, AgentHandle, AgentOptions, AgentRegistry, Limits, Setup
+from dsh_credentials import Credentials
 from dsh_kernel import DshError, Events, Mount, Scope, Service, Swap, open_scope, plugin
-from dsh_launch import NOTICE
+from dsh_launch import NOTICE, Launch
 from dsh_llm import CallConfig, Llm, Message
 from dsh_permissions import Permissions
 from dsh_profile import ProfileError
-from dsh_runtime._blueprint import Blueprint
+from dsh_runtime._blueprint import Blueprint, adapter_slot, with_adapter
 from dsh_runtime._conversation import Conversation, RunResult
 from dsh_runtime._functions import function_tool
+from dsh_runtime._models import default_model, last_model
 from dsh_session import DirectoryChanged, ProfileChanged, Session, SessionHeader, SessionPersistence
 from dsh_subprocess import Subprocess
 from dsh_tools import Tool, Tools
@@ -104,6 +106,7 @@ class Harness:
     ) -> AgentHandle:
         """Like `agent`, for a host whose agents do not nest. It ends with the harness at latest.
 
+        A resumed session keeps its model, unless one is named here or on the command line.
         `session_id` names a new session. An error in `setup` undoes the start.
         """
         config = model if isinstance(model, CallConfig) else self.model(model)
@@ -120,17 +123,24 @@ class Harness:
 
         agents = self.scope.get(AgentRegistry)
         if resume is not None:
-            return await agents.resume(options, resume, setup=prepare)
+            handle = await agents.resume(options, resume, setup=prepare)
+            is_named = model is not None or self.blueprint.model_origin == "caller"
+            if not isinstance(model, CallConfig):
+                await self._keep_model(handle.agent, unless_other=is_named)
+            return handle
         cwd = self.cwd
         header = SessionHeader(id=session_id, cwd=cwd) if session_id else SessionHeader(cwd=cwd)
         return await agents.create(options, header, setup=prepare)
 
     def model(self, route: str | None = None) -> CallConfig:
-        """`route`, or else the profile's model, if this harness can reach its provider."""
+        """`route`, or else the model for a new session, if this harness has its provider."""
+        is_default = not route and self.blueprint.model_origin == "shipped"
         if not (route := route or self.blueprint.profile.model):
             raise ProfileError('No model is chosen. Pass --model, or set model = "PROVIDER/MODEL".')
         config = CallConfig.parse(route)
         if llm := self.scope.find(Llm):
+            if is_default:
+                config = default_model(llm, self.blueprint.launch.home, config)
             llm.adapter(config.provider)
         return config
 
@@ -144,7 +154,7 @@ class Harness:
 
     async def swap(self, set: Mapping[str, object]) -> None:  # noqa: A002 - as in `open` and --set
         """Change settings or providers in place. Only the plugins that depend on them restart."""
-        profile = self.blueprint.profile.overridden(set, "swap")
+        profile = with_adapter(self.blueprint.profile.overridden(set, "swap"))
         if unknown := profile.secret_names - self.blueprint.launch.secret_names:
             names = ", ".join(sorted(unknown))
             raise ProfileError(f"Running commands may have inherited {names}. Restart to use it.")
@@ -163,6 +173,22 @@ class Harness:
             agent.session.append(ProfileChanged(slots=slots))
             if self.cwd != cwd:
                 agent.session.append(DirectoryChanged(cwd=self.cwd))
+
+    async def _keep_model(self, agent: Agent, *, unless_other: bool) -> None:
+        last, planned = last_model(agent.session), agent.options.model
+        if last is None or (unless_other and last.route != planned.route):
+            return
+        llm = agent.scope.get(Llm)
+        is_recording = last.provider == "replay"
+        if not (is_recording or last.provider in llm.list_providers()) and (
+            slot := adapter_slot(self.blueprint.profile, last.provider)
+        ):
+            await self.swap(slot)
+        if last.provider in llm.list_providers():
+            agent.options = replace(agent.options, model=last)
+        else:
+            notice = f"This session last used {last.route}, which this profile lacks."
+            agent.events.emit(NOTICE, f"{notice} It goes on with {planned.route}.")
 
     def _permissions_for(self, permission: str | None) -> Permissions | None:
         permissions = self.scope.find(Permissions)
@@ -194,6 +220,19 @@ async def open_harness(
     # First in and last out, as plugins also have things to say while they start and stop.
     notices = _reporting(on_notice or logging.getLogger("dsh").warning)
     async with open_scope(notices, *blueprint.mounts()) as scope:
+        yield Harness(scope, blueprint)
+
+
+@asynccontextmanager
+async def open_models(blueprint: Blueprint) -> AsyncIterator[Harness]:
+    """Start only the adapters and their keys, so that no sandbox, connection or server opens."""
+    services = {Launch, Llm, Credentials}
+
+    def is_wanted(mount: Mount) -> bool:
+        needed = {need.key for need in mount.plugin.needs if not need.optional}
+        return mount.plugin.provides in services or (Llm in needed and needed <= services)
+
+    async with open_scope(*filter(is_wanted, blueprint.mounts())) as scope:
         yield Harness(scope, blueprint)
 
 

@@ -87,5 +87,5 @@ async def _perform(blueprint: Blueprint, options: Namespace) -> int:
     if checked.code != 0:
         note(f"\nThe tests still fail. `dsh doctor` may say why.\n{checked.output}", "red")
         return FAILED
-    note('\nThe tests pass. For real work, set DEEPSEEK_API_KEY and: dsh run "your task"', "green")
+    note('\nThe tests pass. For real work: dsh login, and then dsh run "your task"', "green")
     return DONE

@@ -3,9 +3,11 @@
 import platform
 import tempfile
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from importlib.metadata import version
 from pathlib import Path
 
+from dsh_cli._live_check import live_findings
 from dsh_cli._review import review_plan
 from dsh_command import (
     DONE,
@@ -17,15 +19,22 @@ from dsh_command import (
     print_table,
     run_until_signal,
 )
+from dsh_credentials import Credentials
 from dsh_kernel import DshError, describe
 from dsh_launch import CHECKUP, Finding
-from dsh_runtime import Harness, dsh_home, open_harness
+from dsh_llm import Llm
+from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
 from dsh_shell import Command, Shell
+
+_NOT_IN_A_LIVE_CHECK = ("agents-md", "checkpoint-", "hooks-", "llm-fallback", "undo")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_profile_options(parser)
     add_json_option(parser)
+    parser.add_argument(
+        "--live", action="store_true", help="also make a real tool round and a resume on the model"
+    )
 
 
 def main(options: Namespace) -> int:
@@ -46,6 +55,7 @@ def main(options: Namespace) -> int:
 
 async def _findings(options: Namespace) -> list[Finding]:
     findings = [
+        Finding("ok", "dsh", version("dsh-cli")),
         Finding("ok", "python", f"{platform.python_version()} on {platform.system()}"),
         _home(dsh_home()),
     ]
@@ -54,8 +64,10 @@ async def _findings(options: Namespace) -> list[Finding]:
     findings += review_plan(blueprint.mounts())
     try:
         async with open_harness(blueprint, on_notice=lambda _: None) as harness:
-            findings += [*_model(harness), *await _shell(harness)]
+            findings += [*_model(harness), *_stored_keys(harness), *await _shell(harness)]
             findings += await harness.scope.events.run(CHECKUP, None, _nothing_more)
+        if options.live:
+            findings += await _live(blueprint)
     except (DshError, ExceptionGroup) as error:
         findings.append(Finding("failed", "start", describe(error)))
     return findings
@@ -72,12 +84,44 @@ def _home(home: Path) -> Finding:
 
 
 def _model(harness: Harness) -> list[Finding]:
-    """Only whether it has an adapter. The adapter reports on itself."""
     try:
-        harness.model()
+        model = harness.model()
     except DshError as error:
         return [Finding("failed", "model", str(error))]
+    llm = harness.scope.find(Llm)
+    if not (account := llm and llm.adapter(model.provider).account()):
+        return [Finding("ok", "model", model.route)]
+    if account.problem:
+        return [Finding("warning", "model", f"{model.route} cannot be used yet", account.problem)]
+    key = f"the key from {account.key_source}" if account.key_source else "no key"
+    return [Finding("ok", "model", f"{model.route} at {account.address}, with {key}")]
+
+
+def _stored_keys(harness: Harness) -> list[Finding]:
+    try:
+        if credentials := harness.scope.find(Credentials):
+            credentials.list()
+    except DshError as error:
+        return [Finding("failed", "key", str(error))]
     return []
+
+
+async def _live(blueprint: Blueprint) -> list[Finding]:
+    """In an empty workspace, and without the slots that would read one or run the user's hooks."""
+    notices: dict[str, None] = {}
+    slots = {
+        name: slot
+        for name, slot in blueprint.profile.slots.items()
+        if not slot["use"].value.removeprefix("dsh-").startswith(_NOT_IN_A_LIVE_CHECK)
+    }
+    with tempfile.TemporaryDirectory(prefix="dsh-doctor-") as folder:
+        launch = replace(blueprint.launch, cwd=Path(folder).resolve())
+        blueprint = replace(
+            blueprint, profile=replace(blueprint.profile, slots=slots), launch=launch
+        )
+        async with open_harness(blueprint, on_notice=notices.setdefault) as harness:
+            findings = await live_findings(harness)
+    return [*findings, *(Finding("warning", "notice", text) for text in notices)]
 
 
 async def _shell(harness: Harness) -> list[Finding]:

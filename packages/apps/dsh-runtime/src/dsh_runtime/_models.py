@@ -1,0 +1,111 @@
+"""Which model an agent gets when the caller names none."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_agent import Agent
+from dsh_kernel import DshError
+from dsh_launch import NOTICE, Launch
+from dsh_llm import Account, CallConfig, Llm
+from dsh_session import (
+    ModelChosen,
+    Projection,
+    RequestHeaderChanged,
+    Session,
+    SessionEvent,
+    TurnEnded,
+)
+
+_FILE = "last-model.json"
+_MAX_BYTES = 64 * 1024
+
+
+class _Last(NamedTuple):
+    model: CallConfig | None = None
+    is_falling_back: bool = False
+
+
+def _apply(last: _Last, event: SessionEvent) -> _Last:
+    match event.record:
+        case ModelChosen(config=config):
+            return last._replace(model=config)
+        case RequestHeaderChanged(header=header) if not last.is_falling_back:
+            return _Last(header.config)
+        case TurnEnded():
+            return _Last(last.model)
+    return last._replace(is_falling_back=True) if event.type == "llm/fallback" else last
+
+
+_LAST = Projection(_Last, _apply)
+
+
+def last_model(session: Session) -> CallConfig | None:
+    """A fallback finishes one turn, and does not become the session's model."""
+    return session.project(_LAST).model
+
+
+def choose_model(agent: Agent, model: CallConfig) -> None:
+    """A person's choice: for the agent's next step, for its resumes, and for new sessions."""
+    agent.options = replace(agent.options, model=model)
+    record_choice(agent, model)
+
+
+def record_choice(agent: Agent, model: CallConfig) -> None:
+    """For an interface that gives the agent its new model later."""
+    agent.session.append(ModelChosen(config=model))
+    if launch := agent.scope.find(Launch):
+        try:
+            remember_model(launch.home, model)
+        except OSError as error:
+            agent.events.emit(NOTICE, f"The model cannot be remembered for new sessions: {error}")
+
+
+def remember_model(home: Path, model: CallConfig) -> None:
+    if model.provider != "replay":
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = home / f"{_FILE}.{os.getpid()}"
+        draft.write_text(model.model_dump_json(exclude_none=True) + "\n", encoding="utf-8")
+        draft.replace(home / _FILE)
+
+
+def remembered_model(home: Path) -> CallConfig | None:
+    """A file that cannot be read holds no choice. The next one replaces it."""
+    try:
+        with (home / _FILE).open("rb") as file:
+            return CallConfig.model_validate_json(file.read(_MAX_BYTES))
+    except (OSError, ValueError):
+        return None
+
+
+def default_model(llm: Llm, home: Path, shipped: CallConfig) -> CallConfig:
+    """Among several vendors, dsh picks none: the code would go where nobody asked it to."""
+    for model in filter(None, (remembered_model(home), shipped)):
+        if model.provider in llm.list_providers():
+            account = llm.adapter(model.provider).account()
+            if not (account and account.problem):
+                return model
+    return ready[0] if len(ready := llm.recommended_models()) == 1 else shipped
+
+
+def account_named(accounts: Mapping[str, Account], name: str) -> Account:
+    """`deepseek` will do for `deepseek-official`, and `openai-responses` for `openai`."""
+    wanted = name.strip().lower()
+    found = (
+        [accounts[name]]
+        if name in accounts
+        else [
+            account
+            for provider, account in accounts.items()
+            if wanted in (provider.partition("-")[0], f"{provider}-responses")
+        ]
+    )
+    if len(found) != 1:
+        # The name is not repeated, as it may be a key that was typed in the wrong place.
+        message = f"No provider has that name. The choices are: {', '.join(accounts)}."
+        raise DshError("INVALID_PROVIDER", message)
+    if not found[0].address:
+        raise DshError("INVALID_BASE_URL", found[0].problem or "The provider has no address.")
+    return found[0]
