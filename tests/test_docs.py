@@ -34,6 +34,7 @@ NOT_RUN = {
 }
 LINES_NOT_RUN = {
     r"python3 tools/test\b.*": "It is what runs this test",
+    r"dsh login +# .*": "It waits for keys, which test_chat.py presses",
     r"dsh +# chat": "It waits for keys, which test_chat.py presses",
 }
 
@@ -77,6 +78,8 @@ def runs(page, *parts):
 
 def fixing(seen):
     """A model that ends each turn by writing a file, if it has the tools."""
+    if "get_check_code" in seen.tools:
+        return seen.last_result or call("get_check_code")
     if "owner_of" in seen.tools:
         return call("structured_output", team="payments")
     return "Done." if seen.results else call("bash", command="touch fixed")
@@ -231,7 +234,7 @@ def test_adding_a_package(run, clone, code):
 # Commands
 
 
-@runs("getting-started.md", "dsh doctor", "dsh undo")
+@runs("getting-started.md", "dsh demo  ", "dsh undo")
 def test_a_first_task(run, dsh, code):
     output = run(code)
     assert "The tests pass" in output
@@ -250,6 +253,14 @@ def test_resuming(run, dsh, model, code):
     run("dsh run Begin")
     run(code.replace(" ID ", f" {dsh.log().stem} "))
     assert {"Begin", "Now add a test", "Review it"} <= set(model.requests[-1].prompts)
+
+
+@runs("keys.md", "dsh logout")
+def test_logging_in_and_out(run, dsh, code):
+    (manager := dsh.home / "pass").write_text("#!/bin/sh\necho sk-$2")
+    manager.chmod(0o755)
+    run(code, first=[dsh.home])
+    assert list(json.loads((dsh.home / "credentials.json").read_text())["keys"]) == ["anthropic"]
 
 
 @runs("models.md", "OPENAI_BASE_URL")
