@@ -95,4 +95,4 @@ def _now() -> str:
 
 @cache
 def _text() -> str:
-    return Path(__file__).with_name("catalogue.jsonl").read_text(encoding="ascii")
+    return Path(__file__).with_name("catalogue.jsonl").read_text(encoding="utf-8")
