@@ -164,6 +164,16 @@ def test_the_order_in_which_a_model_is_chosen(dsh):
         assert used("--continue", "--model", "groq/other") == used("--continue") == "other"
 
 
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [('{"provider": "gone", "model": "m"}', "gone/m lacks"), ("{", "last-model.json is damaged")],
+)
+def test_a_remembered_model_is_not_passed_over_in_silence(dsh, stored, words):
+    (dsh.home / "last-model.json").write_text(stored)
+    with ModelServer(["Hi"]) as server:
+        assert words in dsh("run", "go", server=server).stderr
+
+
 async def test_a_choice_with_no_turn_after_it_is_kept_and_a_fallback_is_not(dsh, monkeypatch):
     chosen = CallConfig(provider="anthropic", model="claude-opus-5-5", reasoning_effort="max")
     settings = {"llm-fallback.model": "groq/spare"}

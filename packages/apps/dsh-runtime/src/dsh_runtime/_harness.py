@@ -16,7 +16,7 @@ from dsh_profile import ProfileError
 from dsh_runtime._blueprint import Blueprint, adapter_slot, with_adapter
 from dsh_runtime._conversation import Conversation, RunResult
 from dsh_runtime._functions import function_tool
-from dsh_runtime._models import default_model, last_model
+from dsh_runtime._models import default_model, last_model, passed_over
 from dsh_session import DirectoryChanged, ProfileChanged, Session, SessionHeader, SessionPersistence
 from dsh_subprocess import Subprocess
 from dsh_tools import Tool, Tools
@@ -128,6 +128,9 @@ class Harness:
             if not isinstance(model, CallConfig):
                 await self._keep_model(handle.agent, unless_other=is_named)
             return handle
+        is_default = model is None and self.blueprint.model_origin == "shipped"
+        if is_default and (notice := passed_over(self.blueprint.launch.home, config)):
+            self.scope.events.emit(NOTICE, notice)
         cwd = self.cwd
         header = SessionHeader(id=session_id, cwd=cwd) if session_id else SessionHeader(cwd=cwd)
         return await agents.create(options, header, setup=prepare)

@@ -72,7 +72,7 @@ def remember_model(home: Path, model: CallConfig) -> None:
 
 
 def remembered_model(home: Path) -> CallConfig | None:
-    """A file that cannot be read holds no choice. The next one replaces it."""
+    """`None` also for a file that cannot be read, which the next choice replaces."""
     try:
         with (home / _FILE).open("rb") as file:
             return CallConfig.model_validate_json(file.read(_MAX_BYTES))
@@ -88,6 +88,18 @@ def default_model(llm: Llm, home: Path, shipped: CallConfig) -> CallConfig:
             if not (account and account.problem):
                 return model
     return ready[0] if len(ready := llm.recommended_models()) == 1 else shipped
+
+
+def passed_over(home: Path, used: CallConfig) -> str | None:
+    """A notice, if `used` takes the place of the model that was last chosen."""
+    if (remembered := remembered_model(home)) == used or not (home / _FILE).exists():
+        return None
+    lost = (
+        f"{remembered.route} lacks its key or its slot"
+        if remembered
+        else f"{home / _FILE} is damaged"
+    )
+    return f"Using {used.route}, since {lost}. Choose a model again with /model."
 
 
 def account_named(accounts: Mapping[str, Account], name: str) -> Account:
