@@ -96,7 +96,8 @@ async def test_logins_at_once_lose_no_key(launch):
 @pytest.mark.only_on("linux", "darwin")
 async def test_a_command_runs_once_and_its_key_is_not_written(credentials, launch):
     await credentials.store_command("v", ADDRESS, "echo x >> runs; echo sk-$((6*7))")
-    assert [await credentials.key("v", ADDRESS) for _ in range(3)] == ["sk-42"] * 3
+    others = [FileCredentials(CredentialsConfig(), launch) for _ in range(3)]
+    assert [await each.key("v", ADDRESS) for each in others] == ["sk-42"] * 3
     assert (launch.home / "runs").read_text() == "x\n"
     assert "sk-42" not in (launch.home / "credentials.json").read_text()
 
@@ -135,3 +136,37 @@ async def test_a_failing_command_is_explained_and_not_quoted(launch, command, wo
     with pytest.raises(DshError, match=words) as caught:
         await FileCredentials(config, launch).store_command("v", ADDRESS, command)
     assert "sk-secret" not in str(caught.value)
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_a_project_that_is_entered_later_cannot_supply_the_program(
+    credentials, launch, tmp_path, monkeypatch
+):
+    for name in ("mine", "planted"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "vault").write_text(f"#!/bin/sh\necho {name}")
+        (tmp_path / name / "vault").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'mine'}:{os.environ['PATH']}")
+    await credentials.store_command("v", ADDRESS, "vault")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'planted'}:{os.environ['PATH']}")
+    assert await credentials.key("v", ADDRESS, fresh=True) == "mine"
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_a_command_may_leave_an_agent_running(credentials, launch):
+    agent = "(until [ -e stop ]; do sleep 0.05; done) &"
+    try:
+        await credentials.store_command("v", ADDRESS, f"{agent} echo sk-1")
+    finally:
+        (launch.home / "stop").touch()
+    assert await credentials.key("v", ADDRESS) == "sk-1"
+
+
+@pytest.mark.only_on("linux", "darwin")
+async def test_a_refused_password_is_not_asked_for_again_at_once(credentials, path, launch):
+    entry = {"address": ADDRESS, "command": "echo x >> runs; false"}
+    path.write_text(json.dumps({"version": 1, "keys": {"v": entry}}))
+    for _ in range(2):
+        with pytest.raises(DshError, match="exited with 1"):
+            await credentials.key("v", ADDRESS)
+    assert (launch.home / "runs").read_text() == "x\n"

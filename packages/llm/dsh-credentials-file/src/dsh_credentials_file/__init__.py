@@ -24,9 +24,6 @@ class FileCredentials(Credentials):
         self._config = config
         self._launch = launch
         self._path = launch.home / "credentials.json"
-        self._printed: dict[str, str] = {}
-        """By command, so that a password manager asks once and not at every step."""
-        self._one_command = anyio.Lock()
 
     @override
     def list(self) -> Mapping[str, StoredKey]:
@@ -37,7 +34,7 @@ class FileCredentials(Credentials):
         entry = read_entries(self._path).get(name)
         if not (entry and self._described(entry).is_for(address)):
             return None
-        return await self._run(entry.command, fresh=fresh) if entry.command else entry.key
+        return await self._run(entry.command, entry.path, fresh) if entry.command else entry.key
 
     @override
     async def store(self, name: str, address: str, key: str) -> None:
@@ -45,8 +42,11 @@ class FileCredentials(Credentials):
 
     @override
     async def store_command(self, name: str, address: str, command: str) -> None:
-        await self._run(command, fresh=True)
-        await self._replace(name, Entry(address, command=command))
+        from dsh_credentials_file._command import safe_path
+
+        # The PATH is kept, so that no project that is entered later can come first on it.
+        await self._run(command, path := safe_path(self._launch), fresh=True)
+        await self._replace(name, Entry(address, command=command, path=path))
 
     @override
     async def remove(self, name: str) -> bool:
@@ -60,14 +60,11 @@ class FileCredentials(Credentials):
     async def _replace(self, name: str, entry: Entry | None) -> None:
         await anyio.to_thread.run_sync(replace_entry, self._path, name, entry)
 
-    async def _run(self, command: str, *, fresh: bool) -> str:
+    async def _run(self, command: str, path: str | None, fresh: bool) -> str:
         from dsh_credentials_file._command import printed_key
 
-        async with self._one_command:
-            if fresh or command not in self._printed:
-                timeout = self._config.command_timeout
-                self._printed[command] = await printed_key(command, self._launch, timeout)
-            return self._printed[command]
+        timeout = self._config.command_timeout
+        return await printed_key(command, path, self._launch, timeout, fresh=fresh)
 
 
 @provider(Credentials)

@@ -1,29 +1,93 @@
-"""Running the user's command for a key. It is unconfined, so the workspace has no say in it."""
+"""Running the user's command for a key. It is unconfined, so no workspace has a say in it."""
 
 import os
 import subprocess
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
-from anyio.streams.buffered import BufferedByteReceiveStream
+from anyio.abc import Process
+from anyio.lowlevel import RunVar
 
 from dsh_credentials import MAX_KEY_LENGTH, checked_key
 from dsh_kernel import DshError
 from dsh_launch import Launch
 
 _MAX_OUTPUT_BYTES = 4 * MAX_KEY_LENGTH
+_FAILURE_SECONDS = 5
+"""How long a failure stands, so that one step does not ask for a password twice."""
 
 
-async def printed_key(command: str, launch: Launch, timeout: float) -> str:
+@dataclass
+class _Outcome:
+    lock: anyio.Lock = field(default_factory=anyio.Lock)
+    key: str | None = field(default=None, repr=False)
+    failure: DshError | None = None
+    failed_at: float = 0
+
+
+_OUTCOMES = RunVar[dict[tuple[Path, str], _Outcome]]("key commands")
+"""Shared by the harnesses of a process, such as a batch's, so that a password manager asks once."""
+
+
+async def printed_key(
+    command: str, path: str | None, launch: Launch, timeout: float, *, fresh: bool
+) -> str:
+    _OUTCOMES.set(outcomes := _OUTCOMES.get({}))
+    outcome = outcomes.setdefault((launch.home, command), _Outcome())
+    async with outcome.lock:
+        if outcome.key and not fresh:
+            return outcome.key
+        is_recent = anyio.current_time() < outcome.failed_at + _FAILURE_SECONDS
+        if outcome.failure and is_recent and not fresh:
+            raise outcome.failure
+        try:
+            outcome.key = await _key_from(command, safe_path(launch, path), launch, timeout)
+        except DshError as error:
+            outcome.key, outcome.failure, outcome.failed_at = None, error, anyio.current_time()
+            raise
+        return outcome.key
+
+
+def safe_path(launch: Launch, path: str | None = None) -> str:
+    """An activated `.venv/bin` is where an agent could plant a program of the same name."""
+    # People also log in from their home, and their own programs lie below it.
+    projects = [each for each in (launch.cwd, Path.cwd()) if not Path.home().is_relative_to(each)]
+    return os.pathsep.join(
+        folder
+        for folder in (os.get_exec_path() if path is None else path.split(os.pathsep))
+        if os.path.isabs(folder)
+        and not any(
+            Path(spelling).is_relative_to(project)
+            for spelling in (folder, os.path.realpath(folder))
+            for project in projects
+        )
+    )
+
+
+async def _key_from(command: str, path: str, launch: Launch, timeout: float) -> str:
     """Neither the command nor its output is quoted in an error, since both may hold the key."""
+    # A password manager needs its own session variables, so only other keys are withheld.
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in launch.secret_names and not name.endswith(("_API_KEY", "_AUTH_TOKEN"))
+    }
     try:
         launch.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with anyio.fail_after(timeout):
-            code, output = await _run(command, launch)
-        if code == 0:
+            async with await anyio.open_process(
+                command,
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=launch.home,
+                env=env | {"PATH": path},
+            ) as process:
+                output = await _output_of(process)
+        if process.returncode == 0:
             return checked_key(output.decode("utf-8-sig", "replace").lstrip().partition("\n")[0])
-        problem = f"exited with {code}"
-        if code == 127:
+        problem = f"exited with {process.returncode}"
+        if process.returncode == 127:
             problem += ": a program was not found, or lies in the workspace"
     except TimeoutError:
         problem = f"did not end in {timeout:g} s"
@@ -31,42 +95,23 @@ async def printed_key(command: str, launch: Launch, timeout: float) -> str:
         problem = "printed no key on its first line"
     except (OSError, ValueError) as error:
         problem = f"failed: {error}"
-    remedy = "Try it in your shell, or replace it with `dsh login`."
+    remedy = "Try it in your shell, and run `dsh login` again."
     raise DshError("CREDENTIAL_COMMAND_FAILED", f"The command for the key {problem}. {remedy}")
 
 
-async def _run(command: str, launch: Launch) -> tuple[int, bytes]:
-    async with await anyio.open_process(
-        command,
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd=launch.home,
-        env=_environment(launch),
-    ) as process:
-        assert process.stdout
-        output = BufferedByteReceiveStream(process.stdout)
+async def _output_of(process: Process) -> bytes:
+    """Until it exits. It may leave an agent of its own running, which holds the pipe open."""
+    assert process.stdout
+    output = b""
+    while len(output) <= _MAX_OUTPUT_BYTES:
+        has_exited = process.returncode is not None
         try:
-            await output.receive_exactly(_MAX_OUTPUT_BYTES)
-        except anyio.IncompleteRead:
-            return await process.wait(), output.buffer
+            with anyio.move_on_after(0.1) as quiet:
+                output += await process.stdout.receive()
+        except anyio.EndOfStream:
+            return output
+        if has_exited and quiet.cancelled_caught:
+            return output
+    if process.returncode is None:
         process.kill()
     raise ValueError("it printed far more than a key")
-
-
-def _environment(launch: Launch) -> dict[str, str]:
-    """A password manager needs its own session variables, so only other keys are withheld."""
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in launch.secret_names and not name.endswith(("_API_KEY", "_AUTH_TOKEN"))
-    }
-    folders = (folder for folder in os.get_exec_path() if not _is_the_agents(folder, launch.cwd))
-    return inherited | {"PATH": os.pathsep.join(folders)}
-
-
-def _is_the_agents(folder: str, workspace: Path) -> bool:
-    """An activated `.venv/bin` is where an agent could plant a program of the same name."""
-    paths = (Path(os.path.abspath(folder)), Path(os.path.realpath(folder)))
-    # People also log in from their home, and their own programs lie below it.
-    is_project = not Path.home().is_relative_to(workspace)
-    return is_project and any(path.is_relative_to(workspace) for path in paths)

@@ -17,6 +17,8 @@ class Entry(NamedTuple):
     address: str
     key: str | None = None
     command: str | None = None
+    path: str | None = None
+    """The command's PATH."""
 
     def __repr__(self) -> str:  # type: ignore[explicit-override]
         return f"Entry({self.address})"
@@ -53,8 +55,9 @@ def _parse(data: bytes) -> dict[str, Entry]:
 
 def _entry(name: str, fields: object) -> Entry:
     match fields:
-        case {"address": str(address), "command": str(command)} if command:
-            return Entry(address, command=command)
+        case {"address": str(address), "command": str(command), **rest} if command:
+            path = rest.get("path")
+            return Entry(address, command=command, path=path if isinstance(path, str) else None)
         case {"address": str(address), "key": str(key)}:
             try:
                 return Entry(address, key=checked_key(key))
