@@ -72,6 +72,15 @@ async def test_a_cap_that_nobody_set_is_not_sent(talk, name):
 
 
 @pytest.mark.parametrize(
+    ("name", "settings", "reserved"),
+    [("groq", {}, 16_384), ("groq", {"max_output_tokens": 65_536}, None), ("responses", {}, None)],
+)
+async def test_a_cap_that_is_not_sent_does_not_take_half_the_window(talk, name, settings, reserved):
+    async with talk(name, [], **settings) as chat:
+        assert chat.llm.model_info(chat.config).reserved_tokens == reserved
+
+
+@pytest.mark.parametrize(
     ("route", "local", "is_free"),
     [
         ("anthropic/claude-opus-5-6", None, False),

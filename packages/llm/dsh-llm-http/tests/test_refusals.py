@@ -10,7 +10,7 @@ from dsh_kernel import FromEnv
 from dsh_llm import LlmError
 from dsh_llm_http import EndpointConfig, Vendor
 from dsh_llm_http._endpoint import find_endpoint
-from dsh_testing.model_server import CURRENT_ROUTES, ModelServer, Raw, http_error
+from dsh_testing.model_server import CURRENT_ROUTES, ModelServer, Raw, http_error, raw_sse
 
 VENDOR = Vendor(name="v", base_url="http://v.test", url_variable="URL", key_variable="KEY")
 
@@ -65,6 +65,16 @@ async def test_a_limit_that_passes_is_told_from_an_empty_account(talk, step, cod
     async with talk("openai", [step]) as chat:
         failure = (await chat.fail()).failure
     assert (failure.code, failure.provider_retry_after_ms) == (code, wait)
+
+
+@pytest.mark.parametrize("echo", ["Insufficient funds", "Invalid API key", "context size"])
+async def test_words_that_an_error_repeats_are_not_its_cause(talk, echo):
+    bad_call = {"message": "Failed", "code": "tool_use_failed", "failed_generation": echo}
+    bad_field = {"message": {"detail": [{"msg": "Input should be a list", "input": echo}]}}
+    script = [raw_sse({"error": bad_call}), body(400, {"error": bad_call}), body(422, bad_field)]
+    async with talk("openai", script) as chat:
+        codes = [(await chat.fail()).code for _ in script]
+    assert codes == ["MALFORMED_RESPONSE", "MALFORMED_RESPONSE", "INVALID_REQUEST"]
 
 
 UPSTREAM = json.dumps({"type": "error", "error": {"message": "The real reason"}})

@@ -78,6 +78,13 @@ async def test_a_bare_deepseek_host_finds_the_messages_wire(talk, monkeypatch):
     assert len(chat.server.refusals) == 1
 
 
+async def test_a_profile_that_sets_a_temperature_gets_no_thinking_unasked(talk):
+    settings = {"route": "anthropic/claude-sonnet-4-6", "extra_body": {"temperature": 0}}
+    async with talk("anthropic", ["Hi"], **settings) as chat:
+        await chat.ask()
+    assert "thinking" not in chat.server.requests[0].body
+
+
 async def test_an_unknown_effort_lists_the_choices(talk):
     async with talk("deepseek", [], reasoning_effort="medium") as chat:
         assert "off, low, high, max" in str(await chat.fail())

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dsh_llm import CallConfig, Message, ReasoningDelta, Usage
+from dsh_llm import CallConfig, Message, ReasoningDelta, Request, Usage
 from dsh_llm_openai import OpenAiConfig, _either_wire
 from dsh_testing.model_server import Raw, call, calls, raw_sse, say
 from dsh_testing.suites.llm import LlmSuite
@@ -144,6 +144,15 @@ async def test_openai_changes_over_once_when_the_server_says_so(talk):
         await chat.ask()
     assert [seen.wire for seen in chat.server.requests] == ["responses", "responses", "openai"]
     assert len(chat.server.refusals) == 1
+
+
+async def test_a_field_of_the_older_wire_changes_over_only_for_as_long_as_it_must(talk):
+    async with talk("openai", ["One", "Two", "Three"], route="openai/gpt-6.2-sol") as chat:
+        await chat.ask()
+        stopping = chat.config.model_copy(update={"stop": ("END",)})
+        await chat.llm.stream(Request(stopping, chat.messages))
+        await chat.ask()
+    assert [seen.wire for seen in chat.server.requests] == ["responses", "openai", "responses"]
 
 
 @pytest.mark.parametrize(

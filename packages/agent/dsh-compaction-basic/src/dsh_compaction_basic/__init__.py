@@ -185,7 +185,7 @@ class BasicCompaction(Compaction):
 
     def _room(self, agent: Agent, model: CallConfig, window: int) -> Room:
         info = _info(agent, model)
-        cap = model.max_tokens or info.max_output_tokens
+        cap = model.max_tokens or info.reserved_tokens or info.max_output_tokens
         # Under a smaller window than the adapter expects, its cap on answers means little.
         return Room.of(window, cap if window == info.window else None, self._config)
 

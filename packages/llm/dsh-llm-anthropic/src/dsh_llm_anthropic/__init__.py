@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["AnthropicConfig", "llm_anthropic"]
 
+_NOT_WHILE_THINKING = frozenset({"temperature", "top_p", "top_k", "tool_choice"})
+
 
 def _by_version(model: str) -> ModelInfo:
     version = re.search(r"claude-[a-z]+-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)", model)
@@ -61,6 +63,7 @@ async def llm_anthropic(
             thinking="adaptive",
             send_reasoning=config.send_reasoning or "signed",
             cache_breakpoints=config.cache_breakpoints,
+            may_think_unasked=_NOT_WHILE_THINKING.isdisjoint(config.extra_body),
         )
 
     adapter = HttpAdapter(_ANTHROPIC, config, slot, load_wire, credentials)

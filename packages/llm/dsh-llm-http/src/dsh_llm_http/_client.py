@@ -63,7 +63,9 @@ class Client:
         key = (endpoint.address, request.config.route)
         dialect = self._dialects.get(key) or _Dialect.of(self._wire.for_model(info))
         form, refusals = self._write(dialect, endpoint, request), list[RefusedError]()
+        tried = []
         while True:
+            tried.append((form.path, form.body))
             try:
                 reply = await self._send(form, endpoint, on_delta)
             except RefusedError as refused:
@@ -72,7 +74,7 @@ class Client:
                     self._write(each, endpoint, request)
                     for each in _alternatives(form.dialect, refused.complaint, request)
                 )
-                other = next((f for f in forms if (f.path, f.body) != (form.path, form.body)), None)
+                other = next((f for f in forms if (f.path, f.body) not in tried), None)
                 if other is None or len(refusals) == _MOST_FORMS:
                     # That another path does not exist says less than the refusal that led there.
                     raise refusals[0 if refused.code == "HTTP_404" else -1] from None

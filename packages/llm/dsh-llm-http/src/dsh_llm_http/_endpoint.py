@@ -36,7 +36,8 @@ class Endpoint(NamedTuple):
     def quote(self, text: str) -> str:
         """Words from outside, made fit for a terminal and a log: short, printable, no secrets."""
         tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
-        for value in re.findall(r"=([^&]{8,})", self.url.query):
+        in_path = re.findall(r"[\w%=-]{16,}", self.url.path)
+        for value in (*re.findall(r"=([^&]{8,})", self.url.query), *in_path):
             tokens += (value, unquote(value), unquote_plus(value))
         for secret in filter(None, (self.key, self.url.query, *tokens)):
             # A short secret, such as "x", would otherwise match inside every other word.

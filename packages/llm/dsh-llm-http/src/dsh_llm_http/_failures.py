@@ -72,6 +72,7 @@ def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: b
     error = _error_in(body)
     if status == 200 and error is not None:
         return stream_failure(endpoint, error)
+    error = _without_echoes(error)
     words = _words(body.decode(errors="replace") if error is None else error)
     whole = f"{words} {error}"
     code, remedy = _classify(endpoint, status, whole)
@@ -92,7 +93,7 @@ def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: b
 
 def stream_failure(endpoint: Endpoint, error: object) -> LlmError:
     """For an error that arrives as an event, after a status of 200."""
-    match error:
+    match error := _without_echoes(error):
         case {"code": int(status)} if 400 <= status < 600:
             pass
         case {"type": str(name)} | {"code": str(name)}:
@@ -106,6 +107,8 @@ def stream_failure(endpoint: Endpoint, error: object) -> LlmError:
 
 
 def _classify(endpoint: Endpoint, status: int, words: str) -> tuple[str, str]:
+    if "tool_use_failed" in words:  # Groq refuses the model's own call.
+        return "MALFORMED_RESPONSE", "Try again."
     if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, words)):
         return "AUTH", endpoint.key_remedy
     if status == 402 or _is_out_of_credit(words):
@@ -135,8 +138,6 @@ def _is_out_of_credit(words: str) -> bool:
 
 
 def _invalid_request(words: str) -> tuple[str, str]:
-    if "tool_use_failed" in words:  # Groq refuses the model's own call.
-        return "MALFORMED_RESPONSE", "Try again."
     if re.search(_BAD_EFFORT, words):
         return "UNSUPPORTED_REASONING_EFFORT", "Choose another with /model, or in the profile."
     if re.search(_NO_SUCH_MODEL, words):
@@ -155,6 +156,18 @@ def _error_in(body: bytes | str) -> object:
         case {"message": _}:
             return document
     return None
+
+
+def _without_echoes(error: object, depth: int = 0) -> object:
+    """Some errors repeat the request or the answer, whose words say nothing of the cause."""
+    if depth > 16:
+        return None
+    if isinstance(error, list):
+        return [_without_echoes(each, depth + 1) for each in error]
+    if isinstance(error, dict):
+        kept = (key for key in error if key not in ("input", "failed_generation"))
+        return {key: _without_echoes(error[key], depth + 1) for key in kept}
+    return error
 
 
 def _words(error: object) -> str:

@@ -32,6 +32,10 @@ class Models:
             info = layer.over(info) if layer else info
         for settings in self._settings(model):
             info = settings.over(info)
+        window, cap = info.window or 0, info.max_output_tokens or 0
+        # Up to a third, a cap is how OpenAI divides a window. A larger one is only a ceiling.
+        if cap > window // 3 and not self._sends_cap(model):
+            return replace(info, reserved_tokens=window // 8 or None)
         return info
 
     def published(self, model: str) -> ModelInfo:
@@ -44,7 +48,6 @@ class Models:
         return any(settings.price for settings in self._settings(model))
 
     def with_defaults(self, call: CallConfig) -> CallConfig:
-        """A cap that only the catalogue knows is not sent: vendors count it against limits."""
         info, settings = self.info(call.model), self._settings(call.model)
         chosen = (call.reasoning_effort, *(each.reasoning_effort for each in reversed(settings)))
         effort = next(filter(None, chosen), self._vendor.reasoning_effort)
@@ -56,10 +59,14 @@ class Models:
             choices = ", ".join(info.reasoning_efforts)
             message = f'{call.route} has no reasoning effort "{effort}". Choose from: {choices}.'
             raise LlmError.of("UNSUPPORTED_REASONING_EFFORT", message)
-        assumed = self._vendor.models.get(call.model, self._vendor.any_model)
-        is_capped = assumed.max_output_tokens or any(each.max_output_tokens for each in settings)
-        cap = call.max_tokens or (info.max_output_tokens if is_capped else None)
+        cap = call.max_tokens or (info.max_output_tokens if self._sends_cap(call.model) else None)
         return call.model_copy(update={"reasoning_effort": effort, "max_tokens": cap})
+
+    def _sends_cap(self, model: str) -> bool:
+        """Not one that only the catalogue knows: vendors count it against their rate limits."""
+        assumed = self._vendor.models.get(model, self._vendor.any_model)
+        caps = (each.max_output_tokens for each in self._settings(model))
+        return bool(assumed.max_output_tokens or any(caps))
 
     def _settings(self, model: str) -> list[ModelConfig]:
         return list(filter(None, (self._config, self._config.models.get(model))))

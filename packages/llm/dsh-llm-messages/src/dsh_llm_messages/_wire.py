@@ -37,6 +37,7 @@ class MessagesWire(Wire):
     cache_breakpoints: bool = False
     thinks_unasked: bool = False
     """Whether to ask for thinking with no effort chosen, as otherwise it would not be shown."""
+    may_think_unasked: bool = True
     other_prefix: str = ""
     """Where the wire may be, if it is not at the base address."""
     prefix: str = ""
@@ -45,7 +46,8 @@ class MessagesWire(Wire):
     def for_model(self, info: ModelInfo) -> Wire:
         if self.thinking == "enabled" or not info.thinking:
             return self
-        return replace(self, thinking=info.thinking, thinks_unasked=info.thinking == "adaptive")
+        unasked = info.thinking == "adaptive" and self.may_think_unasked
+        return replace(self, thinking=info.thinking, thinks_unasked=unasked)
 
     @override
     def adapted(self, complaint: Complaint) -> Wire | None:

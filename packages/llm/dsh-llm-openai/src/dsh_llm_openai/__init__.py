@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import AsyncIterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
@@ -42,12 +41,13 @@ def _either_wire(config: OpenAiConfig) -> "Wire":
     url = config.base_url or os.environ.get(_OPENAI.url_variable) or _OPENAI.base_url
     is_own = f".{urlsplit(url.strip()).hostname}".endswith(".api.openai.com")
     usual = "max_completion_tokens" if is_own else "max_tokens"
-    chat = ChatWire(
-        send_reasoning=config.send_reasoning or "own",
-        max_tokens_field=config.max_tokens_field or usual,
-    )
-    responses = ResponsesWire(send_reasoning=chat.send_reasoning)
-    return replace(responses, chat=chat) if is_own else replace(chat, responses=responses)
+    sending, cap_field = config.send_reasoning or "own", config.max_tokens_field or usual
+
+    def chat() -> "Wire":
+        return ChatWire(send_reasoning=sending, max_tokens_field=cap_field, responses=responses)
+
+    responses = ResponsesWire(send_reasoning=sending, chat=chat)
+    return responses if is_own else chat()
 
 
 @plugin

@@ -27,7 +27,7 @@ class ResponsesWire(Wire):
     send_reasoning: SendReasoning = "own"
     reasons: bool = True
     summarises: bool = True
-    chat: Wire | None = None
+    chat: Callable[[], Wire] | None = None
     """For a request with a field that only Chat Completions has, such as `stop`."""
 
     messages_key = "input"
@@ -43,7 +43,9 @@ class ResponsesWire(Wire):
             return replace(self, summarises=False)
         if complaint.mentions(r"(encrypted.content|\breasoning\W+)( is)? not supported"):
             return replace(self, reasons=False)
-        return self.chat if complaint.mentions("(unknown|unsupported) parameter") else None
+        if self.chat and complaint.mentions("(unknown|unsupported) parameter"):
+            return self.chat()
+        return None
 
     @override
     def path(self, base_path: str) -> str:

@@ -18,6 +18,8 @@ class ModelInfo:
     price: Price | None = None
     thinking: Literal["adaptive", "budget"] | None = None
     """Whether the model decides how long to think, or is given a number of tokens."""
+    reserved_tokens: int | None = None
+    """How much of the window to keep free for an answer, if less than `max_output_tokens`."""
 
     def over(self, other: "ModelInfo") -> "ModelInfo":
         """This, with what it does not know taken from `other`."""
