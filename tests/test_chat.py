@@ -393,11 +393,48 @@ def test_a_first_run_stores_a_key_unseen_and_goes_on(dsh, chat):
     assert (holders, server.key.encode() in terminal.raw) == (["credentials.json"], False)
 
 
+def test_a_first_run_keeps_a_task_and_takes_a_gateways_key(dsh, chat):
+    with ModelServer(["Fixed"]) as server:
+        terminal = chat(env={"OPENAI_BASE_URL": server.env["OPENAI_BASE_URL"]})
+        terminal.expect("Choose a vendor")
+        terminal.send("Please fix foo.py")
+        terminal.until(lambda: "Choose a vendor" not in terminal.text)
+        terminal.expect("> Please fix foo.py")
+        terminal.press(CTRL_C)
+        terminal.send("/login openai sk-misplaced")
+        terminal.expect("It then asks for the key")
+        terminal.send("/login")
+        terminal.expect("Choose a vendor")
+        terminal.send("openai")
+        terminal.expect("Start it, or give it a key", "Paste the key")
+        terminal.send(server.key)
+        terminal.expect("The key is stored", "The model is now")
+        terminal.send("Go")
+        terminal.expect("Fixed")
+    assert "sk-" not in (dsh.home / "chat-history.jsonl").read_text()
+
+
+def test_a_fork_keeps_its_own_model_when_it_is_resumed(dsh, chat):
+    with ModelServer(["One", "Two", "Three"]) as server:
+        terminal = chat(server=server)
+        terminal.send("first")
+        terminal.expect("One")
+        terminal.idle()
+        parent = dsh.log().stem
+        terminal.send("/fork\r/model openai/local\rsecond")
+        terminal.expect("Two")
+        terminal.idle()
+        [fork] = {path.stem for path in dsh.log().parent.glob("*.jsonl")} - {parent}
+        terminal.send(f"/resume {parent}\r/resume {fork}\rthird")
+        terminal.expect("Three")
+    assert [seen.model for seen in server.requests] == ["deepseek-v4-pro", "local", "local"]
+
+
 def test_with_several_keys_the_model_is_chosen_once(dsh, chat):
     with ModelServer(["One", "Two", "Three"]) as server:
         env = server.env | {"DEEPSEEK_API_KEY": ""}
         terminal = chat(env=env)
-        terminal.expect("several vendors", "Choose a model")
+        terminal.expect("several vendors", "→ anthropic/claude-sonnet-5-5")
         terminal.press(ESC)
         terminal.until(lambda: "Choose a model" not in terminal.text)
         terminal.send("/model sonnet")

@@ -70,6 +70,8 @@ def test_with_no_key_the_listing_says_what_to_do(dsh):
         ([], "sk-mine", "dsh login PROVIDER"),
         (["sk-mine"], "", "The choices are: anthropic, deepseek-official"),
         (["groq"], "", "is empty"),
+        (["groq", "sk-mine"], "", "Give only the provider"),
+        (["groq", "--set", "credentials.enabled=false"], "sk-mine", 'use = "credentials-file"'),
         (["groq"], "GROQ_API_KEY='sk-mine'", "Give the key alone"),
     ],
 )
@@ -239,6 +241,13 @@ def test_a_live_check_that_fails_says_why(dsh, script, words):
     with ModelServer(script) as server:
         done = dsh("doctor", "--live", server=server, expect=1)
     assert (words in done.stdout, server.key in done.stdout) == (True, False)
+
+
+def test_a_report_hides_a_token_in_the_path_of_an_address(dsh):
+    with ModelServer([]) as server:
+        env = {"OPENAI_BASE_URL": f"{server.url}/tok_0123456789abcdef/v1"}
+        done = dsh("doctor", "--live", "--model", "openai/m", env=env, expect=1)
+    assert (f"{server.url}/[hidden]/v1" in done.stdout, "tok_0" in done.stdout) == (True, False)
 
 
 def test_no_real_tool_runs_in_a_live_check_and_none_is_made_unasked(dsh):

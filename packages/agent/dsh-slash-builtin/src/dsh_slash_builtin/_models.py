@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from dsh_credentials import Credentials
 from dsh_kernel import DshError
-from dsh_llm import CallConfig, Llm, ModelInfo
-from dsh_runtime import account_named, choose_model
+from dsh_llm import Account, CallConfig, Llm, ModelInfo
+from dsh_runtime import account_named, choose_model, credentials_of
 from dsh_slash import Choice, Frontend
 
 _MOST_NAMED = 6
@@ -20,7 +19,8 @@ async def pick_model(frontend: Frontend, argument: str) -> None:
         if name:
             name = _only_match(name, usable, llm)
         else:
-            models = {each.route: each for each in (current, *llm.recommended_models(), *usable)}
+            first = [] if usable and _problem_of(llm, current) else [current]
+            models = {each.route: each for each in (*first, *llm.recommended_models(), *usable)}
             choices = [Choice(r, r, _summary(llm.model_info(m))) for r, m in models.items()]
             name = await frontend.pick("Choose a model", choices, current.route) or ""
             effort = (name == current.route and current.reasoning_effort) or ""
@@ -29,43 +29,45 @@ async def pick_model(frontend: Frontend, argument: str) -> None:
 
 
 async def log_in(frontend: Frontend, argument: str) -> None:
-    scope = frontend.agent.scope
-    llm, credentials = scope.get(Llm), scope.get(Credentials)
-    credentials.list()  # A damaged store is reported before a key is typed.
+    if len(argument.split()) > 1:
+        raise DshError("INVALID_ARGS", "Write /login PROVIDER alone. It then asks for the key.")
+    llm, credentials = frontend.agent.scope.get(Llm), credentials_of(frontend.agent.scope)
     accounts = llm.accounts()
-    choices = [
-        Choice(
-            name,
-            name,
-            "has a key" if account.key_source else "" if account.problem else "needs no key",
-        )
-        for name, account in accounts.items()
-    ]
+    choices = [Choice(name, name, _state_of(account)) for name, account in accounts.items()]
     if not (name := argument or await frontend.pick("Choose a vendor", choices)):
         return
     account = account_named(accounts, name)
     provider = next(name for name, each in accounts.items() if each is account)
     if not (argument or account.problem or account.key_source):
-        await _pick_served(frontend, provider, account.address)
-    elif key := await frontend.ask_secret(f"Paste the key for {account.address}"):
+        if await _pick_served(frontend, provider):
+            return
+        frontend.show(f"{account.address} lists no model. Start it, or give it a key.")
+    if key := await frontend.ask_secret(f"Paste the key for {account.address}"):
         await credentials.store(account.name, account.address, key)
         stored = credentials.list()[account.name]
         frontend.show(f"The key is stored in {stored.source}.")
         if account.key_source not in (None, stored.source):
             frontend.show(f"{account.key_source} is set too, and is used first.")
-        current = llm.adapter(frontend.agent.options.model.provider).account()
-        if current and current.problem and account.recommended:
+        if _problem_of(llm, frontend.agent.options.model) and account.recommended:
             _use(frontend, CallConfig(provider=provider, model=account.recommended))
 
 
-async def _pick_served(frontend: Frontend, provider: str, address: str) -> None:
+def _state_of(account: Account) -> str:
+    return "has a key" if account.key_source else "" if account.problem else "may need no key"
+
+
+def _problem_of(llm: Llm, model: CallConfig) -> str | None:
+    return account.problem if (account := llm.adapter(model.provider).account()) else None
+
+
+async def _pick_served(frontend: Frontend, provider: str) -> bool:
+    """Whether the provider's server lists any model."""
     adapter = frontend.agent.scope.get(Llm).adapter(provider)
     await adapter.discover()
-    if not (routes := [f"{provider}/{model}" for model in adapter.list_models()]):
-        message = f"{address} lists no model. Start the server and give it one, then use /model."
-        raise DshError("INVALID_MODEL", message)
-    if route := await frontend.pick("Choose a model", [Choice(each, each) for each in routes]):
+    routes = [f"{provider}/{model}" for model in adapter.list_models()]
+    if routes and (route := await frontend.pick("Choose a model", [Choice(r, r) for r in routes])):
         _use(frontend, CallConfig.parse(route))
+    return bool(routes)
 
 
 def _use(frontend: Frontend, model: CallConfig, effort: str = "") -> None:
@@ -77,8 +79,8 @@ def _use(frontend: Frontend, model: CallConfig, effort: str = "") -> None:
         raise DshError("INVALID_MODEL", message)
     choose_model(frontend.agent, model.model_copy(update={"reasoning_effort": effort or None}))
     frontend.show(f"The model is now {model.route}{f', with effort {effort}' if effort else ''}.")
-    if (account := llm.adapter(model.provider).account()) and account.problem:
-        frontend.show(account.problem)
+    if problem := _problem_of(llm, model):
+        frontend.show(problem)
 
 
 def _only_match(part: str, models: Sequence[CallConfig], llm: Llm) -> str:

@@ -34,6 +34,7 @@ async def fork(frontend: Frontend, _: str) -> None:
     await original.session.flush()
     copy = await original.scope.get(Sessions).fork(original.id)
     await frontend.switch(copy.id)
+    frontend.agent.options = original.options  # A model chosen since launch outranks --model.
     frontend.show(f"This is a copy. /resume {original.id} goes back to the original.")
 
 

@@ -114,7 +114,8 @@ class _Batch:
                 raise DshError(
                     "INVALID_TASKS",
                     f"{self._options.tasks}:{planned.line}: this task or its model has changed "
-                    f"since its result in {self._ledger.out}. Give it a new id, or a new --out.",
+                    f"since its result in {self._ledger.out}. Name the earlier model with --model, "
+                    "or give the task a new id, or the batch a new --out.",
                 )
             if planned and row.attempt <= self._options.attempts:
                 done[row.id].add(row.attempt)

@@ -81,8 +81,6 @@ class Chat(Frontend, Occupant):
             limits=old.options.limits,
             setup=answered_by(self._person),
         )
-        if handle.agent.session.header.parent_session == old.id:  # Even over --model.
-            handle.agent.options = old.options
         try:
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()

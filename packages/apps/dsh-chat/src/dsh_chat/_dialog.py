@@ -37,9 +37,8 @@ class Dialog:
         self._index = next((i for i, c in enumerate(choices) if c.value == current), first)
 
     @property
-    def is_a_command(self) -> bool:
-        """What is typed fits no choice, and is meant for the prompt."""
-        return self._narrows and not self._shown and self.buffer.text.startswith("/")
+    def fits_nothing(self) -> bool:
+        return self._narrows and not self._shown
 
     def move(self, step: int) -> None:
         if self._shown:

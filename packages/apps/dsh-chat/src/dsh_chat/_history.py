@@ -34,7 +34,7 @@ class PromptHistory(History):
 
     @override
     def store_string(self, string: str) -> None:
-        if len(string) > _LONGEST:
+        if len(string) > _LONGEST or string.lstrip().startswith("/login "):  # It may hold a key.
             return
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

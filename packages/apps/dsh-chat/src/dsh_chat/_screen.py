@@ -211,9 +211,8 @@ class Screen:
             if buffer.document.text_before_cursor.endswith("\\"):
                 buffer.delete_before_cursor()
                 buffer.insert_text("\n")
-            elif self._dialog and self._dialog.is_a_command:
-                self._dialog.close(None)
-                occupant.submit(self.editor.take(buffer))
+            elif self._dialog and self._dialog.fits_nothing:
+                self._leave_picker(self._dialog, occupant)
             elif self._dialog:
                 self._dialog.accept(self.editor.take(buffer))
             elif buffer.text.strip():
@@ -222,8 +221,20 @@ class Screen:
         except DshError as error:
             self.print(styled(str(error), "red"))
 
+    def _leave_picker(self, dialog: Dialog, occupant: Occupant | None = None) -> None:
+        """A command or a sentence was meant for the prompt. One word stays, to be corrected."""
+        if occupant and dialog.buffer.text.startswith("/"):
+            occupant.submit(self.editor.take(dialog.buffer))
+        elif " " in dialog.buffer.text.strip():
+            self.editor.give_back(self.editor.take(dialog.buffer))
+        elif occupant:
+            return
+        dialog.close(None)
+
     def _escape(self, occupant: Occupant) -> None:
-        if self._dialog:
+        if self._dialog and self._dialog.fits_nothing:
+            self._leave_picker(self._dialog)
+        elif self._dialog:
             self._dialog.close(None)
         elif self.editor.buffer.complete_state:
             self.editor.buffer.cancel_completion()

@@ -4,7 +4,13 @@ from dsh_runtime._blueprint import Blueprint, dsh_home
 from dsh_runtime._conversation import Conversation, RunResult, StreamItem, TurnStream
 from dsh_runtime._functions import function_tool
 from dsh_runtime._harness import Harness, open_harness, open_models
-from dsh_runtime._models import account_named, choose_model, record_choice, remember_model
+from dsh_runtime._models import (
+    account_named,
+    choose_model,
+    credentials_of,
+    record_choice,
+    remember_model,
+)
 
 __all__ = [
     "Blueprint",
@@ -15,6 +21,7 @@ __all__ = [
     "TurnStream",
     "account_named",
     "choose_model",
+    "credentials_of",
     "dsh_home",
     "function_tool",
     "open_harness",

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import DshError
+from dsh_credentials import Credentials
+from dsh_kernel import DshError, Scope
 from dsh_launch import NOTICE, Launch
 from dsh_llm import Account, CallConfig, Llm
 from dsh_session import (
@@ -100,6 +101,15 @@ def passed_over(home: Path, used: CallConfig) -> str | None:
         else f"{home / _FILE} is damaged"
     )
     return f"Using {used.route}, since {lost}. Choose a model again with /model."
+
+
+def credentials_of(scope: Scope) -> Credentials:
+    """A store that is missing or damaged is reported now, before anyone types a key."""
+    if (credentials := scope.find(Credentials)) is None:
+        message = 'This profile stores no keys. Add [credentials] with use = "credentials-file".'
+        raise DshError("NO_PROVIDER", message)
+    credentials.list()
+    return credentials
 
 
 def account_named(accounts: Mapping[str, Account], name: str) -> Account:

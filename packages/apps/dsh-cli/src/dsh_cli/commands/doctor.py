@@ -1,6 +1,7 @@
 """Check what works on this machine with a profile, and say how to fix what does not."""
 
 import platform
+import re
 import tempfile
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
@@ -26,6 +27,7 @@ from dsh_llm import Llm
 from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
 from dsh_shell import Command, Shell
 
+_PATH_OF_URL, _TOKEN = r"(https?://[^/\s]+)(/\S+)", r"[\w%=-]{16,}"
 _NOT_IN_A_LIVE_CHECK = ("agents-md", "checkpoint-", "hooks-", "llm-fallback", "undo")
 
 
@@ -39,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     async def examine() -> int:
-        findings = await _findings(options)
+        findings = [_without_tokens(finding) for finding in await _findings(options)]
         if options.json:
             print_json([asdict(finding) for finding in findings])
         else:
@@ -71,6 +73,16 @@ async def _findings(options: Namespace) -> list[Finding]:
     except (DshError, ExceptionGroup) as error:
         findings.append(Finding("failed", "start", describe(error)))
     return findings
+
+
+def _without_tokens(finding: Finding) -> Finding:
+    """The report is for pasting, and a gateway may keep an account's token in its path."""
+
+    def masked(text: str) -> str:
+        return re.sub(_PATH_OF_URL, lambda url: url[1] + re.sub(_TOKEN, "[hidden]", url[2]), text)
+
+    remedy = finding.remedy and masked(finding.remedy)
+    return replace(finding, detail=masked(finding.detail), remedy=remedy)
 
 
 def _home(home: Path) -> Finding:

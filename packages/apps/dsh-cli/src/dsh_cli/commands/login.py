@@ -1,7 +1,7 @@
 """Store a vendor's key, for the address that its provider has now."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 
 import anyio
 
@@ -10,7 +10,7 @@ from dsh_credentials import MAX_KEY_LENGTH, Credentials
 from dsh_kernel import DshError
 from dsh_llm import Account, Llm
 from dsh_profile import decode_text
-from dsh_runtime import Blueprint, Harness, account_named, open_models
+from dsh_runtime import Blueprint, Harness, account_named, credentials_of, open_models
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,10 +18,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--command", metavar="COMMAND", help="store a shell command that prints the key instead"
     )
+    parser.add_argument("misplaced", nargs="*", help=SUPPRESS)  # argparse would print a key.
     add_profile_options(parser)
 
 
 def main(options: Namespace) -> int:
+    if options.misplaced:
+        message = "Give only the provider. dsh asks for the key, or reads it from stdin."
+        raise DshError("INVALID_ARGS", message)
     blueprint = blueprint_from(options)
     # Asked outside the event loop, where Ctrl-C ends a prompt at once.
     accounts = anyio.run(_accounts, blueprint)
@@ -43,7 +47,7 @@ def main(options: Namespace) -> int:
 
 async def _accounts(blueprint: Blueprint) -> dict[str, Account]:
     async with open_models(blueprint) as harness:
-        harness.get(Credentials).list()  # A damaged store is reported before a key is typed.
+        credentials_of(harness.scope)
         return harness.get(Llm).accounts()
 
 

@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from dsh_command import DONE, add_profile_options, blueprint_from, note, run_until_signal
-from dsh_credentials import Credentials
 from dsh_llm import Llm
-from dsh_runtime import account_named, open_models
+from dsh_runtime import account_named, credentials_of, open_models
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +15,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     async def forget() -> int:
         async with open_models(blueprint_from(options)) as harness:
-            credentials, llm, name = harness.get(Credentials), harness.get(Llm), options.provider
+            credentials, llm, name = (
+                credentials_of(harness.scope),
+                harness.get(Llm),
+                options.provider,
+            )
             if name not in credentials.list():  # Its slot may be gone, and the key still there.
                 name = account_named(llm.accounts(), name).name
             was_stored = await credentials.remove(name)
