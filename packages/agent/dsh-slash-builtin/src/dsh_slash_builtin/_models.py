@@ -19,7 +19,7 @@ async def pick_model(frontend: Frontend, argument: str) -> None:
         if name:
             name = _only_match(name, usable, llm)
         else:
-            first = [] if usable and _problem_of(llm, current) else [current]
+            first = [] if usable and llm.problem(current.provider) else [current]
             models = {each.route: each for each in (*first, *llm.recommended_models(), *usable)}
             choices = [Choice(r, r, _summary(llm.model_info(m))) for r, m in models.items()]
             name = await frontend.pick("Choose a model", choices, current.route) or ""
@@ -48,16 +48,12 @@ async def log_in(frontend: Frontend, argument: str) -> None:
         frontend.show(f"The key is stored in {stored.source}.")
         if account.key_source not in (None, stored.source):
             frontend.show(f"{account.key_source} is set too, and is used first.")
-        if _problem_of(llm, frontend.agent.options.model) and account.recommended:
+        if llm.problem(frontend.agent.options.model.provider) and account.recommended:
             _use(frontend, CallConfig(provider=provider, model=account.recommended))
 
 
 def _state_of(account: Account) -> str:
     return "has a key" if account.key_source else "" if account.problem else "may need no key"
-
-
-def _problem_of(llm: Llm, model: CallConfig) -> str | None:
-    return account.problem if (account := llm.adapter(model.provider).account()) else None
 
 
 async def _pick_served(frontend: Frontend, provider: str) -> bool:
@@ -79,7 +75,7 @@ def _use(frontend: Frontend, model: CallConfig, effort: str = "") -> None:
         raise DshError("INVALID_MODEL", message)
     choose_model(frontend.agent, model.model_copy(update={"reasoning_effort": effort or None}))
     frontend.show(f"The model is now {model.route}{f', with effort {effort}' if effort else ''}.")
-    if problem := _problem_of(llm, model):
+    if problem := llm.problem(model.provider):
         frontend.show(problem)
 
 

@@ -173,13 +173,13 @@ class Chat(Frontend, Occupant):
         """With a model that cannot be used, the first thing is to choose one or to log in."""
         llm, commands = self._agent.scope.get(Llm), self._agent.scope.get(SlashCommands).commands
         model = self._agent.options.model
-        if not ((account := llm.adapter(model.provider).account()) and account.problem):
+        if not (problem := llm.problem(model.provider)):
             return
         is_default = self._harness.blueprint.model_origin == "shipped" and not _was_used(
             self._agent
         )
         if not is_default:
-            reason, command = f"{model.route} cannot be used yet. {account.problem}", "login"
+            reason, command = f"{model.route} cannot be used yet. {problem}", "login"
         elif llm.recommended_models():
             reason, command = "You have keys for several vendors.", "model"
         else:

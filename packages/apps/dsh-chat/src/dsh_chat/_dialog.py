@@ -62,7 +62,7 @@ class Dialog:
             text = one_line(label, max(width - len(detail) - 6, 10))
             row = styled(f"→ {text}", "cyan") if index == self._index else f"  {text}"
             lines.append(f"{row}  {styled(detail, 'dim')}")
-        if len(self._shown) > _ROWS or (self._narrows and not self._shown):
+        if len(self._shown) > _ROWS or self.fits_nothing:
             lines.append(styled(f"  {len(self._shown)} to choose from", "dim"))
         return lines
 

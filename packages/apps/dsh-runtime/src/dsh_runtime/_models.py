@@ -84,10 +84,8 @@ def remembered_model(home: Path) -> CallConfig | None:
 def default_model(llm: Llm, home: Path, shipped: CallConfig) -> CallConfig:
     """Among several vendors, dsh picks none: the code would go where nobody asked it to."""
     for model in filter(None, (remembered_model(home), shipped)):
-        if model.provider in llm.list_providers():
-            account = llm.adapter(model.provider).account()
-            if not (account and account.problem):
-                return model
+        if model.provider in llm.list_providers() and not llm.problem(model.provider):
+            return model
     return ready[0] if len(ready := llm.recommended_models()) == 1 else shipped
 
 

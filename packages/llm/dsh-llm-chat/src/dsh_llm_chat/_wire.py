@@ -200,8 +200,7 @@ def _parts(reasoning: Sequence[Reasoning], text: str) -> list[Json]:
 
 
 def _user(text: str, images: Sequence[Pixels]) -> bytes:
-    urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
-    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    parts = [{"type": "image_url", "image_url": {"url": image.data_url}} for image in images]
     return dump(
         {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
     )

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dsh_llm_http.wire import Wire
 
 _REST_SECONDS = 5
-"""After a failed look-up, so that one step does not wait for it or ask for a password again."""
+"""After a failed look-up, so that one step does not wait for it twice."""
 
 
 class HttpAdapter(Adapter):

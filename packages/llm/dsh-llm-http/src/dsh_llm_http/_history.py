@@ -32,6 +32,10 @@ class Pixels(NamedTuple):
     media_type: str
     base64: str
 
+    @property
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
 
 Encode = Callable[[Message, bool, Sequence[Pixels]], tuple[bytes, bytes]]
 

@@ -132,5 +132,4 @@ def _output_item(block: Text | ToolCall, state: Json) -> Json:
 
 
 def _image(image: Pixels) -> Json:
-    url = f"data:{image.media_type};base64,{image.base64}"
-    return {"type": "input_image", "image_url": url, "detail": "auto"}
+    return {"type": "input_image", "image_url": image.data_url, "detail": "auto"}

@@ -80,6 +80,10 @@ class Llm(Service):
         await self.adapter(config.provider).discover(config.model)
         return self.model_info(config)
 
+    def problem(self, provider: str) -> str | None:
+        """Why the provider cannot be asked yet, such as a missing key, if that is known."""
+        return account.problem if (account := self.adapter(provider).account()) else None
+
     def accounts(self) -> dict[str, Account]:
         """By provider. Of those that share an account, only the first is listed."""
         found: dict[str, Account] = {}
@@ -113,11 +117,10 @@ class Llm(Service):
         return self.usable_models()
 
     def _usable_adapters(self) -> dict[str, Adapter]:
-        adapters = {provider: self.adapter(provider) for provider in self.list_providers()}
         return {
-            provider: adapter
-            for provider, adapter in adapters.items()
-            if not ((account := adapter.account()) and account.problem)
+            provider: self.adapter(provider)
+            for provider in self.list_providers()
+            if not self.problem(provider)
         }
 
     @abstractmethod

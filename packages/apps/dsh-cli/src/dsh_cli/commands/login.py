@@ -52,15 +52,15 @@ async def _accounts(blueprint: Blueprint) -> dict[str, Account]:
 
 
 def _ask_provider(accounts: dict[str, Account]) -> str:
-    names = list(accounts)
     if not (sys.stdin and sys.stdin.isatty()):
-        message = f"Name the provider: dsh login PROVIDER. The choices are: {', '.join(names)}."
+        message = f"Name the provider: dsh login PROVIDER. The choices are: {', '.join(accounts)}."
         raise DshError("INVALID_PROVIDER", message)
-    for number, (name, account) in enumerate(accounts.items(), 1):
-        note(f"{number:3}  {name}{'  (has a key)' * bool(account.key_source)}")
+    menu = {str(number): name for number, name in enumerate(accounts, 1)}
+    for number, name in menu.items():
+        note(f"{number:>3}  {name}{'  (has a key)' * bool(accounts[name].key_source)}")
     print("Provider: ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline().strip()
-    return dict(zip(map(str, range(1, len(names) + 1)), names, strict=True)).get(answer, answer)
+    return menu.get(answer, answer)
 
 
 def _read_key(account: Account) -> str:

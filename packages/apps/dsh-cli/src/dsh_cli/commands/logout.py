@@ -15,11 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     async def forget() -> int:
         async with open_models(blueprint_from(options)) as harness:
-            credentials, llm, name = (
-                credentials_of(harness.scope),
-                harness.get(Llm),
-                options.provider,
-            )
+            credentials, llm = credentials_of(harness.scope), harness.get(Llm)
+            name = options.provider
             if name not in credentials.list():  # Its slot may be gone, and the key still there.
                 name = account_named(llm.accounts(), name).name
             was_stored = await credentials.remove(name)
