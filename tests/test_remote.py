@@ -77,7 +77,7 @@ def test_a_session_goes_on_after_a_drop(dsh, sshd, cwd, box):
     script = [
         check,
         call("bash", command="sleep 100", run_in_background=True),
-        call("bash", command="echo x >> n; sleep 100"),
+        call("bash", command="echo x >> n; touch up; sleep 100"),
         call("bash", command="cp n $TMPDIR && cat $TMPDIR/n"),
         call("job_output", job_id="bash-1"),
         check,
@@ -86,7 +86,7 @@ def test_a_session_goes_on_after_a_drop(dsh, sshd, cwd, box):
     with Relay(sshd.port) as relay, ModelServer(script) as server:
         options = [*box, "--profile", profile, f"--set=ssh.port={relay.port}"]
         run = dsh.start("run", "go", *options, server=server)
-        dsh.wait_until(lambda: (files / "n").exists() or run.poll() is not None)
+        dsh.wait_until(lambda: (files / "up").exists() or run.poll() is not None)
         relay.cut()
         stdout, stderr = run.communicate(timeout=120)
     assert (run.returncode, stdout) == (0, "done\n"), stderr

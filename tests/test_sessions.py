@@ -36,11 +36,14 @@ def install(dsh, sample):
 
 def blocked_in_the_second_call(dsh, server, store):
     process = dsh.start("run", "Do three things", *store, server=server)
-    dsh.wait_until((dsh.workspace / "second").exists)
+    dsh.wait_until((dsh.workspace / "up").exists)
     return process
 
 
-THREE_CALLS = calls(bash("echo kept"), bash("echo >> second; sleep 100"), bash("touch third"))
+# A redirection makes its file before it writes, so only `up` shows that `second` is whole.
+THREE_CALLS = calls(
+    bash("echo kept"), bash("echo >> second; touch up; sleep 100"), bash("touch third")
+)
 
 
 @pytest.mark.parametrize(

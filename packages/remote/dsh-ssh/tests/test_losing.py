@@ -15,7 +15,7 @@ from dsh_subprocess import Collect, Spawn, SpawnError
 
 pytestmark = pytest.mark.only_on("linux")
 
-HOLD = "(trap '' TERM HUP; exec flock lock sh -c 'echo x >> n; exec sleep 100')"
+HOLD = "(trap '' TERM HUP; exec flock lock sh -c 'echo x >> n; touch up; exec sleep 100')"
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def unlocked(files):
 @pytest.mark.parametrize("fault", ["cut", "freeze"])
 async def test_h4_a_drop_fails_the_call_and_the_next_reconnects(connect, relay, files, fault):
     async def break_it():
-        await world.until((files / "n").exists)
+        await world.until((files / "up").exists)
         assert not unlocked(files)
         getattr(relay, fault)()
 
