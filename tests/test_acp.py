@@ -16,7 +16,7 @@ from dsh_testing.model_server import ModelServer, call, http_error, raw_call, sa
 
 SUBAGENTS = Path(__file__).parents[1] / "profiles/bundles/subagents.toml"
 WIDER = {"sandbox_permissions": "workspace-write", "justification": "It must be written"}
-STUB_MCP = Path(__file__).parents[1] / "packages/extensions/dsh-mcp/tests/stub_server.py"
+STUB_MCP = Path(__file__).parents[1] / "packages/mcp/dsh-mcp/tests/stub_server.py"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 NOISY_PLUGIN = """
 from dsh_kernel import Events, plugin

@@ -1,3 +1,5 @@
+"""Fixtures that the families `llm` and `adapter` share."""
+
 from contextlib import asynccontextmanager
 
 import pytest
