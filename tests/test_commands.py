@@ -80,7 +80,7 @@ def test_profile_list_has_the_shipped_ones_and_survives_a_broken_one(dsh):
     assert "not valid TOML" in rows["bad"]
 
 
-def test_c1_show_says_where_each_value_came_from_and_hides_secrets(dsh):
+def test_show_says_where_each_value_came_from_and_hides_secrets(dsh):
     mine = dsh.workspace / "mine.toml"
     mine.write_text(
         'extends = "default"\n[sandbox-policy]\nnetwork = true\n[llm-openai]\napi_key = "sk-plain"'
@@ -103,7 +103,7 @@ def test_c1_show_says_where_each_value_came_from_and_hides_secrets(dsh):
         ('[sandbox-policy]\nnetwork = "false"', "network: Input should be a valid boolean"),
     ],
 )
-def test_c1_no_setting_is_ignored(dsh, setting, hint):
+def test_no_setting_is_ignored(dsh, setting, hint):
     (dsh.workspace / "mine.toml").write_text(f'extends = "default"\n{setting}')
     message = dsh("run", "go", "--profile", "mine.toml", expect=2).stderr
     assert "mine.toml" in message

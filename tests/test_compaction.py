@@ -72,7 +72,7 @@ def records(chat, kind):
 
 
 @pytest.mark.parametrize("keep", [0.0, 0.07, 0.16, 0.33, 0.5])
-async def test_s4_cuts_fall_between_whole_steps_at_every_keep_size(start, keep):
+async def test_cuts_fall_between_whole_steps_at_every_keep_size(start, keep):
     model = Model(20, size=lambda left: 600 if left else 40_000, width=3)
     with ModelServer(model, window=5000) as server:
         async with start(server, "openai", window=5000, keep=keep) as harness:
@@ -129,7 +129,7 @@ async def long_session(start):
 
 
 @pytest.mark.parametrize("states_its_window", [True, False])
-async def test_s5_a_long_history_moves_to_a_small_model(start, states_its_window):
+async def test_a_long_history_moves_to_a_small_model(start, states_its_window):
     session, model, refused = await long_session(start), Model(0), []
 
     def vague(seen):
@@ -150,7 +150,7 @@ async def test_s5_a_long_history_moves_to_a_small_model(start, states_its_window
     ["", say("Cut").truncated(), call("emit", size=1), http_error(401)],
     ids=["empty", "cut-off", "a-call", "refused"],
 )
-async def test_s5_a_failed_summary_leaves_the_history_as_it_was(start, summary):
+async def test_a_failed_summary_leaves_the_history_as_it_was(start, summary):
     session, model = await long_session(start), Model(0, summary=summary)
     with ModelServer(model, window=8000) as server:
         async with start(server, "openai") as harness, harness.agent(resume=session) as chat:

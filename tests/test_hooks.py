@@ -133,7 +133,7 @@ async def test_a_refusal_outranks_an_allowance(hooked, work, command, expected):
 
 
 @pytest.mark.parametrize("fault", ["Permission denied", "No such file", "did not finish"])
-async def test_c2_a_broken_guard_blocks(hooked, work, fault):
+async def test_a_broken_guard_blocks(hooked, work, fault):
     slow = fault == "did not finish"
     if fault != "No such file":
         script(work / "guard.sh", f"sleep 60; {DENY}", 0o755 if slow else 0o644)
@@ -146,7 +146,7 @@ async def test_c2_a_broken_guard_blocks(hooked, work, fault):
     assert not (work / "m").exists()
 
 
-async def test_c3_hooks_bind_a_subagent(hooked, work):
+async def test_hooks_bind_a_subagent(hooked, work):
     (work / "x.txt").write_text("CONTENTS")
     hooks = on("PreToolUse", DENY, matcher="Read") | on("SubagentStop", RECORD) | on("Stop", RECORD)
     hooks |= on("SubagentStart", answers("SubagentStart", additionalContext="Be brief."))

@@ -33,7 +33,7 @@ def command(model, *more):
 
 
 @pytest.mark.parametrize("model", ["deepseek", "anthropic", OVER_CHAT])
-def test_m1_reasoning_survives_a_resume(dsh, model):
+def test_reasoning_survives_a_resume(dsh, model):
     script = [call("bash", command="echo hi").thinking("plan A"), say("Hi", reasoning="B"), "Next"]
     with ModelServer(script) as server:
         dsh(*command(model, "go"), server=server)
@@ -42,7 +42,7 @@ def test_m1_reasoning_survives_a_resume(dsh, model):
         assert [each.reasoning for each in seen.messages if each.calls] == ["plan A"]
 
 
-def test_m2_m14_a_session_moves_between_vendors(dsh):
+def test_a_session_moves_between_vendors(dsh):
     turn = [call("bash", command="echo a").thinking("Mine"), call("bash", command="echo b"), "Done"]
     always = ("--set", "llm-openai.send_reasoning=always")
     with ModelServer(turn * 4) as server:
@@ -53,7 +53,7 @@ def test_m2_m14_a_session_moves_between_vendors(dsh):
 
 
 @pytest.mark.parametrize("wire", ROUTES)
-def test_m5_cut_arguments_never_run_and_repeats_are_capped(dsh, wire):
+def test_cut_arguments_never_run_and_repeats_are_capped(dsh, wire):
     arguments = '{"file_path":"a.txt","content":"hel'
     cut = raw_call("write", arguments)
     with ModelServer(lambda seen: cut if seen.results else cut.truncated()) as server:
@@ -67,7 +67,7 @@ def test_m5_cut_arguments_never_run_and_repeats_are_capped(dsh, wire):
     assert dsh.events("assistant/message")[0]["message"]["content"][0]["arguments"] == arguments
 
 
-def test_m6_a_cut_answer_is_asked_for_again_and_forgotten(dsh):
+def test_a_cut_answer_is_asked_for_again_and_forgotten(dsh):
     with ModelServer([say("Partial text").cut(), "Whole", "Next"]) as server:
         assert dsh(*command("deepseek", "go"), server=server).stdout == "Whole\n"
         dsh(*command("deepseek", "--continue", "next"), server=server)
@@ -75,13 +75,13 @@ def test_m6_a_cut_answer_is_asked_for_again_and_forgotten(dsh):
     assert b"Partial" not in server.requests[2].raw
 
 
-def test_m7_a_long_retry_after_fails_at_once(dsh):
+def test_a_long_retry_after_fails_at_once(dsh):
     with ModelServer([http_error(429, "Weekly quota used", {"Retry-After": "900000"})]) as server:
         assert "Weekly quota used" in dsh(*command("openai", "go"), server=server, expect=1).stderr
     assert len(server.requests) == 1
 
 
-def test_m7_a_short_retry_after_is_shown_and_honoured(dsh):
+def test_a_short_retry_after_is_shown_and_honoured(dsh):
     with ModelServer([http_error(429, headers={"Retry-After": "1"}), "Hi"]) as server:
         assert "Retry 1 in 1.0 s" in dsh(*command("openai", "go"), server=server).stderr
     scheduled, started = (each for each in dsh.events() if each["type"].startswith("llm/retry"))
@@ -104,7 +104,7 @@ def test_bad_answers_are_retried_and_then_fail_loudly(dsh, step, attempts, words
     assert not dsh.events("assistant/message")
 
 
-def test_m12_a_stalled_stream_is_retried_and_then_fails(dsh):
+def test_a_stalled_stream_is_retried_and_then_fails(dsh):
     impatient = ("--set", "llm-openai.progress_timeout=0.3")
     with ModelServer(lambda _: think("Hm").stalled(keep_alive=0.05)) as server:
         done = dsh(*command("openai", *impatient, "go"), server=server, expect=1)
@@ -113,7 +113,7 @@ def test_m12_a_stalled_stream_is_retried_and_then_fails(dsh):
 
 
 @pytest.mark.only_on("linux", "darwin")
-def test_m12_m14_ctrl_c_before_the_signature_leaves_a_session_that_goes_on(dsh):
+def test_ctrl_c_before_the_signature_leaves_a_session_that_goes_on(dsh):
     with ModelServer([say("Never", reasoning="Unsigned").stalled(3), "On we go"]) as server:
         process = dsh.start(*command("anthropic", "go"), server=server)
         server.wait_for(lambda: server.stalled)
@@ -146,7 +146,7 @@ def test_doctor_names_the_missing_key(dsh):
 
 
 @pytest.mark.parametrize("model", ["deepseek", "anthropic", OVER_CHAT])
-async def test_m1_reasoning_survives_a_fork_and_a_compaction(served, model):
+async def test_reasoning_survives_a_fork_and_a_compaction(served, model):
     first, second = (call("bash", command="true").thinking(plan) for plan in ("plan A", "plan B"))
     overflow = http_error(400, "prompt is too long: 20000 tokens > 16000 maximum")
     script = [first, "Done", second, overflow]
@@ -163,7 +163,7 @@ async def test_m1_reasoning_survives_a_fork_and_a_compaction(served, model):
     assert [each.reasoning for each in compacted.messages if each.calls][-1] == kept
 
 
-async def test_m2_m14_a_live_agent_changes_vendor(served):
+async def test_a_live_agent_changes_vendor(served):
     turn = [call("bash", command="true").thinking("Mine"), "Done"]
     async with served(turn * 3, "anthropic") as (harness, server), harness.agent() as chat:
         for wire in ("anthropic", "deepseek", "anthropic"):

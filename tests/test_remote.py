@@ -99,7 +99,7 @@ def test_a_session_goes_on_after_a_drop(dsh, sshd, cwd, box):
     assert "`missing`" in after
 
 
-def test_h5_a_killed_harness_leaves_nothing_on_the_far_side(dsh, sshd, cwd, box):
+def test_a_killed_harness_leaves_nothing_on_the_far_side(dsh, sshd, cwd, box):
     files, temp = (sshd.machine.peek(path) for path in (cwd, sshd.machine.env["TMPDIR"]))
     hold = "trap '' TERM HUP; flock lock sh -c 'touch up; sleep 100'"
     with ModelServer([call("bash", command=hold)]) as server:

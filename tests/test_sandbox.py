@@ -158,7 +158,7 @@ async def test_secrets_are_hidden_from_every_tool(agent, home, backend, cwd):
 
 
 @each_backend
-async def test_x1_commits_work_in_a_linked_worktree(agent, home, backend):
+async def test_commits_work_in_a_linked_worktree(agent, home, backend):
     git(home / "ws", "worktree", "add", "../wt")
     async with agent(backend, "wt") as b:
         assert "[stderr]" not in await bash(b, "touch a && git add a && git commit -m linked")
@@ -169,7 +169,7 @@ async def test_x1_commits_work_in_a_linked_worktree(agent, home, backend):
     assert b"linked" in git(home / "wt", "log")
 
 
-async def test_x1_an_explicit_grant_wins(agent, home):
+async def test_an_explicit_grant_wins(agent, home):
     async with agent(writable_roots=[".git/hooks"]) as b:
         await bash(b, "touch .git/hooks/a")
         await b.call("write", file_path=".git/hooks/b", content="")
@@ -177,7 +177,7 @@ async def test_x1_an_explicit_grant_wins(agent, home):
 
 
 @pytest.mark.usefixtures("blocked_bubblewrap")
-async def test_x2_landlock_takes_over_and_says_what_is_weaker(agent, notices):
+async def test_landlock_takes_over_and_says_what_is_weaker(agent, notices):
     async with agent() as b:
         assert DENIED in await bash(b, "touch ../a")
         findings = await checkup(b)
@@ -191,7 +191,7 @@ async def test_x2_landlock_takes_over_and_says_what_is_weaker(agent, notices):
 
 @pytest.mark.usefixtures("blocked_bubblewrap")
 @pytest.mark.parametrize("settings", [{"backend": "bubblewrap"}, {"require": "full"}])
-async def test_x2_with_no_fit_backend_nothing_runs(agent, home, notices, settings):
+async def test_with_no_fit_backend_nothing_runs(agent, home, notices, settings):
     async with agent(**settings) as b:
         result = await b.call("bash", command="touch a")
         assert (await checkup(b))["Sandbox"].status == "failed"
@@ -208,14 +208,14 @@ async def test_bubblewrap_has_nothing_to_report(agent, notices):
 
 
 @each_backend
-async def test_x3_the_project_is_not_littered(agent, home, backend):
+async def test_the_project_is_not_littered(agent, home, backend):
     before = set((home / "ws").rglob("*"))
     async with agent(backend, deny_read=[".env", ".config/secret"]) as b:
         assert await bash(b, "git --no-optional-locks status --porcelain") == "(no output)"
     assert set((home / "ws").rglob("*")) == before
 
 
-async def test_x5_hooks_and_config_are_refused_with_a_reason(agent, home):
+async def test_hooks_and_config_are_refused_with_a_reason(agent, home):
     config = (home / "ws/.git/config").read_text()
     async with agent("bubblewrap") as b:
         for path in (".git/hooks/probe", ".git/commondir"):
@@ -233,7 +233,7 @@ async def test_x5_hooks_and_config_are_refused_with_a_reason(agent, home):
     assert (home / "ws/.git/config").read_text() == config
 
 
-async def test_x5_a_guarded_path_that_appears_is_reported(agent, home, notices):
+async def test_a_guarded_path_that_appears_is_reported(agent, home, notices):
     async with agent("bubblewrap") as b:
         await bash(b, "echo . > .git/commondir")
     [notice] = notices
@@ -241,7 +241,7 @@ async def test_x5_a_guarded_path_that_appears_is_reported(agent, home, notices):
 
 
 @each_backend
-async def test_x6_one_temp_directory_for_all_calls_and_tools(agent, backend):
+async def test_one_temp_directory_for_all_calls_and_tools(agent, backend):
     async with agent(backend) as b:
         path = Path(await bash(b, 'echo noted > "$TMPDIR/n"; echo "$TMPDIR/n"'))
         assert await bash(b, f"cat {path}") == "noted"

@@ -25,7 +25,7 @@ def test_permission_decides_what_a_command_writes(dsh, options, written):
     assert {path.name for path in dsh.workspace.parent.rglob("*side")} == written
 
 
-def test_x2_a_weaker_backend_is_announced_even_if_no_command_runs(dsh, tmp_path):
+def test_a_weaker_backend_is_announced_even_if_no_command_runs(dsh, tmp_path):
     (fake := tmp_path / "bin/bwrap").parent.mkdir()
     fake.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     fake.chmod(0o755)
@@ -35,7 +35,7 @@ def test_x2_a_weaker_backend_is_announced_even_if_no_command_runs(dsh, tmp_path)
     assert "hooks and config are writable" in done.stderr
 
 
-def test_x5_a_guarded_path_that_appears_is_announced(dsh):
+def test_a_guarded_path_that_appears_is_announced(dsh):
     (dsh.workspace / ".git").mkdir()
     with ModelServer([call("bash", command="echo . > .git/commondir"), "done"]) as server:
         assert "commondir appeared" in dsh("run", "go", server=server).stderr

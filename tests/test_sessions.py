@@ -51,7 +51,7 @@ THREE_CALLS = calls(
     [(signal.SIGKILL, STORES[0]), (signal.SIGKILL, STORES[1]), (signal.SIGINT, STORES[0])],
     ids=["killed", "killed-sqlite", "ctrl-c"],
 )
-def test_s1_an_interrupted_step_resumes_with_every_call_answered(dsh, stop, store):
+def test_an_interrupted_step_resumes_with_every_call_answered(dsh, stop, store):
     with ModelServer([THREE_CALLS, "Resumed"]) as server:
         process = blocked_in_the_second_call(dsh, server, store)
         process.send_signal(stop)
@@ -65,7 +65,7 @@ def test_s1_an_interrupted_step_resumes_with_every_call_answered(dsh, stop, stor
     assert not (dsh.workspace / "third").exists()
 
 
-def test_s1_a_refused_approval_leaves_a_session_that_resumes(dsh):
+def test_a_refused_approval_leaves_a_session_that_resumes(dsh):
     asking = call(
         "bash", command="touch second", sandbox_permissions="danger-full-access", justification="x"
     )
@@ -78,7 +78,7 @@ def test_s1_a_refused_approval_leaves_a_session_that_resumes(dsh):
 
 
 @on_both_stores
-def test_s3_a_second_writer_is_refused_and_may_fork(dsh, store):
+def test_a_second_writer_is_refused_and_may_fork(dsh, store):
     with ModelServer([THREE_CALLS, "In the copy"]) as server:
         blocked_in_the_second_call(dsh, server, store)
         stored = {p: p.read_bytes() for p in (dsh.home / "sessions").iterdir() if p.is_file()}

@@ -41,7 +41,7 @@ def interrupt(dsh, lifeline, profile, number):
 
 
 @both_profiles
-def test_b2_nothing_waits_for_the_users_terminal(dsh, profile):
+def test_nothing_waits_for_the_users_terminal(dsh, profile):
     git = "git -c user.name=a -c user.email=a@example.invalid"
     commands = ["cat", "read x </dev/tty", f"git init -q a && {git} -C a commit --allow-empty"]
     script = [*(call("bash", command=each, timeout_ms=30_000) for each in commands), "done"]
@@ -66,7 +66,7 @@ def test_b2_nothing_waits_for_the_users_terminal(dsh, profile):
 
 @both_profiles
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_b4_a_signal_ends_every_child_before_dsh_exits(dsh, lifeline, profile, number):
+def test_a_signal_ends_every_child_before_dsh_exits(dsh, lifeline, profile, number):
     run = interrupt(dsh, lifeline, profile, number)
     _, stderr = run.communicate(timeout=60)
     assert lifeline(0) == b""
@@ -76,13 +76,13 @@ def test_b4_a_signal_ends_every_child_before_dsh_exits(dsh, lifeline, profile, n
 
 
 @both_profiles
-def test_b4_a_killed_harness_leaves_no_child(dsh, lifeline, profile):
+def test_a_killed_harness_leaves_no_child(dsh, lifeline, profile):
     interrupt(dsh, lifeline, profile, signal.SIGKILL)
     assert lifeline(60) == b""
 
 
 @both_profiles
-def test_b4_an_ordinary_exit_leaves_no_child_or_temp_file(dsh, lifeline, profile):
+def test_an_ordinary_exit_leaves_no_child_or_temp_file(dsh, lifeline, profile):
     command = f"{STUBBORN} until [ -e up ]; do sleep 0.01; done; echo $TMPDIR; touch $TMPDIR/a"
     with ModelServer([call("bash", command=command), "done"]) as server:
         dsh("run", "go", "--profile", profile, server=server)

@@ -84,7 +84,7 @@ class TestProviders(SkillProviderSuite):
         return Shelf(provider, store)
 
 
-async def test_k1_loose_front_matter_loads_and_a_real_fault_has_its_line(skilled, folder):
+async def test_loose_front_matter_loads_and_a_real_fault_has_its_line(skilled, folder):
     put(folder, "colon", "description: Use for: tests")
     put(folder, "hint", "description: 'Hinted'\nargument-hint: [a] [b]")
     write(folder / "windows.md", "\ufeff---\r\ndescription: Saved on Windows\r\n---\r\nBody\r\n")

@@ -46,7 +46,7 @@ def workspace(machine):
 
 @pytest.fixture
 def files(machine, workspace):
-    """The workspace, by its back door."""
+    """The workspace, reached directly."""
     return machine.peek(workspace)
 
 

@@ -11,7 +11,7 @@ from dsh_subprocess import Subprocess
 from dsh_subprocess_local import subprocess_local
 
 
-class FakeWalls(Sandbox, SandboxPolicy):
+class FakeSandboxing(Sandbox, SandboxPolicy):
     """Its runner only reports that it is ready, and sets CONFINED to the mode."""
 
     def __init__(self):
@@ -37,22 +37,22 @@ class FakeWalls(Sandbox, SandboxPolicy):
 
 
 @pytest.fixture
-def walls():
-    return FakeWalls()
+def sandboxing():
+    return FakeSandboxing()
 
 
 @pytest.fixture
-def confined_shell(walls):
-    """The mounts of bash-sandbox over `walls`."""
+def confined_shell(sandboxing):
+    """The mounts of bash-sandbox over `sandboxing`."""
 
     @provider(Sandbox)
     async def sandbox():
-        yield walls
+        yield sandboxing
 
     @provider(SandboxPolicy)
     async def policy(processes: Subprocess):
-        walls.processes = processes
-        yield walls
+        sandboxing.processes = processes
+        yield sandboxing
 
     return (
         Mount("subprocess", subprocess_local),

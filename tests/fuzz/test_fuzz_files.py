@@ -13,7 +13,7 @@ from dsh_hooks._world import script_of
 from dsh_hooks_claude_code import ClaudeCode
 from dsh_host.files._globs import is_ignored, parse_rules
 from dsh_kernel import DshError
-from dsh_llm_replay._recordings import read_recording
+from dsh_llm_replay._scripts import read_recording
 from dsh_mcp._config import McpFileConfig
 from dsh_mcp._file import read_servers
 from dsh_mcp._variables import Variables

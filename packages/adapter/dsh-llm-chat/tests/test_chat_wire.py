@@ -83,7 +83,7 @@ async def test_other_servers_spellings(talk):
 
 
 @pytest.mark.parametrize(("rule", "refusals"), [("always", 0), ("own", 1)])
-async def test_m2_a_flag_sends_the_reasoning_key_on_every_message(talk, rule, refusals):
+async def test_a_flag_sends_the_reasoning_key_on_every_message(talk, rule, refusals):
     script = [call("read"), "Done"]
     async with talk("openai", script, route="openai/deepseek-x", send_reasoning=rule) as chat:
         await chat.ask()

@@ -69,13 +69,13 @@ def test_an_endless_reply_is_refused():
         [draft.open("text") for _ in range(1024)]
 
 
-async def test_m9_a_stray_tag_beside_a_real_call_is_hidden(talk, wire):
+async def test_a_stray_tag_beside_a_real_call_is_hidden(talk, wire):
     async with talk(wire, [call("read").saying("ok <｜DSML｜tool_calls>")]) as chat:
         assert (await chat.ask()).finish == "tool-calls"
     assert chat.said.text == chat.streamed(TextDelta) == "ok "
 
 
-async def test_m9_markup_without_a_call_is_a_bad_response_unless_quoted(talk, wire):
+async def test_markup_without_a_call_is_a_bad_response_unless_quoted(talk, wire):
     quoted = f"It looks like `{MARKUP}` or\n```\n{MARKUP}\n```"
     async with talk(wire, [say(f"ok {MARKUP}"), say(quoted)]) as chat:
         assert (await chat.fail()).code == "MALFORMED_RESPONSE"
@@ -85,7 +85,7 @@ async def test_m9_markup_without_a_call_is_a_bad_response_unless_quoted(talk, wi
 
 
 @pytest.mark.parametrize("keep_alive", [None, 0.02])
-async def test_m12_keep_alives_are_not_progress(talk, wire, keep_alive):
+async def test_keep_alives_are_not_progress(talk, wire, keep_alive):
     script = [think("Hm").stalled(keep_alive=keep_alive)]
     async with talk(wire, script, progress_timeout=0.2) as chat:
         error = await chat.fail()
@@ -94,7 +94,7 @@ async def test_m12_keep_alives_are_not_progress(talk, wire, keep_alive):
     assert f"[llm-{wire}] progress_timeout" in str(error)
 
 
-async def test_m12_a_pause_with_keep_alives_passes(talk, wire):
+async def test_a_pause_with_keep_alives_passes(talk, wire):
     async with talk(wire, [say("Late").stalled(0, seconds=0.1, keep_alive=0.01)]) as chat:
         assert (await chat.ask()).content == (Text(text="Late"),)
 
@@ -116,7 +116,7 @@ async def test_a_dropped_connection_is_a_transport_failure(talk, wire):
         raw_sse(chat_chunk(content="Hi"), "", "[DONE]", "rubbish"),
     ],
 )
-async def test_m6_either_ending_makes_an_answer_whole(talk, stream):
+async def test_either_ending_makes_an_answer_whole(talk, stream):
     async with talk("openai", [stream]) as chat:
         assert (await chat.ask()).content == (Text(text="Hi"),)
 

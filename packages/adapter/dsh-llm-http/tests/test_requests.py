@@ -76,7 +76,7 @@ def test_messages_are_encoded_once_and_unused_ones_are_forgotten():
 
 
 @pytest.mark.parametrize("first", ROUTES)
-async def test_m2_m14_a_conversation_moves_between_vendors(talk, wire, first):
+async def test_a_conversation_moves_between_vendors(talk, wire, first):
     script = [call("read").thinking("plan A"), call("read"), say("Done"), say("Again")]
     async with talk(first, script) as chat:
         await chat.ask()

@@ -112,7 +112,7 @@ async def test_breakpoints_mark_tools_system_and_the_ends_of_the_last_two_reques
     assert body["tools"][-1]["cache_control"] == body["system"][-1]["cache_control"]
 
 
-async def test_m14_only_signed_thinking_goes_back_and_only_to_its_model(talk):
+async def test_only_signed_thinking_goes_back_and_only_to_its_model(talk):
     async with talk("anthropic", [say("One", reasoning="Signed"), "Two", "Three"]) as chat:
         await chat.ask()
         source = Source(kind="model", provider=chat.config.provider, model=chat.config.model)
@@ -129,7 +129,7 @@ async def test_m14_only_signed_thinking_goes_back_and_only_to_its_model(talk):
 
 
 @pytest.mark.parametrize(("rule", "sent"), [("own", "Hm"), ("signed", None)])
-async def test_m14_a_flag_serves_servers_that_never_sign(talk, rule, sent):
+async def test_a_flag_serves_servers_that_never_sign(talk, rule, sent):
     unsigned = whole({"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Hi"})
     settings = {"send_reasoning": rule, "reasoning_effort": "off"}
     async with talk("deepseek", [unsigned, "Two"], **settings) as chat:

@@ -38,7 +38,7 @@ class TestPydanticAi(LlmSuite):
         return connect
 
 
-async def test_m1_reasoning_goes_back(connect):
+async def test_reasoning_goes_back(connect):
     async with connect(
         [call("read").thinking("plan A"), "Done"], "openai-chat:deepseek-x"
     ) as model:
@@ -47,7 +47,7 @@ async def test_m1_reasoning_goes_back(connect):
     assert connect.server.requests[1].messages[1].reasoning == "plan A"
 
 
-def test_m14_signatures_of_every_part_return_to_their_model_alone():
+def test_signatures_of_every_part_return_to_their_model_alone():
     signed = {"provider_name": "google", "provider_details": {"thought_signature": "abc"}}
     parts = [
         theirs.ThinkingPart("Hm", signature="s", provider_name="google"),
@@ -83,7 +83,7 @@ async def test_failures_get_our_codes(connect, step, code, wait):
     assert (failure.code, failure.provider_retry_after_ms) == (code, wait)
 
 
-async def test_m12_a_stalled_stream_times_out(connect):
+async def test_a_stalled_stream_times_out(connect):
     async with connect([think("Hm").stalled(keep_alive=0.05)], progress_timeout=0.3) as model:
         assert (await Conversation(model).fail()).code == "TIMEOUT"
 

@@ -202,7 +202,7 @@ async def test_the_time_limit_stops_a_silent_model(bench):
         assert (await b.say("go", lambda *_: anyio.sleep_forever())).reason == "max-seconds"
 
 
-async def test_m5_a_cut_off_call_never_runs_and_repeats_are_capped(bench):
+async def test_a_cut_off_call_never_runs_and_repeats_are_capped(bench):
     cut = Reply((ToolCall(id="a", name="noop", arguments="{}"),), "max-tokens")
     async with bench() as b:
         with b.scope.get(Tools).offer(noop):
@@ -269,7 +269,7 @@ async def test_a_prompt_cancelled_before_its_step_enters_with_the_next_turn(benc
 @pytest.mark.parametrize(
     ("role", "problem"), [("tool", "call-1 has no result"), ("assistant", "call-1 answers no call")]
 )
-async def test_s1_pairing_is_checked_before_every_request(bench, role, problem):
+async def test_pairing_is_checked_before_every_request(bench, role, problem):
     async with bench() as b:
         await b.say("hello", "hi")
         await b.call("missing")
@@ -284,7 +284,7 @@ async def test_s1_pairing_is_checked_before_every_request(bench, role, problem):
     assert error.message.endswith("--turn 1")
 
 
-async def test_s1_the_pairing_check_reads_no_old_message(bench, monkeypatch):
+async def test_the_pairing_check_reads_no_old_message(bench, monkeypatch):
     read, tool_calls = [], Message.tool_calls.fget
     async with bench() as b:
         await b.say("old", "old")

@@ -100,7 +100,7 @@ def test_utf8_with_one_bad_byte_is_still_utf8(file):
 
 @reusing_the_file
 @given(before=st.binary(max_size=40), after=st.binary(max_size=40))
-def test_f2_any_bytes_around_an_edit_survive(file, before, after):
+def test_any_bytes_around_an_edit_survive(file, before, after):
     original = before + b" NEEDLE " + after
     file.write_bytes(original)
     try:
@@ -116,7 +116,7 @@ PIECES = st.lists(st.sampled_from(["a", "é", " ", "\n", "\r\n", "\r", "\f", "\u
 
 @reusing_the_file
 @given(PIECES, PIECES, PIECES, PIECES, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
-def test_f7_bytes_outside_the_span_are_identical(file, before, old, new, after, encoding):
+def test_bytes_outside_the_span_are_identical(file, before, old, new, after, encoding):
     before, after = "".join(before) + "\n", "".join(after)
     old, new = f"<{''.join(old)}>", f"[{''.join(new).replace(chr(13), '')}]"
     assume("\r\r" not in old)
@@ -204,7 +204,7 @@ def test_another_writer_during_the_commit_wins(file, monkeypatch, exists):
     assert file.read_text() == "theirs"
 
 
-def test_f5_a_new_file_follows_the_umask(file):
+def test_a_new_file_follows_the_umask(file):
     before = os.umask(0o027)
     try:
         write(file, "new")

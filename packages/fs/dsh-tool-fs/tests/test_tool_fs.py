@@ -82,7 +82,7 @@ async def test_reading_in_parts(b, workspace):
     assert (await b.call("read", file_path="f", limit=2001)).error_code == "INVALID_ARGS"
 
 
-async def test_f6_one_long_line_does_not_fill_the_context(b, workspace):
+async def test_one_long_line_does_not_fill_the_context(b, workspace):
     (workspace / "f").write_text("x" * 1_500_000 + "NEEDLE" + "x" * 1_500_000)
     text = (await b.call("read", file_path="f")).text
     assert len(text) < 2500
@@ -189,7 +189,7 @@ async def test_a_denied_file_cannot_be_read_or_guessed(boxed, person, tmp_path):
     assert (tmp_path / "secret").read_text() == "hunter2\n"
 
 
-async def test_x5_git_hooks_and_config_are_refused_with_a_reason(boxed, workspace):
+async def test_git_hooks_and_config_are_refused_with_a_reason(boxed, workspace):
     await boxed.call("read", file_path=".git/config")
     for path in (".git/hooks/probe", ".git/config"):
         assert "read-only" in (await write(boxed, path, "inert")).text

@@ -79,7 +79,7 @@ async def test_grep_reads_files_as_they_were_saved(b, workspace):
     assert (await grep(b, "^one$")).count("Line 1: one") == 6
 
 
-async def test_f6_grep_shows_a_window_around_the_hit(b, workspace):
+async def test_grep_shows_a_window_around_the_hit(b, workspace):
     make(workspace, {"f": "x" * 1_500_000 + "NEEDLE" + "x" * 1_500_000})
     text = await grep(b, "NEEDLE")
     assert len(text) < 2200

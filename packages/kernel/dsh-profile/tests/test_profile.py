@@ -119,7 +119,7 @@ def test_a_secret_stays_a_reference_and_a_path_starts_at_its_file(load, tmp_path
     ],
     ids=range(16),
 )
-def test_c1_a_mistake_names_its_file_and_a_remedy(load, text, expected):
+def test_a_mistake_names_its_file_and_a_remedy(load, text, expected):
     with pytest.raises(ProfileError) as caught:
         load('extends = "base"\n' + text)
     assert "mine.toml" in str(caught.value)

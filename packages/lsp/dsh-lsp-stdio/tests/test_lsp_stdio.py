@@ -32,7 +32,7 @@ async def until_gone(workspace):
             await anyio.sleep(0.01)
 
 
-async def test_l1_diagnostics_are_never_stale(stubbed, workspace):
+async def test_diagnostics_are_never_stale(stubbed, workspace):
     source = workspace / "a.x"
     source.write_text("BAD\n")
     async with stubbed({"delay": 0.5}) as b:
@@ -46,7 +46,7 @@ async def test_l1_diagnostics_are_never_stale(stubbed, workspace):
 
 
 @pytest.mark.parametrize("unversioned", [False, True])
-async def test_l1_silence_is_neither_old_nor_clean(stubbed, workspace, unversioned):
+async def test_silence_is_neither_old_nor_clean(stubbed, workspace, unversioned):
     async with stubbed({"unversioned": unversioned}, diagnostics_wait=2) as b:
         await ask(b)
         (workspace / "a.x").write_text("SILENT\n")

@@ -34,7 +34,7 @@ async def names(scope):
     return [spec.name for spec in await scope.get(Tools).schemas()]
 
 
-async def test_p1_every_legal_name_is_callable(bench, stub, offered):
+async def test_every_legal_name_is_callable(bench, stub, offered):
     raw = ["a.b", "a_b", "a/b", "x" * 79 + "1", "x" * 79 + "2"]
     async with bench(stub("s", *raw)) as b:
         tools = await offered(b)
@@ -43,7 +43,7 @@ async def test_p1_every_legal_name_is_callable(bench, stub, offered):
         assert sorted([(await b.call(name)).text for name in tools]) == sorted(raw)
 
 
-async def test_p2_only_a_hopeless_schema_is_left_out(bench, stub, offered, notices):
+async def test_only_a_hopeless_schema_is_left_out(bench, stub, offered, notices):
     schemas = {
         "bare": {"type": "object"},
         "either": {"anyOf": [{"required": ["p"]}, {"required": ["q"]}]},
@@ -66,7 +66,7 @@ async def test_p2_only_a_hopeless_schema_is_left_out(bench, stub, offered, notic
     ]
 
 
-async def test_p4_servers_that_do_not_start_are_named(bench, stub, notices, monkeypatch):
+async def test_servers_that_do_not_start_are_named(bench, stub, notices, monkeypatch):
     monkeypatch.setenv("CREDENTIAL", "hunter2")
     complain = "import os, sys; sys.exit('need a setting, not ' + os.environ['C'])"
     mounts = [
@@ -93,7 +93,7 @@ async def test_p4_servers_that_do_not_start_are_named(bench, stub, notices, monk
     }
 
 
-async def test_p4_a_lost_call_fails_at_once_and_is_not_replayed(bench, stub, tmp_path, monkeypatch):
+async def test_a_lost_call_fails_at_once_and_is_not_replayed(bench, stub, tmp_path, monkeypatch):
     monkeypatch.setattr(_server, "RETRY_DELAYS", (600,))
     async with bench(stub("s", "die", "next", timeout=600)) as b:
         lost = await b.call("mcp__s__die")
@@ -103,12 +103,12 @@ async def test_p4_a_lost_call_fails_at_once_and_is_not_replayed(bench, stub, tmp
     assert (tmp_path / "s.calls").read_text().split() == ["die", "next"]
 
 
-async def test_p4_a_call_has_a_deadline(bench, stub):
+async def test_a_call_has_a_deadline(bench, stub):
     async with bench(stub("s", "hang", timeout=0.1)) as b:
         assert (await b.call("mcp__s__hang")).error_code == "MCP_TIMEOUT"
 
 
-async def test_p5_a_large_reply_is_read_and_an_endless_one_refused(bench, stub):
+async def test_a_large_reply_is_read_and_an_endless_one_refused(bench, stub):
     async with bench(stub("s", "big", "small", "flood")) as b:
         assert "characters left out" in (await b.call("mcp__s__big")).text
         assert (await b.call("mcp__s__small")).text == "small"

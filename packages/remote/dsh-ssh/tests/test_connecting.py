@@ -115,7 +115,7 @@ async def test_a_key_in_an_agent(connect, sshd, machine, tmp_path, use):
             agent.terminate()
 
 
-async def test_h1_include_and_proxy_jump(connect, refusal, machine, sshd, tmp_path):
+async def test_include_and_proxy_jump(connect, refusal, machine, sshd, tmp_path):
     with Sshd(machine, "LogLevel DEBUG") as jump:
         hop = [f"Port {jump.port}", f"IdentityFile {jump.identity}"]
         hop += [f"UserKnownHostsFile {jump.known_hosts}"]
@@ -135,7 +135,7 @@ async def test_a_proxy_command(connect, sshd, tmp_path):
     assert (tmp_path / "used").exists()
 
 
-async def test_h2_one_session_serves_everything(connect, machine, files):
+async def test_one_session_serves_everything(connect, machine, files):
     (files / "big").write_bytes(bytes(1 << 20))
     sizes = []
 
@@ -155,7 +155,7 @@ async def test_h2_one_session_serves_everything(connect, machine, files):
     assert sizes == [1 << 20] * 12
 
 
-async def test_h3_a_login_that_prints(connect, machine, files):
+async def test_a_login_that_prints(connect, machine, files):
     (files / "all").write_bytes(bytes(range(256)))
     wrapper = """ForceCommand printf 'hi {'; echo oops >&2; exec "$SSH_ORIGINAL_COMMAND" """
     with Sshd(machine, wrapper) as noisy:
@@ -170,12 +170,12 @@ async def test_h3_a_login_that_prints(connect, machine, files):
         ("echo Only git here >&2", "SSH_UNREACHABLE", "Only git here"),
     ],
 )
-async def test_h3_a_login_that_gives_no_shell(refusal, machine, forced, code, words):
+async def test_a_login_that_gives_no_shell(refusal, machine, forced, code, words):
     with Sshd(machine, f"ForceCommand {forced}") as odd:
         assert words in await refusal(code, config_file=odd.config_file)
 
 
-async def test_h6_long_names_need_no_socket(connect, monkeypatch, tmp_path):
+async def test_long_names_need_no_socket(connect, monkeypatch, tmp_path):
     (long := tmp_path / ("t" * 120)).mkdir()
     for name in ("TMPDIR", "DSH_HOME"):
         monkeypatch.setenv(name, str(long))

@@ -34,7 +34,7 @@ def unlocked(files):
 
 
 @pytest.mark.parametrize("fault", ["cut", "freeze"])
-async def test_h4_a_drop_fails_the_call_and_the_next_reconnects(connect, relay, files, fault):
+async def test_a_drop_fails_the_call_and_the_next_reconnects(connect, relay, files, fault):
     async def break_it():
         await world.until((files / "up").exists)
         assert not unlocked(files)
@@ -57,7 +57,7 @@ async def test_heartbeats_keep_an_idle_connection(connect):
         assert (await world.run("sleep 4.5; echo alive")).output == "alive\n"
 
 
-async def test_h5_a_timeout_ends_the_remote_command(connect, files):
+async def test_a_timeout_ends_the_remote_command(connect, files):
     async with connect() as world:
         for timeout in (0.5, 3, 20):  # A loaded machine can use one up before the command starts.
             assert (await world.run("echo x > n; flock lock sleep 100", timeout=timeout)).timed_out

@@ -2,7 +2,7 @@ import pytest
 
 from dsh_agent import AgentRegistry
 from dsh_host.files._access import write_refusal
-from dsh_host.sandbox._walls import READ, Walls, access_at
+from dsh_host.sandbox._path_policy import READ, PathPolicy, access_at
 from dsh_kernel import Mount
 from dsh_launch import NOTICE
 from dsh_sandbox import SandboxPolicy
@@ -179,9 +179,9 @@ def test_an_entry_that_would_match_nothing_is_refused(setting, entry):
 
 
 def test_file_tools_and_shell_agree_on_a_root_that_is_also_protected():
-    walls = Walls("workspace-write", "/ws", "/temp", ("/keys",), protected=("/keys",))
-    assert access_at("/keys/a", walls.layers()) == READ
-    assert "read-only" in write_refusal(walls._asdict(), "/keys/a")
+    path_policy = PathPolicy("workspace-write", "/ws", "/temp", ("/keys",), protected=("/keys",))
+    assert access_at("/keys/a", path_policy.layers()) == READ
+    assert "read-only" in write_refusal(path_policy._asdict(), "/keys/a")
 
 
 async def test_a_link_in_place_of_its_workspace_stops_a_stored_session(bench, home):

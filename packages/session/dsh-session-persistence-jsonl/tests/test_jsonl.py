@@ -58,7 +58,7 @@ async def log(store):
     return Path(store.location("s"))
 
 
-async def test_s2_a_tail_torn_at_any_byte_loses_only_itself(store, log):
+async def test_a_tail_torn_at_any_byte_loses_only_itself(store, log):
     whole = log.read_bytes()
     for end in range(whole.rindex(b"\n", 0, -1), len(whole) + 1):
         log.write_bytes(whole[:end])
@@ -91,7 +91,7 @@ async def test_zeros_after_a_power_cut_are_a_torn_tail(store, log):
     ],
     ids=range(8),
 )
-async def test_s2_damage_in_the_middle_names_the_line_and_a_remedy(store, log, damage, why):
+async def test_damage_in_the_middle_names_the_line_and_a_remedy(store, log, damage, why):
     lines = log.read_bytes().split(b"\n")
     log.write_bytes(damaged := b"\n".join([*lines[:2], damage, *lines[3:]]) + b'{"torn')
     with pytest.raises(DshError, match=rf"s\.jsonl:3: .*{why}.* first 2 lines"):

@@ -25,14 +25,14 @@ class TestOverAFakeRunner(ShellSuite):
     python = sys.executable
 
 
-async def test_a_command_without_a_policy_gets_the_standing_one(b, shell, walls):
-    walls.set_mode(b.agent.session, "read-only")
+async def test_a_command_without_a_policy_gets_the_standing_one(b, shell, sandboxing):
+    sandboxing.set_mode(b.agent.session, "read-only")
     assert (await shell.run(Command(WHICH_MODE))).output == "workspace-write\n"
     assert (await shell.run(Command(WHICH_MODE, session=b.agent.session))).output == "read-only\n"
 
 
-async def test_full_access_skips_the_sandbox(shell, walls):
-    policy = await walls.resolve(mode="danger-full-access")
+async def test_full_access_skips_the_sandbox(shell, sandboxing):
+    policy = await sandboxing.resolve(mode="danger-full-access")
     done = await shell.run(Command(WHICH_MODE, policy=policy))
     assert (done.output, done.sandbox) == ("none\n", None)
 
@@ -45,8 +45,10 @@ async def test_full_access_skips_the_sandbox(shell, walls):
         (("no-such-runner",), "no-such-runner was not found"),
     ],
 )
-async def test_a_broken_runner_is_not_the_commands_failure(shell, walls, tmp_path, runner, cause):
-    walls.runner = runner
+async def test_a_broken_runner_is_not_the_commands_failure(
+    shell, sandboxing, tmp_path, runner, cause
+):
+    sandboxing.runner = runner
     with pytest.raises(SandboxUnavailableError, match=f"never ran.*{cause}"):
         await shell.run(Command("touch ran"))
     assert not (tmp_path / "ran").exists()
@@ -65,7 +67,7 @@ async def test_a_denial_is_a_failure_in_the_runners_words(shell, script, denied)
     assert (await shell.run(Command(script))).sandbox.denied is denied
 
 
-async def test_the_deadline_covers_confining(shell, walls):
-    walls.confine = lambda spawn, policy: anyio.sleep_forever()
+async def test_the_deadline_covers_confining(shell, sandboxing):
+    sandboxing.confine = lambda spawn, policy: anyio.sleep_forever()
     done = await shell.run(Command("true", timeout=0.05))
     assert (done.timed_out, done.code, done.signal, done.output) == (True, None, None, "")

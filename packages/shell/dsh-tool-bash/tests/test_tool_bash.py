@@ -78,7 +78,7 @@ async def test_an_absurd_timeout_is_capped(b):
     assert (await b.call("bash", command="echo hi", timeout_ms=10**400)).text == "hi"
 
 
-async def test_b2_git_does_not_wait_for_an_editor(b, tmp_path, monkeypatch):
+async def test_git_does_not_wait_for_an_editor(b, tmp_path, monkeypatch):
     monkeypatch.setenv("EDITOR", "sleep 60;")
     settings = "-c user.name=a -c user.email=a@example.invalid -c core.editor='sleep 60;'"
     command = f"cat; git init -q; LC_ALL=C git {settings} commit --allow-empty"
@@ -87,7 +87,7 @@ async def test_b2_git_does_not_wait_for_an_editor(b, tmp_path, monkeypatch):
     assert result.meta["exitCode"] == 1
 
 
-async def test_b3_a_flood_costs_neither_memory_nor_disk(b):
+async def test_a_flood_costs_neither_memory_nor_disk(b):
     flood = r"head -c 300000000 /dev/zero | tr '\0' x; echo END"
     await b.call("bash", command="true")
     tracemalloc.start()
@@ -102,14 +102,14 @@ async def test_b3_a_flood_costs_neither_memory_nor_disk(b):
     assert (await b.call("bash", command="ls $TMPDIR")).text == "(no output)"
 
 
-async def test_b3_the_full_output_is_where_the_result_says(b):
+async def test_the_full_output_is_where_the_result_says(b):
     result = await b.call("bash", command="seq 100000")
     path = re.search(r"full output: (.*)\]$", result.text)[1]
     assert Path(path).read_text().split() == [str(n) for n in range(1, 100001)]
     assert result.meta["truncated"]
 
 
-async def test_b4_a_timeout_ends_children_that_trap_term(b):
+async def test_a_timeout_ends_children_that_trap_term(b):
     command = "echo started; (trap '' TERM; echo $BASHPID > pid; exec sleep 30) & wait"
     result = await b.call("bash", command=command, timeout_ms=1000)
     assert result.text == "started\n[timed out after 1000ms]\n[killed by signal: SIGTERM]"
@@ -143,8 +143,10 @@ async def test_a_denial_explains_the_retry(confined):
         ("echo 'Could not resolve host: a' >&2; exit 6", True, False),
     ],
 )
-async def test_the_model_hears_that_the_network_is_off(confined, walls, command, network, told):
-    walls.network = network
+async def test_the_model_hears_that_the_network_is_off(
+    confined, sandboxing, command, network, told
+):
+    sandboxing.network = network
     assert ("network is off" in (await confined.call("bash", command=command)).text) is told
 
 

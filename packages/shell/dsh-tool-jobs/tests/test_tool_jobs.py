@@ -95,7 +95,7 @@ async def test_past_the_limit_a_slow_command_times_out(b):
     assert "[timed out after 50ms] 2 jobs are running already" in slow.text
 
 
-async def test_a_killed_job_gives_its_last_words(b, tmp_path):
+async def test_a_killed_job_gives_its_last_output(b, tmp_path):
     command = "trap 'echo bye; exit' TERM; touch ready; sleep 60 & wait"
     await b.call("bash", command=command, run_in_background=True)
     await until((tmp_path / "ready").exists)

@@ -172,7 +172,7 @@ async def test_an_output_schema_gives_a_value_or_an_error(family):
 
 @pytest.mark.parametrize("provider", ["spawn", "fork"])
 @pytest.mark.parametrize("how", ["hook", "guard", "restriction"])
-async def test_c3_a_child_cannot_escape_its_parents_policy(family, provider, how):
+async def test_a_child_cannot_escape_its_parents_policy(family, provider, how):
     async def hook(call, rest):
         return Deny("x.txt is off limits")
 

@@ -80,7 +80,7 @@ def test_a_spill_that_was_cut_short_is_not_given(tmp_path):
     assert collector.read(0).spill_path is None
 
 
-def test_b3_an_unusable_spill_directory_costs_only_the_spill(tmp_path):
+def test_an_unusable_spill_directory_costs_only_the_spill(tmp_path):
     (tmp_path / "file").touch()
     collector = Collector(Collect(4, str(tmp_path / "file"), 100))
     collector.feed(b"123456")

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from dsh_host.files._access import read_refusal, refuses_some_of, write_refusal
 from dsh_host.sandbox import SandboxHost, _seatbelt, _seccomp, _windows
 from dsh_host.sandbox._backend import UnusableError
-from dsh_host.sandbox._walls import HIDDEN, WRITE, Walls, access_at
+from dsh_host.sandbox._path_policy import HIDDEN, WRITE, PathPolicy, access_at
 
 pytestmark = pytest.mark.only_on("linux", "darwin")
 
-WALLS = Walls(
+PATH_POLICY = PathPolicy(
     "workspace-write",
     "/ws",
     "/t",
@@ -31,16 +31,18 @@ paths = st.lists(st.sampled_from(["a", "ab"]), min_size=1, max_size=4).map(
 @given(st.lists(paths, min_size=6, max_size=6, unique=True), paths)
 def test_commands_and_file_tools_read_a_policy_alike(named, path):
     workspace, root, protected, allowed, *denied = named
-    walls = Walls("workspace-write", workspace, "/t", (root,), (protected,), denied, (allowed,))
-    access = access_at(path, walls.layers())
-    assert (access == WRITE) == (write_refusal(walls._asdict(), path) is None)
-    assert (access == HIDDEN) == (read_refusal(walls._asdict(), path) is not None)
+    path_policy = PathPolicy(
+        "workspace-write", workspace, "/t", (root,), (protected,), denied, (allowed,)
+    )
+    access = access_at(path, path_policy.layers())
+    assert (access == WRITE) == (write_refusal(path_policy._asdict(), path) is None)
+    assert (access == HIDDEN) == (read_refusal(path_policy._asdict(), path) is not None)
 
 
 @given(st.lists(paths, min_size=5, max_size=5, unique=True), paths | st.just("/proc/1"))
 def test_a_listing_checks_every_entry_that_is_refused(named, path):
     workspace, allowed, *denied = named
-    policy = Walls("read-only", workspace, "/t", (), (), denied, (allowed,))._asdict()
+    policy = PathPolicy("read-only", workspace, "/t", (), (), denied, (allowed,))._asdict()
     for each in (path, *denied):
         assert refuses_some_of(policy, each.rpartition("/")[0] or "/") or not read_refusal(
             policy, each
@@ -48,7 +50,7 @@ def test_a_listing_checks_every_entry_that_is_refused(named, path):
 
 
 def test_seatbelt_puts_inner_rules_last():
-    profile = _seatbelt.profile(WALLS)
+    profile = _seatbelt.profile(PATH_POLICY)
     rules = [
         "(deny file-write*)",
         '(allow file-read-data file-write* (subpath "/ws"))',
@@ -61,18 +63,18 @@ def test_seatbelt_puts_inner_rules_last():
 
 
 def test_seatbelt_follows_mode_and_network():
-    assert '"/ws"' not in _seatbelt.profile(WALLS._replace(mode="read-only"))
-    assert "remote ip" not in _seatbelt.profile(WALLS)
-    assert "remote ip" in _seatbelt.profile(WALLS._replace(network=True))
+    assert '"/ws"' not in _seatbelt.profile(PATH_POLICY._replace(mode="read-only"))
+    assert "remote ip" not in _seatbelt.profile(PATH_POLICY)
+    assert "remote ip" in _seatbelt.profile(PATH_POLICY._replace(network=True))
 
 
 def test_a_path_cannot_add_a_seatbelt_rule():
-    profile = _seatbelt.profile(WALLS._replace(workspace_root='/a\\"))(allow default)'))
+    profile = _seatbelt.profile(PATH_POLICY._replace(workspace_root='/a\\"))(allow default)'))
     assert r'(subpath "/a\\\"))(allow default)")' in profile
 
 
 def test_windows_grants_each_root_to_its_own_identity():
-    plan = _windows.launch_plan(["a b", 'c"d'], {"V": "1"}, WALLS)
+    plan = _windows.launch_plan(["a b", 'c"d'], {"V": "1"}, PATH_POLICY)
     workspace, temp = _windows.sid_of("/ws"), _windows.sid_of("/t")
     assert plan["command_line"] == r'"a b" c\"d'
     assert plan["env"] == {"TEMP": "/t", "TMP": "/t", "TMPDIR": "/t", "V": "1"}
@@ -84,7 +86,7 @@ def test_windows_grants_each_root_to_its_own_identity():
     ]
     delete_child, write_dac, write_owner = 0x40, 0x40000, 0x80000
     assert not plan["entries"][1][3] & (delete_child | write_dac | write_owner)
-    assert _windows.launch_plan(["a"], {}, WALLS._replace(mode="read-only"))["sids"] == [temp]
+    assert _windows.launch_plan(["a"], {}, PATH_POLICY._replace(mode="read-only"))["sids"] == [temp]
 
 
 def test_windows_identities_ignore_case():
@@ -93,7 +95,7 @@ def test_windows_identities_ignore_case():
 
 def test_windows_refuses_a_workspace_that_holds_the_temp_directory():
     with pytest.raises(UnusableError, match="temp directory"):
-        _windows.launch_plan(["a"], {}, Walls("workspace-write", "C:\\Me", "c:\\me\\Temp\\s"))
+        _windows.launch_plan(["a"], {}, PathPolicy("workspace-write", "C:\\Me", "c:\\me\\Temp\\s"))
 
 
 def refusal(program, architecture, number, first=0, second=0):
@@ -148,7 +150,7 @@ def survey(workspace):
 
 
 @pytest.mark.parametrize("saved_as", ["{}\n", "{}\r\n", "\ufeff{}"])
-def test_x1_a_linked_worktree_gets_its_repository(root, saved_as):
+def test_a_linked_worktree_gets_its_repository(root, saved_as):
     pointer = root / "linked/.git"
     pointer.write_bytes(saved_as.format(pointer.read_text().strip()).encode())
     found = survey(root / "linked")

@@ -13,7 +13,7 @@ import pytest
 
 from dsh_host.errors import HostError
 from dsh_host.sandbox import SandboxHost, _backend
-from dsh_host.sandbox._walls import Walls
+from dsh_host.sandbox._path_policy import PathPolicy
 
 pytestmark = pytest.mark.only_on("linux")
 
@@ -92,7 +92,7 @@ def test_nothing_in_the_workspace_is_run_unconfined(host, policy, tmp_path, monk
     assert not (tmp_path / "outside").exists()
 
 
-def test_no_capability_can_undo_the_walls(host, policy):
+def test_no_capability_can_undo_the_path_policy(host, policy):
     status = dict(
         line.split(":", 1) for line in run(host, policy, "cat /proc/$$/status").splitlines()
     )
@@ -218,7 +218,7 @@ def test_a_runner_that_runs_or_confines_nothing_is_refused(policy, tmp_path, scr
 def test_landlock_reports_each_gap(policy, abi, machine, more):
     from dsh_host.sandbox._landlock import Landlock
 
-    gaps = Landlock("python3", "sh", abi, machine).gaps(Walls.of(policy))
+    gaps = Landlock("python3", "sh", abi, machine).gaps(PathPolicy.of(policy))
     assert set(gaps) == {"protected", "metadata", "devices", "loopback"} | more
 
 

@@ -151,13 +151,13 @@ async def test_a_broken_frame_ends_the_connection(dialect, data, code):
 
 
 @both_framings
-async def test_p5_a_large_reply_and_then_a_small_one(dialect):
+async def test_a_large_reply_and_then_a_small_one(dialect):
     async with pair(dialect) as (near, _):
         assert await near.request("echo", ["x" * 2_000_000]) == ["x" * 2_000_000]
         assert await near.request("echo", ["\ud800\n"]) == ["\ud800\n"]
 
 
-async def test_p5_a_dead_reader_fails_every_call_even_behind_a_full_pipe():
+async def test_a_dead_reader_fails_every_call_even_behind_a_full_pipe():
     incoming, outgoing, codes = Pipe(), Pipe(1), []
     outgoing.capacity = 1
 

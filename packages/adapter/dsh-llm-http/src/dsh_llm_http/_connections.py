@@ -10,7 +10,7 @@ import anyio
 import h11
 
 from dsh_llm import LlmError
-from dsh_llm_http._dialling import dial
+from dsh_llm_http._connect import connect
 from dsh_llm_http._endpoint import Endpoint
 from dsh_llm_http._exchange import Connection
 from dsh_llm_http.proxies import proxy_variable, read_proxy
@@ -44,7 +44,7 @@ class Connections:
         idle = self._idle.setdefault((url.scheme, url.netloc, proxy), [])
         connection = None
         try:
-            connection = await _take_fresh(idle) or await dial(url, proxy)
+            connection = await _take_fresh(idle) or await connect(url, proxy)
             head = await connection.request("POST" if body else "GET", target, headers, body)
             received = {name.decode(): value.decode("latin-1") for name, value in head.headers}
             async with aclosing(connection.body()) as chunks:

@@ -6,9 +6,9 @@ import anyio
 from typing_extensions import override
 
 from dsh_agent import AGENT_STATUS, AgentOptions, CancelCause, Driver, Status, StatusChange
-from dsh_agent_loop._asking import Asker
 from dsh_agent_loop._inbox import Inbox
 from dsh_agent_loop._limits import Budget, LoopConfig
+from dsh_agent_loop._model_call import ModelCaller
 from dsh_agent_loop._turn import Turn
 from dsh_kernel import DshError, Scope, describe
 from dsh_llm import Failure, LlmError, Message
@@ -24,7 +24,7 @@ class LoopDriver(Driver):
         super().__init__(scope, session, options)
         self._config = config
         self._inbox = Inbox(session)
-        self._asker = Asker(self)
+        self._model = ModelCaller(self)
         self._woken, self._idle = anyio.Event(), anyio.Event()
         self._idle.set()
         self._turn_scope: anyio.CancelScope | None = None
@@ -102,7 +102,7 @@ class LoopDriver(Driver):
         try:
             with anyio.move_on_after(budget.max_seconds) as self._turn_scope:
                 self.session.append(TurnStarted(turn=number))
-                reason = await Turn(self, number, self._inbox, self._asker, budget).run()
+                reason = await Turn(self, number, self._inbox, self._model, budget).run()
         except Exception as error:
             reason = TurnReason(kind="error", error=_failure(error))
         reason = reason or _why_stopped(self._cancelled_by)

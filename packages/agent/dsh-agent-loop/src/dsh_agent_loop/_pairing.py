@@ -43,5 +43,5 @@ class PairingCheck:
         return DshError(
             "SESSION_DAMAGED",
             f"In event {seq} of the session's log, {problem}, so no request was sent. "
-            f"Mend the log, or {remedy}",
+            f"Repair the log, or {remedy}",
         )

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dsh_agent import PRE_STEP, TURN_STOPPING, Agent, PreStep, Rejected
-from dsh_agent_loop._asking import Asker
 from dsh_agent_loop._inbox import Inbox
 from dsh_agent_loop._limits import CUT_OFF, Budget
+from dsh_agent_loop._model_call import ModelCaller
 from dsh_llm import Message, Source, Text
 from dsh_session import HISTORY, StepEnded, StepStarted, SystemMessage, TurnReason, UserMessage
 from dsh_system_prompt import Prompt, SystemPrompt
@@ -17,7 +17,7 @@ class Turn:
     agent: Agent
     number: int
     inbox: Inbox
-    asker: Asker
+    model: ModelCaller
     budget: Budget
     step: int = 0
     answer_was_cut: bool = False
@@ -56,7 +56,7 @@ class Turn:
             session.append(UserMessage(message=message))
 
     async def _ask_and_act(self) -> bool:
-        request, answer = await self.asker.ask(self.number, self.step)
+        request, answer = await self.model.ask(self.number, self.step)
         if answer.usage is None:
             self.budget.note_unmetered(request)
         cut = answer.finish == "max-tokens"

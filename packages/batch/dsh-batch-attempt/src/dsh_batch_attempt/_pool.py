@@ -27,16 +27,16 @@ class WorkerLostError(DshError):
 
 
 @dataclass(eq=False)
-class _Seat:
+class _Member:
     call: CallWorker
     load: int = 0
     is_ready: bool = False
 
 
 class Pool:
-    def __init__(self, meter: Meter, seats: "_Seats", retries: int, *, far: bool) -> None:
+    def __init__(self, meter: Meter, members: "_Members", retries: int, *, far: bool) -> None:
         self._meter = meter
-        self._seats = seats
+        self._members = members
         self._retries = retries
         self._far = far
         self._keys = count()
@@ -56,55 +56,55 @@ class Pool:
 
     async def check(self) -> None:
         """Start one worker, so that if none can start the batch fails, and not each attempt."""
-        await self._seats.idlest().call("ready")
+        await self._members.idlest().call("ready")
 
     async def _run_once(self, attempt: Attempt) -> Outcome | None:
-        seat, key = self._seats.idlest(), next(self._keys)
-        seat.load += 1
+        member, key = self._members.idlest(), next(self._keys)
+        member.load += 1
         try:
-            if not seat.is_ready:
-                await seat.call("ready")
-                seat.is_ready = True
-            message = await seat.call("begin", key, attempt)
+            if not member.is_ready:
+                await member.call("ready")
+                member.is_ready = True
+            message = await member.call("begin", key, attempt)
             while not isinstance(message, Ended):
                 if isinstance(message, Charge):
                     await self._meter.charge(message.cost)
                 answer = isinstance(message, Charge) or await self._meter.admit()
-                message = await seat.call("advance", key, answer)
+                message = await member.call("advance", key, answer)
             return message.outcome
         except WorkerLostError:
-            self._seats.dismiss(seat)
+            self._members.dismiss(member)
             raise
         finally:
-            seat.load -= 1
+            member.load -= 1
 
 
-class _Seats:
+class _Members:
     def __init__(self, hire: Callable[[], CallWorker], size: int, share: int) -> None:
         self._hire = hire
         self._size = size
         self._share = share
-        self._seats: list[_Seat] = []
+        self._members: list[_Member] = []
 
-    def idlest(self) -> _Seat:
-        if len(self._seats) < self._size and all(s.load >= self._share for s in self._seats):
-            self._seats.append(_Seat(self._hire()))
-        return min(self._seats, key=lambda seat: seat.load)
+    def idlest(self) -> _Member:
+        if len(self._members) < self._size and all(s.load >= self._share for s in self._members):
+            self._members.append(_Member(self._hire()))
+        return min(self._members, key=lambda member: member.load)
 
-    def dismiss(self, seat: _Seat) -> None:
-        if seat in self._seats:
-            self._seats.remove(seat)
+    def dismiss(self, member: _Member) -> None:
+        if member in self._members:
+            self._members.remove(member)
             logging.getLogger("dsh").warning("A worker was lost. Its attempts start again.")
 
     async def close(self) -> None:
-        async def close_one(seat: _Seat) -> None:
+        async def close_one(member: _Member) -> None:
             with suppress(WorkerLostError):
-                await seat.call("close")
+                await member.call("close")
 
         with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
             async with anyio.create_task_group() as closing:
-                for seat in self._seats:
-                    closing.start_soon(close_one, seat)
+                for member in self._members:
+                    closing.start_soon(close_one, member)
 
 
 @asynccontextmanager
@@ -121,8 +121,8 @@ async def open_pool(
 
     Workers that are `far` cannot read this machine's disk.
     """
-    seats = _Seats(hire, size, share)
+    members = _Members(hire, size, share)
     try:
-        yield Pool(meter, seats, retries, far=far)
+        yield Pool(meter, members, retries, far=far)
     finally:
-        await seats.close()
+        await members.close()

@@ -59,7 +59,7 @@ class Ledger:
             )
             raise DshError("INVALID_RESULTS", f"{self._results}:{number}: {problem}") from None
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         """Drop the part of a line that a crash left. A file that is not ours stays as it is."""
         with self._results.open("a+b") as file:
             file.seek(0)
@@ -140,7 +140,7 @@ def open_ledger(out: Path) -> Iterator[Ledger]:
         raise DshError("INVALID_OUT", f"--out {out} cannot be used: {error.strerror}.") from None
     try:
         ledger = Ledger(out)
-        ledger.mend()
+        ledger.repair()
         yield ledger
     finally:
         lock.release()

@@ -17,8 +17,8 @@ from dsh_compaction import (
     ContextUse,
     Trigger,
 )
-from dsh_compaction_basic._gauge import Gauge, fixed_tokens
 from dsh_compaction_basic._settings import SMALLEST_WINDOW, CompactionConfig, Room
+from dsh_compaction_basic._tokens import TokenCounter, fixed_tokens
 from dsh_kernel import DshError, Events, Next, provider
 from dsh_launch import NOTICE
 from dsh_llm import CallConfig, Failure, Llm, Message, ModelInfo, Request
@@ -37,7 +37,7 @@ class _Watch:
     """What is known about one open session."""
 
     def __init__(self) -> None:
-        self.gauge = Gauge()
+        self.counter = TokenCounter()
         self.lock = anyio.Lock(fast_acquire=True)
         self.windows: dict[str, int] = {}
         """By route, what a refused request showed the window to be at most."""
@@ -140,39 +140,39 @@ class BasicCompaction(Compaction):
         from dsh_compaction_basic._shrinking import Shrinking
         from dsh_compaction_basic._summary import Summariser
 
-        session, gauge, room = (
+        session, counter, room = (
             agent.session,
-            self._watch(agent).gauge,
+            self._watch(agent).counter,
             self._room(agent, model, window),
         )
         system, tools = session.project(HISTORY).system, await agent.scope.get(Tools).schemas()
-        before = gauge.read(session)
+        before = counter.read(session)
         summariser = Summariser(
             agent.scope.get(Llm),
             session,
             Request(model, (), system, tools, session.id, "compaction"),
-            int(room.prompt / gauge.scale),
+            int(room.prompt / counter.scale),
             f"{self._config.instructions}\n{instructions}".strip(),
         )
         session.append(CompactionStarted(trigger=trigger, tokens=before))
         failure: Failure | None = Failure(code="ABORTED", message="It was interrupted.")
         try:
-            await Shrinking(summariser, gauge, room, trigger, pending).run()
+            await Shrinking(summariser, counter, room, trigger, pending).run()
             failure = None
         except DshError as error:
             failure = Failure(code=error.code, message=str(error))
             raise
         finally:
-            session.append(CompactionEnded(tokens=gauge.read(session), error=failure))
+            session.append(CompactionEnded(tokens=counter.read(session), error=failure))
         await session.flush()
-        return Compacted(before, gauge.read(session))
+        return Compacted(before, counter.read(session))
 
     async def _count(self, agent: Agent, pending: Sequence[Message] = ()) -> int:
         watch = self._watch(agent)
         prompt = agent.session.project(HISTORY).system, await agent.scope.get(Tools).schemas()
         if prompt != watch.prompt:
-            watch.prompt, watch.gauge.fixed = prompt, fixed_tokens(*prompt)
-        return watch.gauge.read(agent.session, pending)
+            watch.prompt, watch.counter.fixed = prompt, fixed_tokens(*prompt)
+        return watch.counter.read(agent.session, pending)
 
     def _watch(self, agent: Agent) -> _Watch:
         if agent.session not in self._watches:

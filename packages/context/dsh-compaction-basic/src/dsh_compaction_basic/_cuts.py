@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dsh_compaction_basic._gauge import text_tokens, tokens_of
+from dsh_compaction_basic._tokens import text_tokens, tokens_of
 from dsh_llm import Message, Text
 
 SHORTEST_RESULT = 64

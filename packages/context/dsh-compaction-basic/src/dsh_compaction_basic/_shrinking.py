@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from dsh_compaction import Trigger
 from dsh_compaction_basic._cuts import choose_cut, prune, shorten, squeeze
-from dsh_compaction_basic._gauge import Gauge, tokens_of
 from dsh_compaction_basic._settings import Room
 from dsh_compaction_basic._summary import Summariser
+from dsh_compaction_basic._tokens import TokenCounter, tokens_of
 from dsh_kernel import DshError
 from dsh_llm import Message, Source, Text
 from dsh_session import HISTORY, MessageShortened, UserMessage
@@ -19,7 +19,7 @@ _SOURCE = Source(kind="plugin", name="compaction")
 @dataclass
 class Shrinking:
     summariser: Summariser
-    gauge: Gauge
+    counter: TokenCounter
     room: Room
     trigger: Trigger
     pending: Sequence[Message]
@@ -54,12 +54,14 @@ class Shrinking:
     def _spare(self) -> int:
         """What the history may take below the trigger, in guessed tokens."""
         return (
-            int(self.room.trigger / self.gauge.scale) - self.gauge.fixed - tokens_of(self.pending)
+            int(self.room.trigger / self.counter.scale)
+            - self.counter.fixed
+            - tokens_of(self.pending)
         )
 
     def _plan(self, messages: list[Message]) -> tuple[int, list[Message]]:
         """How many messages a summary would replace, and all of them with long results cut."""
-        keep = int(self.room.keep / self.gauge.scale)
+        keep = int(self.room.keep / self.counter.scale)
         cut = len(messages) if self.trigger == "demand" else choose_cut(messages, keep)
         most = max(keep, self._spare() // 2)
         kept = squeeze(messages[cut:], most)

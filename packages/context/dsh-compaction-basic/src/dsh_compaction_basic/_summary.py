@@ -7,7 +7,7 @@ import anyio
 
 from dsh_compaction import SummaryWritten
 from dsh_compaction_basic._cuts import shorten, squeeze
-from dsh_compaction_basic._gauge import fixed_tokens, text_tokens, tokens_of
+from dsh_compaction_basic._tokens import fixed_tokens, text_tokens, tokens_of
 from dsh_kernel import DshError
 from dsh_llm import Llm, LlmError, Message, Request
 from dsh_session import Session, UsageCharged

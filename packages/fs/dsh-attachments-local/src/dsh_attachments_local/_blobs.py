@@ -37,7 +37,7 @@ class Blobs:
         return data
 
     def put(self, data: bytes) -> str:
-        """It always writes, which also mends a damaged copy."""
+        """It always writes, which also repairs a damaged copy."""
         attachment_id = _id_of(data)
         draft = self._folder / f".{os.urandom(8).hex()}.tmp"
         try:

@@ -12,11 +12,11 @@ from typing_extensions import override
 
 from dsh_agent import AGENT_STATUS, MODEL_DELTA, Agent, AgentHandle, ModelDelta
 from dsh_approval import APPROVAL_REQUEST
-from dsh_chat import _looks as looks
-from dsh_chat._asking import Person
+from dsh_chat import _formatting as formatting
 from dsh_chat._completion import Completions
 from dsh_chat._dialog import Dialog
-from dsh_chat._looks import styled
+from dsh_chat._formatting import styled
+from dsh_chat._prompts import Person
 from dsh_chat._screen import Occupant, Screen
 from dsh_chat._transcript import Transcript
 from dsh_command import limits_from, one_line
@@ -103,11 +103,11 @@ class Chat(Frontend, Occupant):
 
     @override
     def show_table(self, rows: Sequence[Sequence[str]]) -> None:
-        self._screen.print(*looks.table_lines(rows))
+        self._screen.print(*formatting.table_lines(rows))
 
     @override
     def show_diff(self, diff: str) -> None:
-        self._screen.print(*looks.diff_lines(diff.rstrip("\n").split("\n")))
+        self._screen.print(*formatting.diff_lines(diff.rstrip("\n").split("\n")))
 
     @override
     def quit(self) -> None:
@@ -142,13 +142,13 @@ class Chat(Frontend, Occupant):
             spinner = styled(_SPINNER[int(now / _TICK_SECONDS) % len(_SPINNER)], "cyan")
             lines += ["", f"{spinner} {styled(f'{doing} · Esc interrupts', 'dim')}"]
             todos = [t for t in self._agent.session.project(TODOS) if t.status != "completed"]
-            lines += looks.todo_lines(todos[:3], width)
+            lines += formatting.todo_lines(todos[:3], width)
         waiting = [*transcript.waiting, *self._typed]
         return lines + [styled(f"  ↳ {one_line(text, width - 4)}", "cyan") for text in waiting]
 
     @override
     def status_line(self, width: int) -> str:
-        return looks.status_line(self._status, width) if self._status else ""
+        return formatting.status_line(self._status, width) if self._status else ""
 
     def _attach(self, handle: AgentHandle, *, is_new: bool) -> None:
         agent, screen, stack = handle.agent, self._screen, self._attachment
@@ -162,9 +162,8 @@ class Chat(Frontend, Occupant):
         if is_new:
             stack.push_async_callback(self._forget_if_unused, agent)
         stack.push_async_callback(handle.dispose)
-        where = (
-            f"in {looks.short_path(agent.session.cwd)} · {'/help, /keys' if is_new else agent.id}"
-        )
+        hint = "/help, /keys" if is_new else agent.id
+        where = f"in {formatting.short_path(agent.session.cwd)} · {hint}"
         screen.print("", f"{styled('dsh', 'bold')} {styled(where, 'dim')}")
         self._transcript.replay(agent.session.events)
         self._changed.set()
@@ -184,7 +183,7 @@ class Chat(Frontend, Occupant):
             reason, command = "You have keys for several vendors.", "model"
         else:
             reason, command = "dsh needs a model, and no vendor has a key yet.", "login"
-        self._screen.print("", styled(reason, "yellow"), looks.DEMO_HINT)
+        self._screen.print("", styled(reason, "yellow"), formatting.DEMO_HINT)
         if command in commands:
             self.submit(f"/{command}")
 
@@ -230,7 +229,7 @@ class Chat(Frontend, Occupant):
     async def _run_command(self, text: str) -> bool:
         commands = self._agent.scope.get(SlashCommands)
         if text.startswith("/") and text.split(maxsplit=1)[0][1:] in commands.commands:
-            self._screen.print("", *looks.prompt_lines(text))
+            self._screen.print("", *formatting.prompt_lines(text))
         self._changed.set()
         try:
             with anyio.CancelScope() as self._command:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import anyio
 from prompt_toolkit.buffer import Buffer
 
-from dsh_chat._looks import styled
+from dsh_chat._formatting import styled
 from dsh_command import one_line
 from dsh_slash import Choice
 

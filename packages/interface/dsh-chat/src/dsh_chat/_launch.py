@@ -9,8 +9,8 @@ from typing_extensions import override
 
 from dsh_chat._chat import Chat
 from dsh_chat._editor import Editor
+from dsh_chat._formatting import KEYS
 from dsh_chat._history import PromptHistory
-from dsh_chat._looks import KEYS
 from dsh_chat._screen import Screen
 from dsh_command import DONE, chosen_session
 from dsh_runtime import Blueprint, open_harness

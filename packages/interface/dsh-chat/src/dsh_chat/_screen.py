@@ -33,7 +33,7 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from dsh_chat._dialog import Dialog
 from dsh_chat._editor import Editor, keyboard
-from dsh_chat._looks import styled
+from dsh_chat._formatting import styled
 from dsh_kernel import DshError
 
 _MENU = "bg:default fg:default"

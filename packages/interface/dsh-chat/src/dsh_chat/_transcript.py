@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from dsh_chat import _looks as looks
+from dsh_chat import _formatting as formatting
 from dsh_chat._blocks import Blocks, Piece
-from dsh_chat._looks import styled
+from dsh_chat._formatting import styled
 from dsh_command import one_line
 from dsh_compaction import CompactionEnded, CompactionStarted
 from dsh_jobs import JobSettled
@@ -138,10 +138,10 @@ class Transcript:
         if self._answer and (piece := self._answer.unfinished()).text:
             lines += _markdown(piece, width)[-_PREVIEW_ROWS:]
         for call in self._calls.values():
-            lines += ["", looks.call_line(call.record, width, "yellow")]
-            lines += looks.output_lines(call.output, width)
+            lines += ["", formatting.call_line(call.record, width, "yellow")]
+            lines += formatting.output_lines(call.output, width)
         if self._delegated:
-            lines.append(f"  {looks.call_line(self._delegated, width - 2, 'dim')}")
+            lines.append(f"  {formatting.call_line(self._delegated, width - 2, 'dim')}")
         return lines
 
     def unfold(self) -> None:
@@ -159,7 +159,9 @@ class Transcript:
                 self.activity = "summarising the history"
                 self._note("Summarising the history to make room.")
             case TodosWritten(todos=todos):
-                self._show("", styled("● To do", "bold"), *looks.todo_lines(todos, self._width()))
+                self._show(
+                    "", styled("● To do", "bold"), *formatting.todo_lines(todos, self._width())
+                )
             case JobSettled(id=job, status=status, detail=detail):
                 self._note(f"Job {job}: {status}{f', {detail}' if detail else ''}")
             case HistoryRewound():
@@ -175,7 +177,7 @@ class Transcript:
     def _echo(self, message: Message) -> None:
         if message.source.kind == "user" and message.id not in self._echoed:
             self._echoed.add(message.id)
-            self._show("", *looks.prompt_lines(message.text))
+            self._show("", *formatting.prompt_lines(message.text))
 
     def _on_answer(self, message: Message) -> None:
         if not (self._answer or self._thoughts):  # It was not streamed to us.
@@ -209,11 +211,13 @@ class Transcript:
 
         def in_full() -> list[str]:
             diff = str((result.meta or {}).get("diff") or "")
-            body = looks.diff_lines(diff.split("\n")) if diff else [styled(result.message.text)]
-            return [looks.call_line(call.record, self._width(), "dim"), *body]
+            body = (
+                formatting.diff_lines(diff.split("\n")) if diff else [styled(result.message.text)]
+            )
+            return [formatting.call_line(call.record, self._width(), "dim"), *body]
 
         self._folded.append(in_full)
-        self._show("", *looks.result_lines(call.record, result, self._width()))
+        self._show("", *formatting.result_lines(call.record, result, self._width()))
 
     def _on_end(self, reason: TurnReason) -> None:
         self._end_answer()

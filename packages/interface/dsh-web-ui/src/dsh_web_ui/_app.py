@@ -15,7 +15,7 @@ from starlette.websockets import WebSocket, WebSocketClose, WebSocketDisconnect
 
 from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import task_group
-from dsh_web_ui._door import Door
+from dsh_web_ui._auth import Authenticator
 from dsh_web_ui._methods import Methods
 from dsh_web_ui._tab import Tab
 from dsh_web_ui._workspaces import Workspaces
@@ -44,14 +44,16 @@ _WRONG_TOKEN = 4401
 _TOKEN_SECONDS, _SEND_SECONDS = 30, 60
 
 
-def create_app(door: Door, workspaces: Workspaces, picker: DirectoryPicker | None) -> ASGIApp:
+def create_app(
+    auth: Authenticator, workspaces: Workspaces, picker: DirectoryPicker | None
+) -> ASGIApp:
     async def talk(socket: WebSocket) -> None:
         await socket.accept()
         # A page that is dropped connects again, and is told everything anew.
         with suppress(WebSocketDisconnect, TimeoutError):
             with anyio.fail_after(_TOKEN_SECONDS):
                 token = await _receive(socket)
-            if not door.admits(token):
+            if not auth.admits(token):
                 await socket.close(_WRONG_TOKEN)
                 return
             with closing(Tab(workspaces)) as tab:
@@ -67,7 +69,7 @@ def create_app(door: Door, workspaces: Workspaces, picker: DirectoryPicker | Non
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         is_socket = scope["type"] == "websocket"
-        if door.expects(Headers(scope=scope), needs_origin=is_socket):
+        if auth.expects(Headers(scope=scope), needs_origin=is_socket):
             await app(scope, receive, send)
         elif is_socket:
             await WebSocketClose()(scope, receive, send)

@@ -24,7 +24,7 @@ from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import DshError, Mount, Plugin, Scope, open_scope, task_group
 from dsh_profile import installed
 from dsh_web_ui._app import create_app
-from dsh_web_ui._door import LOOPBACK, Door
+from dsh_web_ui._auth import LOOPBACK, Authenticator
 from dsh_web_ui._workspaces import Workspaces
 
 _MAX_MESSAGE_BYTES = 48 << 20
@@ -39,13 +39,13 @@ async def serve(options: Namespace) -> int:
             resume = await chosen_session(harness, options.resume, latest=options.latest)
             if resume:
                 await workspaces.chat(resume)
-            door = Door(listener.getsockname()[1], resume)
+            auth = Authenticator(listener.getsockname()[1], resume)
             async with _picker(workspaces) as picker:
-                print(door.link, flush=True)
+                print(auth.link, flush=True)
                 note("Anyone with this link can run commands as you. Ctrl-C stops dsh.", "dim")
                 opens = not options.no_open and _has_desktop()
-                with door.opened_in_browser(harness.blueprint.launch) if opens else nullcontext():
-                    await _run(create_app(door, workspaces, picker), listener)
+                with auth.opened_in_browser(harness.blueprint.launch) if opens else nullcontext():
+                    await _run(create_app(auth, workspaces, picker), listener)
     return DONE
 
 

@@ -9,7 +9,7 @@ from dsh_agent import PRE_STEP
 from dsh_kernel import Config, Events, provider
 from dsh_llm import LLM_STREAM, Llm
 from dsh_llm_replay._adapter import ReplayAdapter
-from dsh_llm_replay._referee import Referee
+from dsh_llm_replay._verifier import Verifier
 from dsh_replay import Replay
 from dsh_session import SESSION_EVENT
 
@@ -26,11 +26,11 @@ class ReplayConfig(Config):
 @provider(Replay)
 async def llm_replay(config: ReplayConfig, llm: Llm, events: Events) -> AsyncIterator[Replay]:
     adapter = ReplayAdapter(config.ignore)
-    referee = Referee(adapter, compares=config.compare)
+    verifier = Verifier(adapter, compares=config.compare)
     with (
         llm.register_adapter(["replay"], adapter),
-        events.around(PRE_STEP, referee.before_step),
-        events.around(LLM_STREAM, referee.stream),
-        events.on(SESSION_EVENT, referee.on_event),
+        events.around(PRE_STEP, verifier.before_step),
+        events.around(LLM_STREAM, verifier.stream),
+        events.on(SESSION_EVENT, verifier.on_event),
     ):
-        yield referee
+        yield verifier

@@ -19,10 +19,10 @@ from dsh_llm import (
     ToolCall,
     ToolCallDelta,
 )
-from dsh_llm_replay._likeness import Likeness
+from dsh_llm_replay._normalizer import Normalizer
 from dsh_llm_replay._playback import Performance, Playback
-from dsh_llm_replay._recordings import read_recording
-from dsh_llm_replay._takes import Recording
+from dsh_llm_replay._recording import Recording
+from dsh_llm_replay._scripts import read_recording
 
 _DELTA_CHARACTERS = 64
 
@@ -37,21 +37,23 @@ class ReplayAdapter(Adapter):
 
     @override
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
-        take = (await self.playback(request.config.model, request.session_id)).next_take(request)
-        for delta in _deltas(take.content):
+        recorded = (await self.playback(request.config.model, request.session_id)).next_recorded(
+            request
+        )
+        for delta in _deltas(recorded.content):
             on_delta(delta)
             await anyio.lowlevel.checkpoint()
-        if take.hangs:
+        if recorded.hangs:
             await anyio.sleep_forever()
-        if take.failure:
-            raise LlmError(take.failure)
-        if take.out_of_tokens:
-            return Reply(take.content, "max-tokens", take.usage)
-        if any(isinstance(block, ToolCall) for block in take.content):
-            return Reply(take.content, "tool-calls", take.usage)
-        if not any(isinstance(block, Text) and block.text.strip() for block in take.content):
+        if recorded.failure:
+            raise LlmError(recorded.failure)
+        if recorded.out_of_tokens:
+            return Reply(recorded.content, "max-tokens", recorded.usage)
+        if any(isinstance(block, ToolCall) for block in recorded.content):
+            return Reply(recorded.content, "tool-calls", recorded.usage)
+        if not any(isinstance(block, Text) and block.text.strip() for block in recorded.content):
             raise LlmError.of("EMPTY_RESPONSE", "The replayed step has neither text nor a call.")
-        return Reply(take.content, "stop", take.usage)
+        return Reply(recorded.content, "stop", recorded.usage)
 
     async def playback(
         self, path: str, session_id: str | None, joining: Performance | None = None
@@ -59,7 +61,7 @@ class ReplayAdapter(Adapter):
         if path not in self._recordings:
             self._recordings[path] = await anyio.to_thread.run_sync(read_recording, path)
         if (path, session_id) not in self._playbacks:
-            performance = joining or Performance(Likeness(self._ignore))
+            performance = joining or Performance(Normalizer(self._ignore))
             self._playbacks[path, session_id] = Playback(self._recordings[path], performance)
         return self._playbacks[path, session_id]
 

@@ -4,7 +4,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from dsh_llm import Failure, Text
-from dsh_llm_replay._takes import Expected, Recording, Take
+from dsh_llm_replay._recording import Expected, RecordedCall, Recording
 from dsh_session import (
     FORMAT_VERSION,
     AssistantAttempt,
@@ -35,7 +35,7 @@ _NEVER_FINISHED = ("ABORTED", "ABORTED_BEFORE_DISPATCH", "TOOL_NOT_STARTED", "TO
 class LogReader:
     def __init__(self, path: str) -> None:
         self._recording = Recording(path, is_log=True)
-        self._steps = self._recording.takes["turn"]
+        self._steps = self._recording.calls["turn"]
         self._inherited = 0
         self._task: UserMessage | None = None
         self._failed: AssistantAttempt | None = None
@@ -75,7 +75,9 @@ class LogReader:
             case {"seq": int(seq)} if seq < self._inherited:
                 pass
             case {"type": "compaction/summary", "data": {"text": str(text)}} if text.strip():
-                self._recording.takes.setdefault("compaction", []).append(Take((Text(text=text),)))
+                self._recording.calls.setdefault("compaction", []).append(
+                    RecordedCall((Text(text=text),))
+                )
             case {"type": str(name), "data": data} if name in _RECORDS:
                 self._read_record(_RECORDS[name].from_data(data), line)
 
@@ -88,7 +90,9 @@ class LogReader:
             case AssistantMessage(message=message, usage=usage):
                 unpaid = usage and usage.model_copy(update={"cost": None})
                 failure = _INTERRUPTED if record.interrupted else None
-                self._add(Take(message.content, unpaid, record.finish == "max-tokens", failure))
+                self._add(
+                    RecordedCall(message.content, unpaid, record.finish == "max-tokens", failure)
+                )
             case ToolReturned(message=message, error=error):
                 if not (error and error.code in _NEVER_FINISHED):
                     key = len(self._steps), message.tool_call_id or ""
@@ -98,15 +102,17 @@ class LogReader:
             case TurnEnded(reason=reason):
                 self._end_turn(is_completed=reason.kind == "completed")
 
-    def _add(self, take: Take) -> None:
-        self._steps.append(take._replace(task=self._task.message if self._task else None))
+    def _add(self, recorded: RecordedCall) -> None:
+        self._steps.append(recorded._replace(task=self._task.message if self._task else None))
         self._task = self._failed = None
 
     def _end_turn(self, *, is_completed: bool) -> None:
         if failed := self._failed:
             # Under its own code it would be retried, or sent to a fallback that costs money.
             message = f"The recorded call failed here: {failed.failure.message}"
-            self._add(Take(failed.content, failure=Failure(code="ABORTED", message=message)))
+            self._add(
+                RecordedCall(failed.content, failure=Failure(code="ABORTED", message=message))
+            )
         elif not is_completed:
             self._recording.stops.add(len(self._steps))
         self._task = None

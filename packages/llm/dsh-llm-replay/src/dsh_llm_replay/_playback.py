@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dsh_llm import Block, LlmError, Message, Request, Text, ToolCall
-from dsh_llm_replay._likeness import Likeness
-from dsh_llm_replay._takes import Expected, Recording, Take
+from dsh_llm_replay._normalizer import Normalizer
+from dsh_llm_replay._recording import Expected, RecordedCall, Recording
 
-_NO_SUMMARY = Take((Text(text="The recording holds no summary of this part."),))
+_NO_SUMMARY = RecordedCall((Text(text="The recording holds no summary of this part."),))
 
 
 class Performance:
     """What an agent shares with its subagents."""
 
-    def __init__(self, likeness: Likeness) -> None:
-        self.likeness = likeness
+    def __init__(self, normalizer: Normalizer) -> None:
+        self.normalizer = normalizer
         self.matched = 0
         self.difference: str | None = None
 
@@ -31,30 +31,30 @@ class Playback:
     @property
     def unplayed(self) -> int:
         """A log's summaries do not count: when they are needed depends on the window."""
-        takes = self.recording.takes
-        purposes = ["turn"] if self.recording.is_log else takes
-        return sum(len(takes[purpose]) - self.played[purpose] for purpose in purposes)
+        calls = self.recording.calls
+        purposes = ["turn"] if self.recording.is_log else calls
+        return sum(len(calls[purpose]) - self.played[purpose] for purpose in purposes)
 
-    def next_take(self, request: Request) -> Take:
+    def next_recorded(self, request: Request) -> RecordedCall:
         if self.performance.difference:
             raise LlmError.of("REPLAY_DIFFERS", self.performance.difference)
         purpose, recording = request.purpose, self.recording
-        takes = recording.takes.get(purpose, [])
-        if self.played[purpose] == len(takes):
+        calls = recording.calls.get(purpose, [])
+        if self.played[purpose] == len(calls):
             if recording.is_log and purpose == "compaction":
                 return _NO_SUMMARY
-            missing = f"{recording.path} has no {purpose} step {len(takes) + 1}."
+            missing = f"{recording.path} has no {purpose} step {len(calls) + 1}."
             raise LlmError.of("REPLAY_EXHAUSTED", f"{missing} Add one, or use a real model.")
-        take = takes[self.played[purpose]]
+        recorded = calls[self.played[purpose]]
         self.played[purpose] += 1
-        return take._replace(content=tuple(self._for_this_run(take.content, request)))
+        return recorded._replace(content=tuple(self._for_this_run(recorded.content, request)))
 
     def compare(self, result: Message) -> None:
         performance = self.performance
         if performance.difference or not (awaited := self._awaited.pop(result.tool_call_id, None)):
             return
         call, expected = awaited
-        if (lines := performance.likeness.difference(expected.message, result)) is None:
+        if (lines := performance.normalizer.difference(expected.message, result)) is None:
             performance.matched += 1
             return
         performance.difference = (
@@ -71,7 +71,7 @@ class Playback:
                 continue
             arguments = block.arguments
             if self.recording.is_log:
-                arguments = self.performance.likeness.arguments_for(request, arguments)
+                arguments = self.performance.normalizer.arguments_for(request, arguments)
             call_id = f"call_{os.urandom(8).hex()}" if block.id in used else block.id
             call = ToolCall(id=call_id, name=block.name, arguments=arguments)
             if expected := self.recording.results.get((self.played["turn"], block.id)):

@@ -100,7 +100,7 @@ class Server:
         env = self._settings.environment()
         walled = policy if policy and policy.mode != "danger-full-access" else None
         if walled:
-            # The usual places for scratch files and caches are read-only behind the walls.
+            # The usual places for scratch files and caches are read-only in the sandbox.
             names = ("TMPDIR", "TMP", "TEMP", "XDG_CACHE_HOME")
             env = dict.fromkeys(names, walled.temp_directory) | env
         spawn = Spawn(argv, root, self._config.grace, "pipe", "pipe", _STDERR, env)

@@ -11,7 +11,7 @@ from dsh_fs import Text
 from dsh_lsp import Answer, Diagnostic, Location, Lsp, LspError, Position, Relation, Source, Symbol
 from dsh_lsp_stdio import _wire
 from dsh_lsp_stdio._client import Client
-from dsh_lsp_stdio._seat import Seat
+from dsh_lsp_stdio._connection import Connection
 from dsh_lsp_stdio._server import Server, Workspace, World
 from dsh_lsp_stdio._settings import LspConfig, ServerConfig, find_server
 from dsh_sandbox import Policy, SandboxPolicy
@@ -23,16 +23,16 @@ _UNVERSIONED = "This server does not say which text it checked; confirm with the
 
 
 @dataclass
-class _Seats:
+class _Connections:
     """The servers of one session, all under one policy."""
 
     workspace: Workspace
-    by_name: dict[str, Seat] = field(default_factory=dict)
-    by_extension: dict[str, Seat] = field(default_factory=dict)
+    by_name: dict[str, Connection] = field(default_factory=dict)
+    by_extension: dict[str, Connection] = field(default_factory=dict)
 
 
 class _Routed(NamedTuple):
-    seat: Seat
+    connection: Connection
     document: Text
     policy: Policy | None
 
@@ -42,7 +42,7 @@ class _Routed(NamedTuple):
         async def question(client: Client) -> Answer[T]:
             return Answer(read(await client.ask(self.document, method, params)))
 
-        return await self.seat.ask(question)
+        return await self.connection.ask(question)
 
 
 class StdioLsp(Lsp):
@@ -53,7 +53,7 @@ class StdioLsp(Lsp):
         self._world = world
         self._policies = policies
         self._tasks = tasks
-        self._sessions: dict[str | None, _Seats] = {}
+        self._sessions: dict[str | None, _Connections] = {}
         self._running: set[Server] = set()
 
     @override
@@ -73,14 +73,14 @@ class StdioLsp(Lsp):
 
     @override
     async def diagnostics(self, source: Source) -> Answer[Diagnostic]:
-        seat, document, _ = await self._route(source)
+        connection, document, _ = await self._route(source)
 
         async def question(client: Client) -> Answer[Diagnostic]:
             report, certain = await client.diagnose(document, self._config.diagnostics_wait)
             found = _wire.diagnostics(report, document.path)
             return Answer(found, () if certain else (_UNVERSIONED,))
 
-        return await seat.ask(question)
+        return await connection.ask(question)
 
     @override
     async def symbols(self, source: Source, query: str | None = None) -> Answer[Symbol]:
@@ -95,9 +95,9 @@ class StdioLsp(Lsp):
         return Answer(kept, doubts)
 
     def forget(self, session_id: str | None) -> None:
-        if seats := self._sessions.pop(session_id, None):
-            for seat in seats.by_name.values():
-                seat.close()
+        if connections := self._sessions.pop(session_id, None):
+            for connection in connections.by_name.values():
+                connection.close()
 
     async def aclose(self) -> None:
         for session_id in list(self._sessions):
@@ -109,7 +109,7 @@ class StdioLsp(Lsp):
         fs, session = self._world.fs, source.session
         policy = await self._policies.resolve(session) if self._policies else None
         root = (await fs.stat((session and session.header.cwd) or fs.cwd, policy=policy)).path
-        seats = self._seats(session.id if session else None, Workspace(root, policy))
+        connections = self._connections(session.id if session else None, Workspace(root, policy))
         path = fs.absolute(source.path, session.cwd if session else None)
         document = await fs.read_text(path, MAX_DOCUMENT_BYTES, policy=policy)
         real = fs.pure_path(document.path)
@@ -117,17 +117,19 @@ class StdioLsp(Lsp):
             message = f"{real} is outside the workspace {root}. Read or search it instead."
             raise LspError("LSP_OUTSIDE_WORKSPACE", message)
         extension = real.suffix.lower()
-        if extension not in seats.by_extension:
+        if extension not in connections.by_extension:
             name, settings = await find_server(self._config, self._world.processes, extension)
-            seat = Seat(name, partial(self._start, seats.workspace, settings), self._config.timeout)
-            seats.by_extension[extension] = seats.by_name.setdefault(name, seat)
-        return _Routed(seats.by_extension[extension], document, policy)
+            connection = Connection(
+                name, partial(self._start, connections.workspace, settings), self._config.timeout
+            )
+            connections.by_extension[extension] = connections.by_name.setdefault(name, connection)
+        return _Routed(connections.by_extension[extension], document, policy)
 
-    def _seats(self, session_id: str | None, workspace: Workspace) -> _Seats:
-        """A server keeps the walls that it started with, so a new policy needs new servers."""
-        if (seats := self._sessions.get(session_id)) and seats.workspace != workspace:
+    def _connections(self, session_id: str | None, workspace: Workspace) -> _Connections:
+        """A server keeps the sandbox that it started with, so a new policy needs new servers."""
+        if (connections := self._sessions.get(session_id)) and connections.workspace != workspace:
             self.forget(session_id)
-        return self._sessions.setdefault(session_id, _Seats(workspace))
+        return self._sessions.setdefault(session_id, _Connections(workspace))
 
     def _start(self, workspace: Workspace, settings: ServerConfig) -> Server:
         server = Server(self._world, workspace, settings, self._config)

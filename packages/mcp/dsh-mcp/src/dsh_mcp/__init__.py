@@ -8,11 +8,11 @@ import anyio
 from dsh_agent import PRE_STEP, PreStep, StepInput
 from dsh_kernel import Events, Next, Slot, plugin, task_group
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
+from dsh_mcp._catalog import shared_catalog
 from dsh_mcp._config import McpConfig, McpFileConfig
 from dsh_mcp._file import read_servers
 from dsh_mcp._offer import Offer
 from dsh_mcp._server import Server
-from dsh_mcp._shelf import shared_shelf
 from dsh_mcp._stdio import Launcher
 from dsh_mcp._variables import Variables
 from dsh_mcp_resources import McpResources
@@ -33,8 +33,8 @@ async def mcp(
     resources: McpResources | None,
 ) -> AsyncIterator[None]:
     """One server, named after its slot."""
-    async with shared_shelf(tools, events) as shelf:
-        offer = Offer(shelf, prompt, resources)
+    async with shared_catalog(tools, events) as catalog:
+        offer = Offer(catalog, prompt, resources)
         async with _running({slot: config}, offer, launch, events, []):
             yield
 
@@ -59,8 +59,8 @@ async def mcp_file(
     for problem in problems:
         events.emit(NOTICE, problem)
     with answer_checkup(events, examine):
-        async with shared_shelf(tools, events) as shelf:
-            offer = Offer(shelf, prompt, resources)
+        async with shared_catalog(tools, events) as catalog:
+            offer = Offer(catalog, prompt, resources)
             async with _running(servers, offer, launch, events, [*variables.secrets.values()]):
                 yield
 

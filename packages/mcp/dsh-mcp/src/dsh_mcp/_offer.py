@@ -13,9 +13,9 @@ from typing_extensions import override
 from dsh_approval import Approval, ApprovalRequest, require_approval
 from dsh_kernel import DshError
 from dsh_llm import ToolSpec
+from dsh_mcp._catalog import ServerTools, ToolCatalog
 from dsh_mcp._results import Listed, result_of
 from dsh_mcp._server import Catalogue, Server
-from dsh_mcp._shelf import Shelf, Stock
 from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
 from dsh_sandbox import SandboxPolicy
 from dsh_system_prompt import TOOL_GUIDANCE, Section, SystemPrompt
@@ -35,7 +35,7 @@ def tool_name(server: str, raw: str) -> str:
 
 
 class Offer(NamedTuple):
-    shelf: Shelf
+    catalog: ToolCatalog
     prompt: SystemPrompt
     resources: McpResources | None
 
@@ -45,14 +45,14 @@ class Offer(NamedTuple):
 
         def show(catalogue: Catalogue) -> None:
             held.close()
-            if self.shelf.has(server.name):
+            if self.catalog.has(server.name):
                 server.warn("another server has this name, so this one is left out")
                 return
             if catalogue.tools:
-                stock = Stock(
+                offered = ServerTools(
                     _tools(server, catalogue.tools), server.config.tool_budget, server.warn
                 )
-                held.enter_context(self.shelf.holding(server.name, stock))
+                held.enter_context(self.catalog.holding(server.name, offered))
             try:
                 if text := catalogue.instructions.strip():
                     text = f'The MCP server "{server.name}" says:\n{text}'

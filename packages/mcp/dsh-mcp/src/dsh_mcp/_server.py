@@ -14,7 +14,7 @@ from dsh_kernel import DshError, FromEnv, describe, reveal, task_group
 from dsh_launch import Finding
 from dsh_mcp._config import McpConfig
 from dsh_mcp._results import Listed
-from dsh_mcp._stdio import Launcher, last_words
+from dsh_mcp._stdio import Launcher, stderr_tail
 
 if TYPE_CHECKING:
     from dsh_mcp._link import Link
@@ -143,7 +143,7 @@ class Server:
                 attempt.lose(describe(error))
         problem = attempt.problem or f"no answer in {self.config.startup_timeout:g} s"
         # Redacted before it is cut, so that no part of a secret is left.
-        said = self._redacted(last_words(attempt.process)) if attempt.process else ""
+        said = self._redacted(stderr_tail(attempt.process)) if attempt.process else ""
         said = " ".join(said.split())[-500:]
         attempt.problem = self._redacted(problem) + (f". It said: {said}" if said else "")
         self._end(attempt)

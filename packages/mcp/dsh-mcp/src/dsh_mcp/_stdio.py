@@ -68,6 +68,6 @@ async def exit_of(process: Process) -> str:
     return "it closed its output"
 
 
-def last_words(process: Process) -> str:
+def stderr_tail(process: Process) -> str:
     said = process.collected("stderr")
     return said.tail if said.omitted else said.head + said.tail

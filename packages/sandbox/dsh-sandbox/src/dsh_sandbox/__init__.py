@@ -29,7 +29,7 @@ MODES: tuple[SandboxMode, ...] = get_args(SandboxMode)
 """From narrow to wide."""
 
 READY = b"ready"
-"""What a runner writes on descriptor 3 once the walls stand. The command never holds it."""
+"""What a runner writes on descriptor 3 once the sandbox is set up. The command never holds it."""
 
 # Other programs' sockets come and go, and each needs a mount point.
 _VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
@@ -101,7 +101,7 @@ class Confined:
         return self.spawn.report and ended.signal is None and READY not in ended.report
 
     def failure(self, what: str, said: str) -> SandboxUnavailableError:
-        """The error for a runner that failed to start `what`, given its last words."""
+        """The error for a runner that failed to start `what`, given its stderr."""
         kind = SandboxOutdatedError if said.startswith(_VANISHED) else SandboxUnavailableError
         return kind(
             f"The {self.backend} sandbox failed, so {what} never ran: {said}\n"

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from dsh_session import SessionHeader, StoredLog, read_events, read_header
 
-_REMEDY = "Mend the line, or keep a copy and cut the file to its first {lines} lines."
+_REMEDY = "Repair the line, or keep a copy and cut the file to its first {lines} lines."
 
 
 def as_utf8(data: bytes) -> bytes:

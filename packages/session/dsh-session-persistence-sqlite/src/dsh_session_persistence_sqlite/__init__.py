@@ -24,7 +24,7 @@ from dsh_session import (
 )
 from dsh_session_persistence_sqlite._database import Database
 
-_REMEDY = "Mend the row, or keep a copy and delete this session's events with seq >= {events}."
+_REMEDY = "Repair the row, or keep a copy and delete this session's events with seq >= {events}."
 
 
 class SqliteConfig(Config):

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dsh_kernel import provider
 from dsh_sandbox import Sandbox, SandboxPolicy
 from dsh_shell import Shell
-from dsh_shell_runner import BashConfig, ShellRunner, Walls, bash
+from dsh_shell_runner import BashConfig, Sandboxing, ShellRunner, bash
 from dsh_subprocess import Subprocess
 
 __all__ = ["BashConfig", "bash_sandbox"]
@@ -15,4 +15,4 @@ __all__ = ["BashConfig", "bash_sandbox"]
 async def bash_sandbox(
     config: BashConfig, processes: Subprocess, sandbox: Sandbox, policy: SandboxPolicy
 ) -> AsyncIterator[Shell]:
-    yield ShellRunner(config, bash(config), processes, Walls(sandbox, policy))
+    yield ShellRunner(config, bash(config), processes, Sandboxing(sandbox, policy))

@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from dsh_agent import Agent
 from dsh_jobs import Job, Jobs, Work
-from dsh_jobs_local._roster import Roster
+from dsh_jobs_local._table import JobTable
 from dsh_kernel import Config, DshError, Mount, plugin, provider, task_group
 
 __all__ = ["JobsConfig", "LocalJobs", "jobs_local"]
@@ -24,25 +24,25 @@ class LocalJobs(Jobs):
     def __init__(self, config: JobsConfig, tasks: TaskGroup) -> None:
         self._config = config
         self._tasks = tasks
-        self._rosters: dict[Agent, Roster] = {}
+        self._tables: dict[Agent, JobTable] = {}
         self._enrolling = anyio.Lock(fast_acquire=True)
 
     @override
     async def start(self, owner: Agent, work: Work) -> Job:
-        roster = await self._roster(owner)
-        roster.require_room()
-        return roster.register(roster.launch(work))
+        table = await self._table(owner)
+        table.require_room()
+        return table.register(table.launch(work))
 
     @override
     async def run(self, owner: Agent, work: Work, patience: float) -> Job | None:
-        roster = await self._roster(owner)
-        job = roster.launch(work)
+        table = await self._table(owner)
+        job = table.launch(work)
         try:
             with anyio.move_on_after(patience):
                 await job.wait()
             if not job.over:
-                roster.require_room()
-                return roster.register(job)
+                table.require_room()
+                return table.register(job)
         except BaseException:
             job.kill()
             with anyio.CancelScope(shield=True):
@@ -50,7 +50,7 @@ class LocalJobs(Jobs):
             raise
         if job.error:
             raise job.error
-        roster.require_open()
+        table.require_open()
         return None
 
     @override
@@ -63,31 +63,31 @@ class LocalJobs(Jobs):
 
     @override
     def list(self, owner: Agent) -> Sequence[Job]:
-        return tuple(self._rosters[owner].listed) if owner in self._rosters else ()
+        return tuple(self._tables[owner].listed) if owner in self._tables else ()
 
     async def aclose(self) -> None:
-        for roster in tuple(self._rosters.values()):
-            await roster.aclose()
+        for table in tuple(self._tables.values()):
+            await table.aclose()
 
-    async def _roster(self, owner: Agent) -> Roster:
-        if owner not in self._rosters:
+    async def _table(self, owner: Agent) -> JobTable:
+        if owner not in self._tables:
             async with self._enrolling:
-                if owner not in self._rosters:
+                if owner not in self._tables:
                     await self._enrol(owner)
-        return self._rosters[owner]
+        return self._tables[owner]
 
     async def _enrol(self, owner: Agent) -> None:
         """A plugin below the owner's scope ends its jobs while its log is still open."""
-        roster = Roster(owner, self._tasks, self._config.max_running)
+        table = JobTable(owner, self._tasks, self._config.max_running)
 
         @plugin
         async def owned_jobs() -> AsyncIterator[None]:
-            self._rosters[owner] = roster
+            self._tables[owner] = table
             try:
                 yield
             finally:
-                await roster.aclose()
-                del self._rosters[owner]
+                await table.aclose()
+                del self._tables[owner]
 
         try:
             await owner.scope.child().mount(Mount("jobs", owned_jobs))

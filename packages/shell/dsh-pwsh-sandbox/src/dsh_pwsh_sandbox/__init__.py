@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dsh_kernel import provider
 from dsh_sandbox import Sandbox, SandboxPolicy
 from dsh_shell import Shell
-from dsh_shell_runner import PwshConfig, ShellRunner, Walls, pwsh
+from dsh_shell_runner import PwshConfig, Sandboxing, ShellRunner, pwsh
 from dsh_subprocess import Subprocess
 
 __all__ = ["PwshConfig", "pwsh_sandbox"]
@@ -15,4 +15,4 @@ __all__ = ["PwshConfig", "pwsh_sandbox"]
 async def pwsh_sandbox(
     config: PwshConfig, processes: Subprocess, sandbox: Sandbox, policy: SandboxPolicy
 ) -> AsyncIterator[Shell]:
-    yield ShellRunner(config, await pwsh(config, processes), processes, Walls(sandbox, policy))
+    yield ShellRunner(config, await pwsh(config, processes), processes, Sandboxing(sandbox, policy))

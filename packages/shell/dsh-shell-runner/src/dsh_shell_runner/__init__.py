@@ -2,6 +2,16 @@
 
 from dsh_shell_runner._dialects import BashConfig, Dialect, bash
 from dsh_shell_runner._pwsh import PwshConfig, pwsh
-from dsh_shell_runner._runner import ShellRunner, Walls
+from dsh_shell_runner._runner import Sandboxing, ShellRunner
+from dsh_shell_runner._runner import Sandboxing as Walls  # Its released name.
 
-__all__ = ["BashConfig", "Dialect", "PwshConfig", "ShellRunner", "Walls", "bash", "pwsh"]
+__all__ = [
+    "BashConfig",
+    "Dialect",
+    "PwshConfig",
+    "Sandboxing",
+    "ShellRunner",
+    "Walls",
+    "bash",
+    "pwsh",
+]

@@ -36,7 +36,7 @@ _UNATTENDED = {
 _NO_SESSION = ""
 
 
-class Walls(NamedTuple):
+class Sandboxing(NamedTuple):
     sandbox: Sandbox
     policy: SandboxPolicy
 
@@ -47,27 +47,27 @@ class ShellRunner(Shell):
         config: ShellConfig,
         dialect: Dialect,
         processes: Subprocess,
-        walls: Walls | None = None,
+        walls: Sandboxing | None = None,  # Callers may pass it by this released name.
     ) -> None:
         super().__init__(config, processes.cwd)
         self._dialect = dialect
         self._processes = processes
-        self._walls = walls
+        self._sandboxing = walls
 
     @property
     @override
     def sandbox_mode(self) -> SandboxMode | None:
-        return self._walls.policy.mode() if self._walls else None
+        return self._sandboxing.policy.mode() if self._sandboxing else None
 
     @override
     @asynccontextmanager
     async def launch(self, request: Request) -> AsyncIterator[Running]:
         policy, confined = request.policy, None
-        if self._walls and policy is None:
-            policy = await self._walls.policy.resolve(request.session)
+        if self._sandboxing and policy is None:
+            policy = await self._sandboxing.policy.resolve(request.session)
         spawn = self._spawn(request, await self._temp_directory(request, policy))
-        if self._walls and policy and policy.mode != "danger-full-access":
-            confined = await self._walls.sandbox.confine(spawn, policy)
+        if self._sandboxing and policy and policy.mode != "danger-full-access":
+            confined = await self._sandboxing.sandbox.confine(spawn, policy)
             spawn = confined.spawn
         async with AsyncExitStack() as stack:
             try:

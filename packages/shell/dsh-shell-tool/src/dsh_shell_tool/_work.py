@@ -11,7 +11,7 @@ from dsh_sandbox import anew_if_outdated
 from dsh_shell import Command, Finished, Output, Running, Shell
 from dsh_shell_tool._rendering import render_output, sandbox_advice
 
-_LAST_WORDS_SECONDS = 5.0
+_DRAIN_SECONDS = 5.0
 
 
 class CommandWork(Work):
@@ -72,7 +72,7 @@ class CommandWork(Work):
     async def _keep_the_rest(self, running: Running) -> None:
         """A remote world forgets a command's output when the block ends."""
         try:
-            with anyio.move_on_after(_LAST_WORDS_SECONDS + self._shell.config.grace, shield=True):
+            with anyio.move_on_after(_DRAIN_SECONDS + self._shell.config.grace, shield=True):
                 async with self._reading:
                     if self.finished and not self._was_read:
                         self._rest = Output(self.finished.stdout, self.finished.stderr)

@@ -15,7 +15,7 @@ from dsh_session import Session
 from dsh_shell._values import Command, Finished, Output, Request, ShellConfig
 from dsh_subprocess import Collected, Stream
 
-_LAST_WORDS_SECONDS = 5.0
+_DRAIN_SECONDS = 5.0
 """How long a terminated command may take to report. One stuck in the kernel never does."""
 
 
@@ -109,7 +109,7 @@ class Shell(Service):
                 with anyio.CancelScope(deadline=deadline):
                     return await running.wait()
                 await running.terminate()
-                with anyio.move_on_after(_LAST_WORDS_SECONDS + self.config.grace):
+                with anyio.move_on_after(_DRAIN_SECONDS + self.config.grace):
                     return replace(await running.wait(), timed_out=True)
                 return Finished(None, None, *await running.read(), timed_out=True)
         nothing = Collected("", 0, "", 0)

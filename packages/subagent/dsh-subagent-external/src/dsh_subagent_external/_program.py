@@ -19,7 +19,7 @@ from dsh_subprocess import Collect, Exit, Spawn
 
 _FAREWELL_SECONDS = 6.0
 _GRACE_SECONDS = 3.0
-_LAST_WORDS_SECONDS = 2.0
+_DRAIN_SECONDS = 2.0
 _STDERR_BYTES = 64_000
 _QUOTED_CHARACTERS = 600
 _SHORTEST_SECRET = 8
@@ -55,11 +55,11 @@ class Program(External):
         env = {name: reveal(value) for name, value in config.env.items()}
         home = await world.processes.temp_directory(child.id)
         mode = world.mode(parent)
-        walls = await world.walls(self.slot, config, parent, home)
+        policy = await world.sandbox_policy(self.slot, config, parent, home)
         cwd = task.cwd or parent.cwd or world.processes.cwd
-        run = Run(task, cwd, home, "danger-full-access" if walls else mode, env)
-        spawn = await self._spawn(run, walls)
-        confined = await world.confine(spawn, walls) if walls else None
+        run = Run(task, cwd, home, "danger-full-access" if policy else mode, env)
+        spawn = await self._spawn(run, policy)
+        confined = await world.confine(spawn, policy) if policy else None
         async with world.processes.spawn(confined.spawn if confined else spawn) as run.process:
             run.stdout = Stdout(run.process.stdout)
             outcome = await self._supervise(run, mode)
@@ -79,13 +79,13 @@ class Program(External):
             return [Finding("warning", self.slot, "This subagent cannot start", str(error))]
         return [Finding("ok", self.slot, path)]
 
-    async def _spawn(self, run: Run, walls: Policy | None) -> Spawn:
+    async def _spawn(self, run: Run, policy: Policy | None) -> Spawn:
         kinds = ("cache", "data", "state")
         own = {f"XDG_{kind.upper()}_HOME": f"{run.home}/{kind}" for kind in kinds}
         env = {"TMPDIR": run.home, **own, **self.environment(run), **run.env}
         path = await self._world.processes.resolve_executable(self._config.command, env)
         # An activated virtual environment would let the parent choose who gets keys and network.
-        roots = (walls.workspace_root, *walls.writable_roots) if walls else ()
+        roots = (policy.workspace_root, *policy.writable_roots) if policy else ()
         if path != self._config.command and path.startswith(tuple(f"{root}/" for root in roots)):
             message = (
                 f"PATH leads to {path}, which the agent can change. "
@@ -114,14 +114,14 @@ class Program(External):
             life.cancel()
 
         def on_event(_: Appended | None = None) -> None:
-            # Walls cannot be moved around a process that already runs.
+            # A sandbox cannot be changed around a process that already runs.
             if MODES.index(now := self._world.mode(parent.session)) < MODES.index(mode):
                 stop(DshError("MODE_CHANGED", f"It was stopped, as the mode is now {now}."))
 
         async def notice_exit() -> None:
             """A descendant may keep the output open after the program has died."""
             await run.process.wait()
-            await anyio.sleep(_LAST_WORDS_SECONDS)
+            await anyio.sleep(_DRAIN_SECONDS)
             stop(ConnectionLostError("RPC_CLOSED", "It is gone."))
 
         run.starting.deadline = anyio.current_time() + config.start_timeout
@@ -138,7 +138,7 @@ class Program(External):
 
     async def _explain(self, run: Run, error: DshError, confined: Confined | None) -> str:
         cause, closed = str(error), error.code == "RPC_CLOSED"
-        ended = await _exit_within(run, _LAST_WORDS_SECONDS) if closed else None
+        ended = await _exit_within(run, _DRAIN_SECONDS) if closed else None
         stderr = self._redacted(run, (await run.process.collected("stderr")).text).strip()
         if ended and confined and confined.runner_failed(ended):
             raise confined.failure(self._config.command, stderr[-_QUOTED_CHARACTERS:])

@@ -54,7 +54,7 @@ class Run:
     home: str
     """An empty directory, for the program's own files."""
     own_mode: SandboxMode
-    """What the program should enforce itself: nothing inside our walls, as they do not nest."""
+    """What the program should enforce itself: nothing inside our sandbox, as two do not nest."""
     env: Mapping[str, str]
     """The slot's, revealed."""
     output: str = ""

@@ -1,4 +1,4 @@
-"""A slot's settings, and the walls that follow from them and from the parent's."""
+"""A slot's settings, and the sandbox policy that follows from them and from the parent's."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ class World(NamedTuple):
     def mode(self, session: Session) -> SandboxMode:
         return self.policy.mode(session) if self.policy else "danger-full-access"
 
-    async def walls(
+    async def sandbox_policy(
         self, slot: str, config: ProgramConfig, parent: Session, home: str
     ) -> Policy | None:
         """The parent's policy as the slot widens it, or `None` if nothing is to be confined."""
@@ -64,8 +64,8 @@ class World(NamedTuple):
             network=config.network is not False,
         )
 
-    async def confine(self, spawn: Spawn, walls: Policy) -> Confined:
-        return await self._sandbox().confine(spawn, walls)
+    async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
+        return await self._sandbox().confine(spawn, policy)
 
     async def _granted(self, policy: Policy, roots: Sequence[str]) -> list[str]:
         """Real paths. A root below a writable one is dropped: it is needless, or a planted link."""

@@ -6,8 +6,8 @@ from dsh_agent import TURN_STOPPING, AgentRegistry
 from dsh_kernel import Events, provider, task_group
 from dsh_session import SESSION_EVENT
 from dsh_subagent import Subagents
+from dsh_subagent_registry._active import ActiveSubagents
 from dsh_subagent_registry._delegation import Delegation, SubagentsConfig
-from dsh_subagent_registry._forest import Forest
 
 __all__ = ["SubagentsConfig", "subagent_registry"]
 
@@ -17,7 +17,10 @@ async def subagent_registry(
     config: SubagentsConfig, agents: AgentRegistry, events: Events
 ) -> AsyncIterator[Subagents]:
     async with task_group() as tasks:
-        forest = Forest(tasks)
-        with events.around(TURN_STOPPING, forest.hold_turn), events.on(SESSION_EVENT, forest.watch):
-            yield Delegation(config, agents, events, forest)
-            await forest.drain()
+        subagents = ActiveSubagents(tasks)
+        with (
+            events.around(TURN_STOPPING, subagents.hold_turn),
+            events.on(SESSION_EVENT, subagents.watch),
+        ):
+            yield Delegation(config, agents, events, subagents)
+            await subagents.drain()

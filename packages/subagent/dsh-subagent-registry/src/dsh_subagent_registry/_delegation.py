@@ -27,7 +27,7 @@ from dsh_subagent import (
     ToolFilter,
 )
 from dsh_subagent_registry._activation import Activation, Work
-from dsh_subagent_registry._forest import Forest
+from dsh_subagent_registry._active import ActiveSubagents
 from dsh_subagent_registry._in_process import Descriptor, Errand
 from dsh_subagent_registry._ledger import children_of, out_of_tokens
 
@@ -43,12 +43,16 @@ class SubagentsConfig(Config):
 
 class Delegation(Subagents):
     def __init__(
-        self, config: SubagentsConfig, agents: AgentRegistry, events: Events, forest: Forest
+        self,
+        config: SubagentsConfig,
+        agents: AgentRegistry,
+        events: Events,
+        subagents: ActiveSubagents,
     ) -> None:
         self._config = config
         self._agents = agents
         self._events = events
-        self._forest = forest
+        self._subagents = subagents
         self._providers = Registry[Provider]("DUPLICATE_PROVIDER")
 
     @override
@@ -85,7 +89,7 @@ class Delegation(Subagents):
     @override
     async def send_message(self, sender: Agent, agent_id: str, text: str) -> None:
         message = Message.from_plugin("subagent", f"Message from agent {sender.id}:\n{text}")
-        if (own := self._forest.active.get(sender.id)) and own.parent.id == agent_id:
+        if (own := self._subagents.active.get(sender.id)) and own.parent.id == agent_id:
             own.parent.steer(message)
             return
         child = children_of(sender.session.header, sender.session.events).get(agent_id)
@@ -93,7 +97,7 @@ class Delegation(Subagents):
             raise DshError("UNAUTHORIZED", f"{agent_id} is neither your subagent nor your parent.")
         if not child.continuable:
             raise DshError("NOT_RESUMABLE", f"{agent_id} takes one task only. Start another.")
-        while activation := self._forest.active.get(agent_id):
+        while activation := self._subagents.active.get(agent_id):
             await activation.ready.wait()
             if activation.agent:
                 activation.interrupted = False
@@ -105,14 +109,14 @@ class Delegation(Subagents):
             return await self._agents.resume(sender.options, agent_id, owner=owner)
 
         self._admit(sender)
-        errand = Errand(self._forest, resume, message, self._config.timeout)
-        self._forest.launch(sender, child, errand.run, background=True)
+        errand = Errand(self._subagents, resume, message, self._config.timeout)
+        self._subagents.launch(sender, child, errand.run, background=True)
 
     @override
     def interrupt(self, caller: Agent, agent_id: str) -> bool:
-        if (activation := self._forest.active.get(agent_id)) is None:
+        if (activation := self._subagents.active.get(agent_id)) is None:
             return False
-        if caller not in self._forest.ancestors(agent_id):
+        if caller not in self._subagents.ancestors(agent_id):
             raise DshError("UNAUTHORIZED", f"{agent_id} is not one of your subagents.")
         activation.interrupt()
         return True
@@ -122,7 +126,7 @@ class Delegation(Subagents):
         async def below(parent_id: str, children: Mapping[str, Child]) -> Sequence[Listed]:
             listed = []
             for child in children.values():
-                listed.append(Listed(child, parent_id, child.id in self._forest.active))
+                listed.append(Listed(child, parent_id, child.id in self._subagents.active))
                 if descendants and child.in_process:
                     listed += await below(child.id, await self._children(parent.scope, child.id))
             return listed
@@ -156,7 +160,7 @@ class Delegation(Subagents):
             if isinstance(provider, InProcess)
             else partial(_run_external, provider, task)
         )
-        return self._forest.launch(task.parent, child, work, background=background)
+        return self._subagents.launch(task.parent, child, work, background=background)
 
     def _capable(self, name: str, task: Task) -> Provider:
         if (provider := self._providers.get(name)) is None:
@@ -174,10 +178,10 @@ class Delegation(Subagents):
         if parent.session.header.delegation_depth >= depth:
             message = f"You cannot delegate: [subagents] has max_depth = {depth}. Do it yourself."
             raise DshError("DEPTH_EXCEEDED", message)
-        if self._forest.size_of_tree(parent) >= width:
+        if self._subagents.size_of_tree(parent) >= width:
             message = f"{width} subagents are running, which is the limit. Wait for one to end."
             raise DshError("ACTIVATION_LIMIT_REACHED", message)
-        if any(map(out_of_tokens, (parent, *self._forest.ancestors(parent.id)))):
+        if any(map(out_of_tokens, (parent, *self._subagents.ancestors(parent.id)))):
             raise DshError("TOKEN_LIMIT_REACHED", "This turn has used up its max-tokens-total.")
 
     def _errand(self, provider: InProcess, task: Task, child: Child) -> Errand:
@@ -206,7 +210,7 @@ class Delegation(Subagents):
 
         output = None if task.output_schema is None else output_of_schema(task.output_schema)
         message = Message.from_user(task.prompt)
-        return Errand(self._forest, create, message, self._config.timeout, output)
+        return Errand(self._subagents, create, message, self._config.timeout, output)
 
 
 async def _run_external(provider: External, task: Task, activation: Activation) -> Result:

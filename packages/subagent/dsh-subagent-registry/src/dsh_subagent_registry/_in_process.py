@@ -26,7 +26,7 @@ from dsh_session import (
 from dsh_structured_output import StructuredOutput
 from dsh_subagent import Result, StopReason
 from dsh_subagent_registry._activation import Activation
-from dsh_subagent_registry._forest import Forest
+from dsh_subagent_registry._active import ActiveSubagents
 from dsh_subagent_registry._ledger import out_of_tokens
 from dsh_subagent_registry._rights import inherit_sandbox
 from dsh_system_prompt import PERSONA, Section, SystemPrompt
@@ -48,7 +48,7 @@ class Descriptor(Record):
 class Errand(NamedTuple):
     """One activation of an in-process child."""
 
-    forest: Forest
+    subagents: ActiveSubagents
     open_agent: Callable[[Scope], Awaitable[AgentHandle]]
     message: Message
     timeout: float
@@ -80,8 +80,8 @@ class Errand(NamedTuple):
         activation.ready.set()
         await agent.when_idle()
         # An interrupted child keeps its own children, whose news wakes it again.
-        while self.forest.children(agent.id):
-            await self.forest.until_childless(agent)
+        while self.subagents.children(agent.id):
+            await self.subagents.until_childless(agent)
             await agent.when_idle()
 
     def _with_output(self, result: Result) -> Result:

@@ -83,6 +83,6 @@ def _answer(child: Child, result: Result) -> ToolResult:
     if result.stop_reason == "completed":
         return ToolResult(f"{result.answer or '(no answer)'}{footer}", meta=meta)
     why = f" {result.diagnostic}" if result.diagnostic else ""
-    partial = f"\nIts last words:\n{result.output}" if result.output else ""
+    partial = f"\nIts last output:\n{result.output}" if result.output else ""
     text = f"Error: the subagent did not complete ({result.stop_reason}).{why}{partial}{footer}"
     return ToolResult(text, meta=meta, error_code="SUBAGENT_FAILED")

@@ -53,7 +53,7 @@ class Machine:
         return f"{self.root}/{Path(tempfile.mkdtemp(prefix='ws', dir=self._disk)).name}"
 
     def peek(self, path: str) -> Path:
-        """The back door to one of its files, for a test to set up or check."""
+        """Direct access to one of its files, for a test to set up or check."""
         return self._disk / Path(path).relative_to(self.root)
 
 

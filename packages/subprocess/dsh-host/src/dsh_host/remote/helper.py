@@ -17,8 +17,8 @@ from typing import Any, Callable, Mapping, NoReturn, Sequence
 from dsh_host.errors import HostError
 from dsh_host.files import OPERATIONS
 from dsh_host.processes import Supervisor
-from dsh_host.remote._footing import Footing
 from dsh_host.remote._processes import Processes
+from dsh_host.remote._startup_paths import StartupPaths
 from dsh_host.remote._wire import Wire
 from dsh_host.remote.frames import Message
 from dsh_host.sandbox import SandboxHost
@@ -29,7 +29,7 @@ _LAST_REPLIES_SECONDS = 5.0
 
 def main(settings: Mapping[str, Any], workspace: str, searched: Sequence[str]) -> NoReturn:
     async def serve() -> None:
-        await _Helper(settings, Footing(searched)).serve(workspace)
+        await _Helper(settings, StartupPaths(searched)).serve(workspace)
 
     asyncio.new_event_loop().run_until_complete(serve())
     # A thread that is stuck on a dead mount would hold up an ordinary exit.
@@ -37,9 +37,9 @@ def main(settings: Mapping[str, Any], workspace: str, searched: Sequence[str]) -
 
 
 class _Helper:
-    def __init__(self, settings: Mapping[str, Any], footing: Footing) -> None:
+    def __init__(self, settings: Mapping[str, Any], startup_paths: StartupPaths) -> None:
         self._lease: float = settings["lease"]
-        self._footing = footing
+        self._startup_paths = startup_paths
         self._loop = asyncio.get_running_loop()
         self._wire = Wire(self._accept, as_text=settings["as_text"])
         self._supervisor = Supervisor(
@@ -107,13 +107,13 @@ class _Helper:
         if family == "processes":
             return await getattr(self._processes, name)(**arguments)
         if arguments.get("policy"):
-            arguments["policy"] = self._footing.guard(arguments["policy"])
+            arguments["policy"] = self._startup_paths.guard(arguments["policy"])
         if family == "files":
             return await self._in_thread(OPERATIONS[name], arguments)
         sandbox = self._sandbox(**arguments.pop("settings"))
         answer = await self._in_thread(getattr(sandbox, name), arguments)
         if "gaps" in answer:
-            answer["gaps"] = self._footing.gaps(arguments["policy"], answer["gaps"])
+            answer["gaps"] = self._startup_paths.gaps(arguments["policy"], answer["gaps"])
         return answer
 
     def _sandbox(self, backend: str, runner_command: Sequence[str]) -> SandboxHost:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from typing import Mapping, Protocol, Sequence
 
-from dsh_host.sandbox._walls import Walls, inside_any
+from dsh_host.sandbox._path_policy import PathPolicy, inside_any
 
 PROBE_SECONDS = 5.0
 _SYSTEM_DIRECTORIES = ("/usr/bin", "/bin", "/run/current-system/sw/bin")
@@ -23,11 +23,11 @@ class Backend(Protocol):
     reports: bool
     """Whether the runner writes `ready` on descriptor 3."""
 
-    def gaps(self, walls: Walls) -> dict[str, str]:
+    def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         """What is not enforced, by the name of the property."""
 
     def wrap(
-        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+        self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
         """The argv and added environment to start instead."""
 
@@ -68,7 +68,7 @@ def required(program: str | None, name: str) -> str:
 
 
 def output_of(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
-    """Run a short trial. Raises `UnusableError` with its last words, or `TimeoutExpired`."""
+    """Run a short trial. Raises `UnusableError` with its stderr, or `TimeoutExpired`."""
     kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
     try:
         done = subprocess.run(
@@ -91,15 +91,15 @@ def last_line(output: bytes) -> str:
     return output.decode(errors="replace").strip().rpartition("\n")[2][:300]
 
 
-def prove(backend: Backend, walls: Walls, shell: Sequence[str]) -> None:
+def prove(backend: Backend, path_policy: PathPolicy, shell: Sequence[str]) -> None:
     """Have a command try a forbidden write, under the real arguments. Raises `UnusableError`."""
-    name = f"{os.path.basename(walls.temp_directory)}.probe"
-    outside = os.path.join(os.path.dirname(walls.temp_directory), name)
+    name = f"{os.path.basename(path_policy.temp_directory)}.probe"
+    outside = os.path.join(os.path.dirname(path_policy.temp_directory), name)
     script = "echo ran" if os.name == "nt" else 'echo ran; (: > "$FORBIDDEN") 2>/dev/null; :'
-    ran = "ran" in output_of(*backend.wrap([*shell, script], {"FORBIDDEN": outside}, walls))
+    ran = "ran" in output_of(*backend.wrap([*shell, script], {"FORBIDDEN": outside}, path_policy))
     if os.path.exists(outside):
         os.remove(outside)
-        if not inside_any(outside, walls.writable):
+        if not inside_any(outside, path_policy.writable):
             raise UnusableError("it does not stop a write")
     if not ran:
         raise UnusableError("it did not run the command")

@@ -1,6 +1,6 @@
 """Linux namespaces, through bubblewrap or a runner that takes its arguments.
 
-A command starts as `sh → nsenter → bwrap`, and inside the walls as `env → sh → command`.
+A command starts as `sh → nsenter → bwrap`, and inside the sandbox as `env → sh → command`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dsh_host.sandbox import _seccomp
 from dsh_host.sandbox._backend import UnusableError, output_of, prove, required, system_program
 from dsh_host.sandbox._entry import entry
 from dsh_host.sandbox._mounts import mount_arguments
-from dsh_host.sandbox._walls import Walls
+from dsh_host.sandbox._path_policy import PathPolicy
 
 assert sys.platform == "linux"
 
@@ -56,54 +56,58 @@ class Bubblewrap:
         self._env = _env_that_restores_signals(untrusted)
         self._features = Features(True, system_program("nsenter", untrusted), False)
 
-    def probe(self, walls: Walls) -> None:
+    def probe(self, path_policy: PathPolicy) -> None:
         """Settle on the strongest arrangement that works here."""
         arrangements = _arrangements(self._features.nsenter)
         failure, best = None, arrangements[0]
         for features in arrangements:
             self._features = features
             try:
-                return self._prove(walls, shared=self.name == "bubblewrap" and features is best)
+                return self._prove(
+                    path_policy, shared=self.name == "bubblewrap" and features is best
+                )
             except UnusableError as error:
                 failure = error
         raise UnusableError(str(failure))
 
-    def _prove(self, walls: Walls, *, shared: bool) -> None:
+    def _prove(self, path_policy: PathPolicy, *, shared: bool) -> None:
         """A weaker arrangement's proof is never shared, so that the next harness tries them all."""
         program = os.stat(self._runner[0])
         trial = (
             (program.st_dev, program.st_ino, program.st_ctime_ns, self._sh, self._features),
-            (walls.mode, walls.writable_roots, walls.deny_read),
+            (path_policy.mode, path_policy.writable_roots, path_policy.deny_read),
         )
         if not (shared and trial in _proven):
             try:
-                prove(self, walls._replace(network=False), (self._sh, "-c"))
+                prove(self, path_policy._replace(network=False), (self._sh, "-c"))
             except UnusableError as error:
                 if not str(error).startswith(_VANISHED):
                     raise
-                prove(self, walls._replace(network=False), (self._sh, "-c"))
+                prove(self, path_policy._replace(network=False), (self._sh, "-c"))
         if shared:
             _proven.add(trial)
 
-    def gaps(self, walls: Walls) -> dict[str, str]:
+    def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         gaps = {}
-        if not self._features.nsenter and not walls.network:
+        if not self._features.nsenter and not path_policy.network:
             gaps["loopback"] = "commands cannot reach each other's servers, as nsenter is unusable"
         if not self._features.seccomp:
             gaps["protected"] = "without seccomp, a command can get round the guard on git's files"
         return gaps
 
     def wrap(
-        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+        self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
-        command, outer_env = entry(self._sh, argv, env, walls.temp_directory)
+        command, outer_env = entry(self._sh, argv, env, path_policy.temp_directory)
         runner = [*self._runner, *self._identity(), "--unshare-pid", "--unshare-ipc"]
-        if not walls.network:
+        if not path_policy.network:
             nsenter = self._features.nsenter
             runner = (
-                [*self._join(nsenter, walls), *runner] if nsenter else [*runner, "--unshare-net"]
+                [*self._join(nsenter, path_policy), *runner]
+                if nsenter
+                else [*runner, "--unshare-net"]
             )
-        runner += mount_arguments(walls, self._sessions.pinned(walls))
+        runner += mount_arguments(path_policy, self._sessions.pinned(path_policy))
         script = 'exec "$@"'
         if self._features.seccomp:
             runner += ["--seccomp", "4"]
@@ -120,8 +124,10 @@ class Bubblewrap:
         kept = _FILE_CAPABILITIES if os.geteuid() == 0 else ()
         return ["--cap-drop", "ALL", *(word for each in kept for word in ("--cap-add", each))]
 
-    def _join(self, nsenter: str, walls: Walls) -> list[str]:
-        spaces = self._sessions.namespaces(walls, [*self._runner, *self._identity()], self._sh)
+    def _join(self, nsenter: str, path_policy: PathPolicy) -> list[str]:
+        spaces = self._sessions.namespaces(
+            path_policy, [*self._runner, *self._identity()], self._sh
+        )
         user = [f"--user={spaces['user']}", "--preserve-credentials"]
         return [nsenter, *(user if self._features.user_namespace else ()), f"--net={spaces['net']}"]
 

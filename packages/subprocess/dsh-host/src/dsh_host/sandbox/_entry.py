@@ -1,4 +1,4 @@
-"""The last step of every POSIX runner, which is the first to run inside the walls."""
+"""The last step of every POSIX runner, which is the first to run inside the sandbox."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LOADER_VARIABLES = (
 def entry(
     sh: str, argv: Sequence[str], env: Mapping[str, str], temp_directory: str
 ) -> tuple[list[str], dict[str, str]]:
-    """A command line that restores `env`, reports that the walls stand, and becomes `argv`.
+    """A command line that restores `env`, reports that the sandbox is up, and becomes `argv`.
 
     The runner starts unconfined, so variables such as LD_PRELOAD must not act on it. They travel
     under other names, not as arguments, which every user of the machine could read.

@@ -12,8 +12,8 @@ from typing import Iterator, Mapping, Sequence
 
 from dsh_host.errors import HostError
 from dsh_host.sandbox._backend import Backend, UnusableError, on_path, prove, required
+from dsh_host.sandbox._path_policy import PathPolicy, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
-from dsh_host.sandbox._walls import Walls, inside_any, is_real, links_followed
 
 if sys.platform == "linux":
     from dsh_host.sandbox._sessions import Sessions
@@ -54,28 +54,32 @@ class SandboxHost:
 
     def inspect(self, policy: Mapping[str, object]) -> dict[str, object]:
         """The backend for this policy, its gaps, and why stronger ones were passed over."""
-        walls = Walls.of(policy)
+        path_policy = PathPolicy.of(policy)
         with self._working():
-            backend, skipped = self._choose(walls)
-            return {"backend": backend.name, "gaps": _gaps(backend, walls), "skipped": skipped}
+            backend, skipped = self._choose(path_policy)
+            return {
+                "backend": backend.name,
+                "gaps": _gaps(backend, path_policy),
+                "skipped": skipped,
+            }
 
     def confine(
         self, argv: Sequence[str], env: Mapping[str, str], policy: Mapping[str, object]
     ) -> dict[str, object]:
         """The `argv` and added `env` to start instead. Raises `SANDBOX_UNAVAILABLE`."""
-        walls = Walls.of(policy)
+        path_policy = PathPolicy.of(policy)
         with self._working():
-            backend, _ = self._choose(walls)
-            if walls.temp_directory not in self._absent:
-                absent = [path for path in walls.protected if not os.path.lexists(path)]
-                self._absent[walls.temp_directory] = absent
-            wrapped, outer_env = backend.wrap(argv, env, _checked(walls))
+            backend, _ = self._choose(path_policy)
+            if path_policy.temp_directory not in self._absent:
+                absent = [path for path in path_policy.protected if not os.path.lexists(path)]
+                self._absent[path_policy.temp_directory] = absent
+            wrapped, outer_env = backend.wrap(argv, env, _checked(path_policy))
             return {
                 "argv": wrapped,
                 "env": outer_env,
                 "report": backend.reports,
                 "backend": backend.name,
-                "gaps": _gaps(backend, walls),
+                "gaps": _gaps(backend, path_policy),
                 "denial_signatures": list(backend.denial_signatures),
             }
 
@@ -102,20 +106,20 @@ class SandboxHost:
         except (UnusableError, subprocess.TimeoutExpired, OSError) as error:
             raise HostError("SANDBOX_UNAVAILABLE", f"The sandbox cannot start: {error}") from None
 
-    def _choose(self, walls: Walls) -> tuple[Backend, list[str]]:
+    def _choose(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
         # A runner starts unconfined, so the choice depends on where commands can write.
-        key = walls.untrusted[1:]
+        key = path_policy.untrusted[1:]
         if key not in self._chosen:
-            self._chosen[key] = self._first_usable(_checked(walls))
+            self._chosen[key] = self._first_usable(_checked(path_policy))
         return self._chosen[key]
 
-    def _first_usable(self, walls: Walls) -> tuple[Backend, list[str]]:
-        if inside_any(os.path.abspath(os.sep), walls.untrusted):
+    def _first_usable(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
+        if inside_any(os.path.abspath(os.sep), path_policy.untrusted):
             raise UnusableError("the whole disk would be writable. Start in a project's directory.")
         skipped: list[str] = []
         for name in self._candidates:
             try:
-                return self._probed(name, walls), skipped
+                return self._probed(name, path_policy), skipped
             except UnusableError as error:  # noqa: PERF203
                 skipped.append(f"{name}: {error}")
             except subprocess.TimeoutExpired as error:
@@ -124,45 +128,45 @@ class SandboxHost:
             f"no backend works here ({'; '.join(skipped) or sys.platform}). {_REMEDY}"
         )
 
-    def _probed(self, name: str, walls: Walls) -> Backend:
+    def _probed(self, name: str, path_policy: PathPolicy) -> Backend:
         # Each is imported when it is tried, which keeps the others out of the launch.
         if sys.platform == "linux":
             if name in ("bubblewrap", "custom"):
                 from dsh_host.sandbox._bubblewrap import Bubblewrap
 
                 program, *options = self._runner_command or ["bwrap"]
-                runner = [required(on_path(program, walls.untrusted), program), *options]
-                namespaces = Bubblewrap(name, runner, self._sessions, walls.untrusted)
-                namespaces.probe(walls)
+                runner = [required(on_path(program, path_policy.untrusted), program), *options]
+                namespaces = Bubblewrap(name, runner, self._sessions, path_policy.untrusted)
+                namespaces.probe(path_policy)
                 return namespaces
             if name == "landlock":
                 from dsh_host.sandbox._landlock import probed_landlock
 
-                return probed_landlock(walls)
+                return probed_landlock(path_policy)
         if (name, sys.platform) == ("seatbelt", "darwin"):
             from dsh_host.sandbox._seatbelt import Seatbelt
 
-            prove(Seatbelt(), walls, ("/bin/sh", "-c"))
+            prove(Seatbelt(), path_policy, ("/bin/sh", "-c"))
             return Seatbelt()
         if (name, sys.platform) == ("windows", "win32"):
             from dsh_host.sandbox._windows import probed_restricted_token
 
-            return probed_restricted_token(walls)
+            return probed_restricted_token(path_policy)
         raise UnusableError(f"it does not run on {sys.platform}")
 
 
-def _checked(walls: Walls) -> Walls:
+def _checked(path_policy: PathPolicy) -> PathPolicy:
     """Paths were real when the policy was made, but one may have become a link since."""
-    for root in walls.writable:
+    for root in path_policy.writable:
         if os.path.realpath(root) != root:
             raise UnusableError(f"{root} has become a link. Restore it, or start a new session.")
-    return walls._replace(allow_read=tuple(filter(is_real, walls.allow_read)))
+    return path_policy._replace(allow_read=tuple(filter(is_real, path_policy.allow_read)))
 
 
-def _gaps(backend: Backend, walls: Walls) -> dict[str, str]:
-    gaps = backend.gaps(walls)
+def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
+    gaps = backend.gaps(path_policy)
     # Served from memory, this module has no file.
     source = globals().get("__file__") or ""
-    if os.path.isabs(source) and inside_any(os.path.realpath(source), walls.writable):
+    if os.path.isabs(source) and inside_any(os.path.realpath(source), path_policy.writable):
         gaps["harness"] = "commands can change dsh's own code, so install it outside the workspace"
     return gaps

@@ -18,7 +18,15 @@ from dsh_host.sandbox._backend import (
     trusted_pythons,
 )
 from dsh_host.sandbox._entry import entry
-from dsh_host.sandbox._walls import HIDDEN, READ, WRITE, Walls, access_at, ancestors, is_real
+from dsh_host.sandbox._path_policy import (
+    HIDDEN,
+    READ,
+    WRITE,
+    PathPolicy,
+    access_at,
+    ancestors,
+    is_real,
+)
 
 assert sys.platform == "linux"
 
@@ -99,9 +107,9 @@ class Landlock:
         self._abi = abi
         self._machine = machine
 
-    def gaps(self, walls: Walls) -> dict[str, str]:
-        abi, filtered, online = self._abi, _seccomp.supports(self._machine), walls.network
-        split = ", ".join(_split_directories(walls.layers()))
+    def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
+        abi, filtered, online = self._abi, _seccomp.supports(self._machine), path_policy.network
+        split = ", ".join(_split_directories(path_policy.layers()))
         gaps = [
             ("protected", True, "git's hooks and config are writable inside the workspace"),
             ("metadata", True, "modes, owners and times of outside files can be changed"),
@@ -117,45 +125,45 @@ class Landlock:
         return {name: text for name, applies, text in gaps if applies}
 
     def wrap(
-        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+        self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
-        command, outer_env = entry(self._sh, argv, env, walls.temp_directory)
+        command, outer_env = entry(self._sh, argv, env, path_policy.temp_directory)
         later = {_REFER: 2, _TRUNCATE: 3, _RESOLVE_UNIX: 9}
         handled = _WRITE_FILE | _READ_FILE | _CHANGE_DIRECTORY
         handled |= sum(right for right, since in later.items() if self._abi >= since)
         bpf = b""
         if _seccomp.supports(self._machine):
-            bpf = _seccomp.program(self._machine, internet=walls.network)
+            bpf = _seccomp.program(self._machine, internet=path_policy.network)
         settings = [str(handled), str(_SCOPES if self._abi >= 6 else 0), bpf.hex()]
-        for path, rights in _rules(walls):
+        for path, rights in _rules(path_policy):
             settings += [str(rights & handled), path]
         return [self._python, "-IS", "-c", _LAUNCHER, *settings, "--", *command], outer_env
 
 
-def probed_landlock(walls: Walls) -> Landlock:
-    sh = required(system_program("sh", walls.untrusted), "sh")
+def probed_landlock(path_policy: PathPolicy) -> Landlock:
+    sh = required(system_program("sh", path_policy.untrusted), "sh")
     failure = UnusableError("it needs a python3 outside the writable directories")
-    for python in trusted_pythons(walls.untrusted):
+    for python in trusted_pythons(path_policy.untrusted):
         try:
             abi = int(output_of([python, "-IS", "-c", _ASK_ABI]))
             backend = Landlock(python, sh, abi, os.uname().machine)
-            prove(backend, walls, (sh, "-c"))
+            prove(backend, path_policy, (sh, "-c"))
             return backend
         except UnusableError as error:  # noqa: PERF203
             failure = error
     raise failure
 
 
-def _rules(walls: Walls) -> Iterator[tuple[str, int]]:
+def _rules(path_policy: PathPolicy) -> Iterator[tuple[str, int]]:
     """Landlock only grants. To hide a path, all of its neighbours at every level are granted."""
     # /dev holds the disks themselves, which root could read without any capability.
-    layers = walls._replace(protected=(), deny_read=(*walls.deny_read, "/dev")).layers()
+    layers = path_policy._replace(protected=(), deny_read=(*path_policy.deny_read, "/dev")).layers()
     above_hidden = _above_hidden(layers)
     for top, access in {os.sep: READ, **layers}.items():
         if access != HIDDEN:
             rights = _ALL_WRITES if access == WRITE else _READ_FILE
             yield from _grants(top, rights, above_hidden, layers)
-    yield walls.temp_directory, _ALL_WRITES | _RESOLVE_UNIX
+    yield path_policy.temp_directory, _ALL_WRITES | _RESOLVE_UNIX
     yield os.path.realpath("/dev/shm"), _ALL_WRITES
     yield from ((f"/dev/{name}", _FILE_RIGHTS) for name in _DEVICES)
 

@@ -8,11 +8,11 @@ import stat
 from contextlib import suppress
 from typing import Collection, Mapping
 
-from dsh_host.sandbox._walls import (
+from dsh_host.sandbox._path_policy import (
     HIDDEN,
     READ,
     WRITE,
-    Walls,
+    PathPolicy,
     access_at,
     ancestors,
     inside_any,
@@ -23,9 +23,9 @@ _RUN = "/run"
 _KEPT_IN_RUN = ("current-system", "booted-system", "opengl-driver", "media")
 
 
-def mount_arguments(walls: Walls, pinned: Collection[str]) -> list[str]:
+def mount_arguments(path_policy: PathPolicy, pinned: Collection[str]) -> list[str]:
     """`pinned` is from `pinnable`: the only paths in writable trees that are safe to bind."""
-    layers = {path: access for path, access in _with_services_hidden(walls) if is_real(path)}
+    layers = {path: access for path, access in _with_services_hidden(path_policy) if is_real(path)}
     mounts = {
         path: access
         for path, access in layers.items()
@@ -50,13 +50,13 @@ def mount_arguments(walls: Walls, pinned: Collection[str]) -> list[str]:
     return arguments + sealed
 
 
-def pinnable(walls: Walls) -> frozenset[str]:
+def pinnable(path_policy: PathPolicy) -> frozenset[str]:
     """The guarded paths in writable trees that exist now, and the directories above them.
 
     Ask before a session's first command. A path that appears later is not pinned for the commands
     that already run, so one of them could swap it for a link while bubblewrap binds it.
     """
-    layers = walls._replace(mode="workspace-write").layers()
+    layers = path_policy._replace(mode="workspace-write").layers()
     paths = {each for path in layers for each in (*ancestors(path), path)}
     return frozenset(path for path in paths if _movable(path, layers) and is_real(path))
 
@@ -65,17 +65,18 @@ def _movable(path: str, layers: Mapping[str, str]) -> bool:
     return access_at(os.path.dirname(path), layers) == WRITE
 
 
-def _with_services_hidden(walls: Walls) -> list[tuple[str, str]]:
+def _with_services_hidden(path_policy: PathPolicy) -> list[tuple[str, str]]:
     """A read-only mount does not stop `connect`, so the host's sockets are covered up."""
     # With the host's network, the session's own sockets are listed among the host's.
-    own = walls.writable if walls.network else (walls.temp_directory,)
+    own = path_policy.writable if path_policy.network else (path_policy.temp_directory,)
     sockets = [path for path in _host_sockets() if not inside_any(path, own)]
     kept = [os.path.realpath("/etc/resolv.conf"), *(f"{_RUN}/{name}" for name in _KEPT_IN_RUN)]
     readable = [
-        path for path in (*kept, *walls.untrusted) if access_at(path, {_RUN: HIDDEN}) != READ
+        path for path in (*kept, *path_policy.untrusted) if access_at(path, {_RUN: HIDDEN}) != READ
     ]
-    guarded = walls._replace(
-        deny_read=(*walls.deny_read, _RUN, *sockets), allow_read=(*walls.allow_read, *readable)
+    guarded = path_policy._replace(
+        deny_read=(*path_policy.deny_read, _RUN, *sockets),
+        allow_read=(*path_policy.allow_read, *readable),
     )
     return list(guarded.layers().items())
 

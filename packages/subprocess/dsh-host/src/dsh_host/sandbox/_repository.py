@@ -10,7 +10,7 @@ import re
 from contextlib import suppress
 from typing import Iterator
 
-from dsh_host.sandbox._walls import inside
+from dsh_host.sandbox._path_policy import inside
 
 _GUARDED = ("hooks", "config", "config.worktree", "commondir")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Mapping, Sequence
 
 from dsh_host.sandbox._entry import entry
-from dsh_host.sandbox._walls import HIDDEN, READ, WRITE, Walls, access_at, ancestors
+from dsh_host.sandbox._path_policy import HIDDEN, READ, WRITE, PathPolicy, access_at, ancestors
 
 _OPENING = """(version 1)
 (allow default)
@@ -29,25 +29,25 @@ class Seatbelt:
     reports = True
     denial_signatures: tuple[str, ...] = ("operation not permitted", "could not resolve host")
 
-    def gaps(self, walls: Walls) -> dict[str, str]:
+    def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         gaps = {
             "sockets": "system services, such as the keychain, can be reached through Mach ports",
             "devices": "shared memory and your other terminals are shared with the machine",
         }
-        if not walls.network:
+        if not path_policy.network:
             gaps["loopback"] = "there is no private loopback, so local servers cannot run"
         return gaps
 
     def wrap(
-        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+        self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
-        command, outer_env = entry("/bin/sh", argv, env, walls.temp_directory)
-        return ["/usr/bin/sandbox-exec", "-p", profile(walls), "--", *command], outer_env
+        command, outer_env = entry("/bin/sh", argv, env, path_policy.temp_directory)
+        return ["/usr/bin/sandbox-exec", "-p", profile(path_policy), "--", *command], outer_env
 
 
-def profile(walls: Walls) -> str:
+def profile(path_policy: PathPolicy) -> str:
     """In a Seatbelt profile the last rule that matches decides."""
-    layers = walls.layers()
+    layers = path_policy.layers()
     rules = [_OPENING, *(_RULES[access].format(_quoted(path)) for path, access in layers.items())]
     # Rules name paths, so renaming a directory above a guarded one would shed its rule.
     above = {each for path in layers for each in (*ancestors(path), path)}
@@ -56,8 +56,8 @@ def profile(walls: Walls) -> str:
         for path in sorted(above)
         if access_at(path, layers) == WRITE
     ]
-    rules += [f"(allow network* (subpath {_quoted(path)}))" for path in walls.writable]
-    if walls.network:
+    rules += [f"(allow network* (subpath {_quoted(path)}))" for path in path_policy.writable]
+    if path_policy.network:
         rules += [
             '(allow network-bind network-inbound (local ip "*:*"))',
             '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',

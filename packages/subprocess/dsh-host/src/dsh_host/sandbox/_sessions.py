@@ -15,7 +15,7 @@ from typing import Sequence
 from dsh_host.sandbox import _seccomp
 from dsh_host.sandbox._backend import PROBE_SECONDS, UnusableError, last_line
 from dsh_host.sandbox._mounts import pinnable
-from dsh_host.sandbox._walls import Walls
+from dsh_host.sandbox._path_policy import PathPolicy
 
 assert sys.platform == "linux"
 
@@ -23,19 +23,19 @@ assert sys.platform == "linux"
 class Sessions:
     def __init__(self) -> None:
         self._networks: dict[str, dict[tuple[str, ...], dict[str, int]]] = {}
-        self._pins: dict[str, dict[Walls, frozenset[str]]] = {}
+        self._pins: dict[str, dict[PathPolicy, frozenset[str]]] = {}
         self._filter: int | None = None
 
-    def pinned(self, walls: Walls) -> frozenset[str]:
-        known = self._pins.setdefault(walls.temp_directory, {})
-        key = walls._replace(mode="", network=False)
+    def pinned(self, path_policy: PathPolicy) -> frozenset[str]:
+        known = self._pins.setdefault(path_policy.temp_directory, {})
+        key = path_policy._replace(mode="", network=False)
         if key not in known:
-            known[key] = pinnable(walls)
+            known[key] = pinnable(path_policy)
         return known[key]
 
-    def namespaces(self, walls: Walls, runner: Sequence[str], sh: str) -> dict[str, str]:
+    def namespaces(self, path_policy: PathPolicy, runner: Sequence[str], sh: str) -> dict[str, str]:
         """The session's `user` and `net` namespaces, which `runner` makes on first use."""
-        known, key = self._networks.setdefault(walls.temp_directory, {}), tuple(runner)
+        known, key = self._networks.setdefault(path_policy.temp_directory, {}), tuple(runner)
         if key not in known:
             known[key] = _open_network(runner, sh)
         return {kind: _path_of(descriptor) for kind, descriptor in known[key].items()}

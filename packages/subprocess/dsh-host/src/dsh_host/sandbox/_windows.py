@@ -11,7 +11,7 @@ import subprocess
 from typing import Mapping, Sequence
 
 from dsh_host.sandbox._backend import UnusableError, prove, required, trusted_pythons
-from dsh_host.sandbox._walls import READ, WRITE, Walls, access_at
+from dsh_host.sandbox._path_policy import READ, WRITE, PathPolicy, access_at
 
 GRANT, DENY = 1, 3
 """Values of ACCESS_MODE."""
@@ -34,7 +34,7 @@ class RestrictedToken:
         self._python = python
         self._launcher = launcher
 
-    def gaps(self, walls: Walls) -> dict[str, str]:
+    def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         gaps = {
             "writes": "files that Everyone may write, and FAT drives, stay writable",
             "protected": "git's directory can be renamed, and replaced by one that is not guarded",
@@ -44,33 +44,35 @@ class RestrictedToken:
             "devices": "shared memory is shared with the machine",
             "report": "a failure of the runner looks like a command's exit code 127",
         }
-        if not walls.network:
+        if not path_policy.network:
             gaps.update(network="the network stays open", loopback="loopback is the machine's")
         return gaps
 
     def wrap(
-        self, argv: Sequence[str], env: Mapping[str, str], walls: Walls
+        self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
-        outer_env = {_PLAN_VARIABLE: json.dumps(launch_plan(argv, env, walls))}
+        outer_env = {_PLAN_VARIABLE: json.dumps(launch_plan(argv, env, path_policy))}
         return [self._python, "-IS", "-c", self._launcher], outer_env
 
 
-def probed_restricted_token(walls: Walls) -> RestrictedToken:
-    pythons = trusted_pythons(walls.untrusted)
+def probed_restricted_token(path_policy: PathPolicy) -> RestrictedToken:
+    pythons = trusted_pythons(path_policy.untrusted)
     # Read now: the file may lie in a virtual environment that commands can write.
     with open(os.path.join(os.path.dirname(__file__), "_windows_launcher.py"), "rb") as file:
         backend = RestrictedToken(
             required(next(iter(pythons), None), "Python"), file.read().decode()
         )
     cmd = os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
-    prove(backend, walls._replace(mode="read-only"), (cmd, "/d", "/c"))
+    prove(backend, path_policy._replace(mode="read-only"), (cmd, "/d", "/c"))
     return backend
 
 
-def launch_plan(argv: Sequence[str], env: Mapping[str, str], walls: Walls) -> dict[str, object]:
+def launch_plan(
+    argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
+) -> dict[str, object]:
     """All that the launcher needs. An entry is a path, a SID, an access mode and a mask."""
-    temp, layers = walls.temp_directory, walls.layers()
-    for root in walls.writable[1:]:
+    temp, layers = path_policy.temp_directory, path_policy.layers()
+    for root in path_policy.writable[1:]:
         if ntpath.normcase(temp).startswith(ntpath.normcase(root).rstrip("\\") + "\\"):
             raise UnusableError(f"{root} holds every session's temp directory. Use a narrower one")
     roots = [path for path, access in layers.items() if access == WRITE]

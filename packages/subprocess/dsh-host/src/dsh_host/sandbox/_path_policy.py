@@ -17,7 +17,7 @@ def inside_any(path: str, roots: Iterable[str]) -> bool:
     return any(inside(path, root) for root in roots)
 
 
-class Walls(NamedTuple):
+class PathPolicy(NamedTuple):
     mode: str
     workspace_root: str
     temp_directory: str
@@ -28,7 +28,7 @@ class Walls(NamedTuple):
     network: bool = False
 
     @classmethod
-    def of(cls, policy: Mapping[str, Any]) -> Walls:
+    def of(cls, policy: Mapping[str, Any]) -> PathPolicy:
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in policy.items()
         }

@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 from dsh_kernel import Value
 from dsh_llm import Block, Failure, LlmError, Reasoning, Text, ToolCall, Usage
 from dsh_llm_replay._logs import LogReader, first_problem
-from dsh_llm_replay._takes import Recording, Take
+from dsh_llm_replay._recording import RecordedCall, Recording
 
 _MAX_BYTES = 256 << 20
 
@@ -33,7 +33,7 @@ class _Step(_Written):
     hang: bool = False
     purpose: str = "turn"
 
-    def to_take(self, number: int) -> Take:
+    def to_recorded(self, number: int) -> RecordedCall:
         content: list[Block] = [Reasoning(text=self.reasoning)] if self.reasoning else []
         content += [Text(text=self.text)] if self.text else []
         for index, call in enumerate(self.calls, 1):
@@ -42,7 +42,7 @@ class _Step(_Written):
             content.append(
                 ToolCall(id=f"call_{number}_{index}", name=call.name, arguments=arguments)
             )
-        return Take(tuple(content), self.usage, self.truncated, self.error, self.hang)
+        return RecordedCall(tuple(content), self.usage, self.truncated, self.error, self.hang)
 
 
 def read_recording(name: str) -> Recording:
@@ -66,7 +66,7 @@ def _read_script(name: str, data: bytes) -> Recording:
     for number, written in enumerate(from_json(data, allow_inf_nan=False), 1):
         try:
             step = _Step.model_validate(written)
-            recording.takes.setdefault(step.purpose, []).append(step.to_take(number))
+            recording.calls.setdefault(step.purpose, []).append(step.to_recorded(number))
         except ValidationError as error:
             raise ValueError(f"step {number}: {first_problem(error)}") from None
     return recording

@@ -6,7 +6,7 @@ from dsh_llm import Block, Failure, Message, Usage
 from dsh_subagent import Child
 
 
-class Take(NamedTuple):
+class RecordedCall(NamedTuple):
     """One model call. The content is streamed first, whatever follows."""
 
     content: tuple[Block, ...]
@@ -31,7 +31,7 @@ class Recording:
     def __init__(self, path: str, *, is_log: bool) -> None:
         self.path = path
         self.is_log = is_log
-        self.takes: dict[str, list[Take]] = {"turn": []}
+        self.calls: dict[str, list[RecordedCall]] = {"turn": []}
         """By the purpose of the request that each answers."""
         self.results: dict[tuple[int, str], Expected] = {}
         """By the number of steps so far, and the call's id."""

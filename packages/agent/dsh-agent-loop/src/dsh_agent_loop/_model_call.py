@@ -42,7 +42,7 @@ from dsh_session import (
 from dsh_tools import Tools
 
 
-class Asker:
+class ModelCaller:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._header: RequestHeader | None = None

@@ -15,7 +15,7 @@ _MAX_LOADED_AT_ONCE = 5
 _MAX_NAMES_SHOWN = 200
 
 
-class Stock(NamedTuple):
+class ServerTools(NamedTuple):
     """One server's tools."""
 
     tools: Sequence[Tool]
@@ -28,25 +28,25 @@ class Stock(NamedTuple):
         return sum(len(json.dumps([s.name, s.description, s.parameters])) for s in specs)
 
 
-class Shelf:
+class ToolCatalog:
     def __init__(self, tools: Tools) -> None:
         self.tools = tools
         self.deferred: dict[str, Tool] = {}
-        self._stocks: dict[str, Stock] = {}
+        self._servers: dict[str, ServerTools] = {}
         self._loaded: set[str] = set()
         self._registered = ExitStack()
 
     def has(self, server: str) -> bool:
-        return server in self._stocks
+        return server in self._servers
 
     @contextmanager
-    def holding(self, server: str, stock: Stock) -> Iterator[None]:
-        self._stocks[server] = stock
+    def holding(self, server: str, offered: ServerTools) -> Iterator[None]:
+        self._servers[server] = offered
         try:
             self._arrange()
             yield
         finally:
-            del self._stocks[server]
+            del self._servers[server]
             self._arrange()
 
     def load(self, name: str) -> None:
@@ -58,48 +58,50 @@ class Shelf:
         self._registered.close()
         self.deferred = {}
         total, on_demand = 0, []
-        for size, server in sorted((stock.size, name) for name, stock in self._stocks.items()):
-            stock = self._stocks[server]
-            if total + size <= stock.budget:
+        for size, server in sorted((offered.size, name) for name, offered in self._servers.items()):
+            offered = self._servers[server]
+            if total + size <= offered.budget:
                 total += size
-                self._register(stock.tools, stock)
+                self._register(offered.tools, offered)
             else:
                 on_demand.append(server)
-                self.deferred |= {each.spec.name: each for each in stock.tools}
-                self._register([t for t in stock.tools if t.spec.name in self._loaded], stock)
+                self.deferred |= {each.spec.name: each for each in offered.tools}
+                self._register([t for t in offered.tools if t.spec.name in self._loaded], offered)
         if on_demand:
             description = f"{search_mcp_tools.__doc__} Servers: {', '.join(sorted(on_demand))}."
             search = tool(search_mcp_tools, description=description)
-            self._register([search], self._stocks[on_demand[0]])
+            self._register([search], self._servers[on_demand[0]])
 
-    def _register(self, tools: Sequence[Tool], stock: Stock) -> None:
+    def _register(self, tools: Sequence[Tool], offered: ServerTools) -> None:
         for each in tools:
             try:
                 self._registered.enter_context(self.tools.register(each))
             except DshError as error:
-                stock.warn(f"a tool is left out: {error}")
+                offered.warn(f"a tool is left out: {error}")
 
 
-_SHELVES = Waterfall[None, list[Shelf]]("mcp/shelves")
+_CATALOGS = Waterfall[None, list[ToolCatalog]]("mcp/catalogs")
 
 
-async def _shelves(events: Events) -> list[Shelf]:
-    async def no_more(_: None) -> list[Shelf]:
+async def _catalogs(events: Events) -> list[ToolCatalog]:
+    async def no_more(_: None) -> list[ToolCatalog]:
         return []
 
-    return list(dict.fromkeys(await events.run(_SHELVES, None, no_more)))
+    return list(dict.fromkeys(await events.run(_CATALOGS, None, no_more)))
 
 
 @asynccontextmanager
-async def shared_shelf(tools: Tools, events: Events) -> AsyncIterator[Shelf]:
-    """The shelf of the other servers in this scope, or a new one."""
-    shelf = next((each for each in await _shelves(events) if each.tools is tools), Shelf(tools))
+async def shared_catalog(tools: Tools, events: Events) -> AsyncIterator[ToolCatalog]:
+    """The catalog of the other servers in this scope, or a new one."""
+    catalog = next(
+        (each for each in await _catalogs(events) if each.tools is tools), ToolCatalog(tools)
+    )
 
-    async def add(_: None, rest: Next[None, list[Shelf]]) -> list[Shelf]:
-        return [shelf, *await rest(None)]
+    async def add(_: None, rest: Next[None, list[ToolCatalog]]) -> list[ToolCatalog]:
+        return [catalog, *await rest(None)]
 
-    with events.around(_SHELVES, add):
-        yield shelf
+    with events.around(_CATALOGS, add):
+        yield catalog
 
 
 class SearchArgs(ToolArgs):
@@ -108,15 +110,15 @@ class SearchArgs(ToolArgs):
 
 async def search_mcp_tools(args: SearchArgs, call: Invocation) -> str:
     """Find more tools of MCP servers, and load the best matches so that you can call them."""
-    shelves = {name: each for each in await _shelves(call.agent.events) for name in each.deferred}
-    tools = {name: shelf.deferred[name] for name, shelf in shelves.items()}
+    catalogs = {name: each for each in await _catalogs(call.agent.events) for name in each.deferred}
+    tools = {name: catalog.deferred[name] for name, catalog in catalogs.items()}
     scores = {name: _score(args.query, each) for name, each in tools.items()}
     best = sorted(filter(scores.__getitem__, scores), key=lambda name: (-scores[name], name))
     if not best:
         return f"Nothing matches. The tools: {', '.join(sorted(tools)[:_MAX_NAMES_SHOWN])}"
     loaded, others = best[:_MAX_LOADED_AT_ONCE], best[_MAX_LOADED_AT_ONCE:_MAX_NAMES_SHOWN]
     for name in loaded:
-        shelves[name].load(name)
+        catalogs[name].load(name)
     more = f"\nAlso matching, not loaded: {', '.join(others)}" if others else ""
     return f"Loaded: {', '.join(loaded)}{more}"
 

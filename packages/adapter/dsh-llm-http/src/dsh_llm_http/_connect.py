@@ -17,7 +17,7 @@ from dsh_llm_http.proxies import Proxy, port_of
 _CONNECT_SECONDS = 10
 
 
-async def dial(url: SplitResult, proxy: Proxy | None) -> Connection:
+async def connect(url: SplitResult, proxy: Proxy | None) -> Connection:
     first = proxy.url if proxy else url
     with anyio.fail_after(_CONNECT_SECONDS):
         stream: ByteStream = await anyio.connect_tcp(first.hostname or "", port_of(first))

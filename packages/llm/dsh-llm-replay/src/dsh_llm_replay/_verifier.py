@@ -15,7 +15,7 @@ from dsh_session import Appended, ToolReturned
 from dsh_subagent import Child, SubagentStarted
 
 
-class Referee(Replay):
+class Verifier(Replay):
     def __init__(self, adapter: ReplayAdapter, *, compares: bool) -> None:
         self._adapter = adapter
         self._compares = compares
@@ -28,7 +28,7 @@ class Referee(Replay):
         playback = await self._playback_of(agent)
         if not (playback and playback.unplayed) or playback.performance.difference:
             return None
-        return playback.recording.takes["turn"][playback.played["turn"]].task
+        return playback.recording.calls["turn"][playback.played["turn"]].task
 
     @override
     def verdict(self, agent: Agent) -> Verdict | None:
@@ -70,7 +70,7 @@ class Referee(Replay):
                     playback.unstarted = [
                         each for each in playback.unstarted if each.id != recorded.id
                     ]
-                    playback.performance.likeness.alias(recorded.id, child.id)
+                    playback.performance.normalizer.alias(recorded.id, child.id)
 
     async def _playback_of(self, agent: Agent) -> Playback | None:
         model = agent.options.model
@@ -83,8 +83,8 @@ class Referee(Replay):
         if not (playback and playback.recording.is_log):
             self._playing.pop(agent.id, None)
             return None
-        playback.performance.likeness.alias(playback.recording.cwd, agent.session.header.cwd)
-        playback.performance.likeness.alias(playback.recording.session_id, agent.id)
+        playback.performance.normalizer.alias(playback.recording.cwd, agent.session.header.cwd)
+        playback.performance.normalizer.alias(playback.recording.session_id, agent.id)
         self._playing[agent.id] = playback
         return playback
 

@@ -17,7 +17,7 @@ from dsh_launch import Launch
 LOOPBACK = "127.0.0.1"
 
 
-class Door:
+class Authenticator:
     def __init__(self, port: int, session_id: str | None) -> None:
         self._token = secrets.token_urlsafe(32)
         self._hosts = {f"{name}:{port}".removesuffix(":80") for name in (LOOPBACK, "localhost")}

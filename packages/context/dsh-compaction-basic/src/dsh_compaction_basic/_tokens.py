@@ -31,7 +31,7 @@ def fixed_tokens(system: str, tools: Iterable[ToolSpec]) -> int:
     return text_tokens(system) + sum(text_tokens(tool.model_dump_json()) for tool in tools)
 
 
-class Gauge:
+class TokenCounter:
     """The size of one session's next request: the provider's last count, and a guess at the rest.
 
     Each message is looked at once, until the history is rewritten.

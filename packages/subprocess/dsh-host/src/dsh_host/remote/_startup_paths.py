@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any, Mapping, Sequence
 
-from dsh_host.sandbox._walls import Walls, inside_any
+from dsh_host.sandbox._path_policy import PathPolicy, inside_any
 
 # What sshd, and the shells that it may start, obey before they run a command.
 _LOGIN_FILES = (
@@ -20,7 +20,7 @@ _LOGIN_FILES = (
 )
 
 
-class Footing:
+class StartupPaths:
     def __init__(self, searched: Sequence[str]) -> None:
         """`searched` are the places where the interpreter was looked for."""
         paths = [*searched, sys.executable, os.path.dirname(os.__file__)]
@@ -34,11 +34,11 @@ class Footing:
         )
 
     def guard(self, policy: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The policy, with the footing read-only."""
+        """The policy, with these paths read-only."""
         return {**policy, "protected": [*policy["protected"], *_writable(self._paths, policy)]}
 
     def gaps(self, policy: Mapping[str, Any], known: Mapping[str, str]) -> Mapping[str, str]:
-        """The `known` gaps of a backend, and the part of the footing that it cannot guard."""
+        """The `known` gaps of a backend, and those of these paths that it cannot guard."""
         exposed = _writable(self._links, policy) + [
             path
             for path in _writable(self._paths, policy)
@@ -54,5 +54,5 @@ class Footing:
 
 
 def _writable(paths: Sequence[str], policy: Mapping[str, Any]) -> list[str]:
-    roots = Walls.of(policy).writable
+    roots = PathPolicy.of(policy).writable
     return [path for path in paths if inside_any(path, roots)]

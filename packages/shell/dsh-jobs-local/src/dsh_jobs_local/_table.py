@@ -10,7 +10,7 @@ from dsh_launch import NOTICE
 _REMEMBERED = 50
 
 
-class Roster:
+class JobTable:
     """One agent's jobs."""
 
     def __init__(self, owner: Agent, tasks: TaskGroup, max_running: int) -> None:

@@ -20,7 +20,7 @@ _BUSY = "The server is still loading or indexing, so this may be incomplete."
 _UNWATCHED = "The workspace is too large to follow: changes to other files may have been missed."
 
 
-class Seat:
+class Connection:
     def __init__(self, name: str, start: Callable[[], Server], timeout: float) -> None:
         self._name = name
         self._start = start

@@ -4,7 +4,7 @@ from typing_extensions import override
 
 from dsh_approval import Answer, ApprovalRequest
 from dsh_chat._dialog import Dialog
-from dsh_chat._looks import diff_lines, styled
+from dsh_chat._formatting import diff_lines, styled
 from dsh_chat._screen import Screen
 from dsh_kernel import Next
 from dsh_question import Question, Respondent

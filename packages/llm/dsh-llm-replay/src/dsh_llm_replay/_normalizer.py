@@ -24,7 +24,7 @@ _SORTED_BY_TIME = ("glob",)
 _SHOWN_LINES, _SHOWN_CHARACTERS = 6, 200
 
 
-class Likeness:
+class Normalizer:
     """Carries the recording's names for things over to this run, and compares what is left."""
 
     def __init__(self, ignore: Sequence[re.Pattern[str]]) -> None:

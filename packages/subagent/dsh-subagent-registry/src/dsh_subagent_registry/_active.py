@@ -12,7 +12,7 @@ from dsh_subagent import Child
 from dsh_subagent_registry._activation import Activation, Work
 
 
-class Forest:
+class ActiveSubagents:
     def __init__(self, tasks: TaskGroup) -> None:
         self.active: dict[str, Activation] = {}
         self._tasks = tasks
