@@ -56,6 +56,15 @@ def test_another_projects_environment_is_left_alone(start, tmp_path):
     assert (tmp_path / "calls").read_text().split()[0] == "sync"
 
 
+@pytest.mark.parametrize(("family", "kept"), [("family", True), ("former", False)])
+def test_a_lock_from_before_a_package_moved_is_made_again(start, tmp_path, family, kept):
+    source = f'{{ editable = "packages/{family}/dsh-one" }}'
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "uv.lock").write_text(f'[[package]]\nname = "dsh-one"\nsource = {source}\n')
+    start("dsh")
+    assert (tmp_path / "uv.lock").exists() is kept
+
+
 def test_a_program_that_cannot_be_installed_is_named(start):
     assert "sudo apt-get install one" in start("test", 'absent = "debian:one"')
 

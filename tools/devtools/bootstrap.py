@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from devtools import ROOT
@@ -47,10 +48,20 @@ def install(*selection: str) -> None:
     uv = find_uv()
     if not VENV_BIN.exists():
         print("Installing into .venv. Only the first run takes this long.", file=sys.stderr)
+    _drop_stale_lock()
     run(uv, "sync", "--quiet", "--compile-bytecode", *selection)
     for site_packages in VENV_BIN.parent.glob("lib/python*/site-packages"):
         link_editable_packages(site_packages)
     os.environ["PATH"] = os.pathsep.join([str(VENV_BIN), os.environ["PATH"], str(Path(uv).parent)])
+
+
+def _drop_stale_lock() -> None:
+    """uv fails on a lock that names a package's former folder. The pins make the same one again."""
+    if (lock := ROOT / "uv.lock").exists():
+        packages = tomllib.loads(lock.read_text(encoding="utf-8")).get("package", ())
+        folders = (package["source"].get("editable", ".") for package in packages)
+        if not all((ROOT / folder / "pyproject.toml").exists() for folder in folders):
+            lock.unlink()
 
 
 def install_everything() -> None:
