@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from dsh_agent import TURN_STOPPING, Agent
 from dsh_kernel import Next
 from dsh_llm import Message, ToolSpec
-from dsh_tools import Invocation, Tool, ToolResult, Tools, parameters_of
+from dsh_tools import Invocation, Tool, ToolResult, Tools, ToolTraits, parameters_of
 
 __all__ = ["StructuredOutput", "output_of_model", "output_of_schema"]
 
@@ -20,6 +20,8 @@ M = TypeVar("M", bound=BaseModel)
 MAX_MISSES = 3
 _NAME = "structured_output"
 _DESCRIPTION = "Give your final answer. Call it once, when the task is done: it ends your turn."
+
+_TRAITS = ToolTraits(read_only=True)
 
 
 class StructuredOutput(Generic[T]):
@@ -51,7 +53,7 @@ class StructuredOutput(Generic[T]):
             return self._accept(call.arguments)
 
         with (
-            agent.scope.get(Tools).register(Tool(self._spec, receive)),
+            agent.scope.get(Tools).register(Tool(self._spec, receive, traits=_TRAITS)),
             agent.events.around(TURN_STOPPING, remind),
         ):
             yield

@@ -10,9 +10,11 @@ from dsh_agent import AGENT_CREATED, Agent
 from dsh_kernel import Events, Mount, Next, plugin
 from dsh_question import Question, Respondent
 from dsh_session import Session
-from dsh_tools import Invocation, ToolArgs, Tools, tool
+from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_question"]
+
+_TRAITS = ToolTraits(read_only=True, subject="question")
 
 
 class QuestionArgs(ToolArgs):
@@ -34,7 +36,7 @@ async def _asking(tools: Tools, session: Session, respondent: Respondent) -> Asy
         with tools.restrict(deny=["ask_user"]):
             yield
     else:
-        with tools.register(tool(ask_user, timeout=math.inf)):
+        with tools.register(tool(ask_user, timeout=math.inf, traits=_TRAITS)):
             yield
 
 

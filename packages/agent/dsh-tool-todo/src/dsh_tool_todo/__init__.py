@@ -6,7 +6,7 @@ from pydantic import Field
 
 from dsh_kernel import plugin
 from dsh_todo import Todo, TodoStatus, TodosWritten
-from dsh_tools import Invocation, ToolArgs, Tools
+from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_todo"]
 
@@ -32,5 +32,5 @@ async def todo_write(args: TodoArgs, call: Invocation) -> str:
 
 @plugin
 async def tool_todo(tools: Tools) -> AsyncIterator[None]:
-    with tools.offer(todo_write):
+    with tools.register(tool(todo_write, traits=ToolTraits(kind="plan", read_only=True))):
         yield

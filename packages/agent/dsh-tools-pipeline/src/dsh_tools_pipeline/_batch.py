@@ -47,6 +47,7 @@ class BatchRun:
                 while alone and self._unanswered[0] is not call:
                     await self._finish_next()
                 await self._pool.acquire()
+                call.identify(toolset)
                 self._log_call(call)
                 call.result = refusal
                 tool = None if refusal else await call.admit(toolset)
@@ -78,6 +79,7 @@ class BatchRun:
                 call_id=block.id,
                 name=block.name,
                 arguments=block.arguments,
+                traits=call.traits,
             )
         )
 

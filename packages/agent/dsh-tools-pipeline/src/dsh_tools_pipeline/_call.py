@@ -27,6 +27,7 @@ from dsh_tools import (
     Outcome,
     Tool,
     ToolResult,
+    ToolTraits,
 )
 
 _log = logging.getLogger("dsh")
@@ -52,6 +53,7 @@ class Call:
     def __init__(self, agent: Agent, block: ToolCall, config: PipelineConfig) -> None:
         self.block = block
         self.result: ToolResult | None = None
+        self.traits: ToolTraits | None = None
         self.logged = self.began = False
         self.finished = anyio.Event()
         self._config = config
@@ -66,6 +68,11 @@ class Call:
                 self._invocation = replace(self._invocation, arguments=arguments)
             else:
                 self._unreadable = "must be a JSON object"
+
+    def identify(self, toolset: Toolset) -> None:
+        if tool := toolset.tools().get(self.block.name):
+            self.traits = tool.traits
+            self._invocation = replace(self._invocation, traits=tool.traits)
 
     def may_overlap(self, toolset: Toolset) -> bool:
         tool = toolset.tools().get(self.block.name)

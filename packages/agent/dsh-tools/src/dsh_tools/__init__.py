@@ -1,5 +1,6 @@
 """The tool seam: what a tool is, and the one pipeline that every call passes."""
 
+from dsh_session import ToolTraits
 from dsh_tools._arguments import ToolArgs, parameters_of, parse_arguments
 from dsh_tools._service import (
     EXECUTE,
@@ -33,6 +34,7 @@ __all__ = [
     "Tool",
     "ToolArgs",
     "ToolResult",
+    "ToolTraits",
     "Tools",
     "parameters_of",
     "parse_arguments",

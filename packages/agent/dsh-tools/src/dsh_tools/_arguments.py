@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import from_json, to_json
 
 from dsh_kernel import DshError
-from dsh_tools._flat_schema import flat_schema
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -34,7 +33,7 @@ def parameters_of(model: type[BaseModel], without: Collection[str] = ()) -> dict
 @lru_cache(maxsize=256)
 def _schema_text(model: type[BaseModel]) -> bytes:
     """Kept as text, so that each harness of a batch gets a copy of its own."""
-    return to_json(flat_schema(model, ToolArgs) or _trimmed(model.model_json_schema()))
+    return to_json(_trimmed(model.model_json_schema()))
 
 
 def _trimmed(schema: Any) -> Any:

@@ -7,7 +7,10 @@ from pydantic import JsonValue
 
 from dsh_agent import Agent
 from dsh_llm import ImageRef, Message, ToolSpec
+from dsh_session import ToolTraits
 from dsh_tools._arguments import parameters_of, parse_arguments
+
+_UNDECLARED = ToolTraits.model_construct()
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,13 @@ class Invocation:
     call_id: str
     name: str
     arguments: Mapping[str, JsonValue]
+    traits: ToolTraits = _UNDECLARED
+
+    @property
+    def subject(self) -> str | None:
+        """What the call acts on, such as a command or a path, if the tool declares that."""
+        value = self.arguments.get(self.traits.subject or "")
+        return value if isinstance(value, str) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +55,7 @@ class Tool:
     """Seconds. `None` takes the pipeline's default, and `math.inf` is for a tool with its own."""
     concurrent: bool | Callable[[Invocation], bool] = False
     """Whether a call may overlap its neighbours."""
+    traits: ToolTraits = _UNDECLARED
 
 
 def tool(
@@ -55,6 +66,7 @@ def tool(
     timeout: float | None = None,
     concurrent: bool | Callable[[Invocation], bool] = False,
     without: Collection[str] = (),
+    traits: ToolTraits = _UNDECLARED,
 ) -> Tool:
     """Make a tool of `async def name(args: SomeModel)`, or `(args: SomeModel, call: Invocation)`.
 
@@ -72,7 +84,7 @@ def tool(
         description="\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
         parameters=parameters_of(model, without),
     )
-    return Tool(spec, execute, timeout, concurrent)
+    return Tool(spec, execute, timeout, concurrent, traits)
 
 
 def _signature(function: Callable[..., object]) -> tuple[Any, bool]:

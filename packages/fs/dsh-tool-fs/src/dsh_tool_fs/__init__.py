@@ -9,9 +9,12 @@ from dsh_kernel import plugin
 from dsh_sandbox import SandboxPolicy
 from dsh_tool_fs._change import Changer
 from dsh_tool_fs._read import Reader
-from dsh_tools import Tools, tool
+from dsh_tools import Tools, ToolTraits, tool
 
 __all__ = ["tool_fs"]
+
+_READS = ToolTraits(kind="read", read_only=True, subject="file_path")
+_EDITS = ToolTraits(kind="edit", subject="file_path")
 
 
 @plugin
@@ -21,8 +24,8 @@ async def tool_fs(
     escalation = Escalation(fs.sandbox_mode is not None, policy, approval)
     reader, changer = Reader(fs, escalation), Changer(fs, escalation)
     with (
-        tools.register(tool(reader.read, concurrent=True)),
-        tools.register(tool(changer.write, without=escalation.hidden_arguments)),
-        tools.register(tool(changer.edit, without=escalation.hidden_arguments)),
+        tools.register(tool(reader.read, concurrent=True, traits=_READS)),
+        tools.register(tool(changer.write, without=escalation.hidden_arguments, traits=_EDITS)),
+        tools.register(tool(changer.edit, without=escalation.hidden_arguments, traits=_EDITS)),
     ):
         yield

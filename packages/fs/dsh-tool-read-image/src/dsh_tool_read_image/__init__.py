@@ -8,9 +8,11 @@ from dsh_fs import FileSystem
 from dsh_kernel import DshError, plugin
 from dsh_llm import Llm
 from dsh_sandbox import SandboxPolicy
-from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, tool
+from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, tool
 
 __all__ = ["tool_read_image"]
+
+_TRAITS = ToolTraits(kind="read", read_only=True, subject="file_path")
 
 
 class ReadImageArgs(ToolArgs):
@@ -39,5 +41,5 @@ async def tool_read_image(
         text = f"<path>{path}</path>\n<type>image</type>\n<content>\n{facts}\n</content>"
         return ToolResult(text, images=(image,))
 
-    with tools.register(tool(read_image, concurrent=True)):
+    with tools.register(tool(read_image, concurrent=True, traits=_TRAITS)):
         yield

@@ -12,9 +12,11 @@ from dsh_kernel import Config, DshError, plugin
 from dsh_sandbox import SandboxPolicy
 from dsh_subprocess import Subprocess
 from dsh_tool_search._searcher import Searcher
-from dsh_tools import Invocation, ToolArgs, Tools, tool
+from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["SearchConfig", "tool_search"]
+
+_TRAITS = ToolTraits(kind="search", read_only=True, subject="pattern")
 
 
 class SearchConfig(Config):
@@ -69,7 +71,7 @@ async def tool_search(
         return await search("grep", args, call)
 
     with (
-        tools.register(tool(glob, concurrent=True)),
-        tools.register(tool(grep, concurrent=True)),
+        tools.register(tool(glob, concurrent=True, traits=_TRAITS)),
+        tools.register(tool(grep, concurrent=True, traits=_TRAITS)),
     ):
         yield

@@ -10,7 +10,7 @@ from dsh_kernel import DshError, plugin, well_formed
 from dsh_lsp import Diagnostic, Location, Lsp, Position, Severity, Source, Symbol
 from dsh_sandbox import Policy, SandboxPolicy
 from dsh_tool_lsp._columns import column_of, lines_of, position_of
-from dsh_tools import Invocation, ToolArgs, Tools, tool
+from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_lsp"]
 
@@ -21,6 +21,8 @@ _MAX_SOURCE_CHARS = 120
 _MAX_LABEL_CHARS = 1_000
 # Longer than any provider's own deadline, whose error says more.
 _TIMEOUT = 400
+
+_TRAITS = ToolTraits(kind="search", read_only=True, subject="file_path")
 
 
 class LspArgs(ToolArgs):
@@ -129,5 +131,5 @@ async def tool_lsp(
             text = f"{text[:MAX_CHARS]}\n(Cut at {MAX_CHARS:,} of {len(text):,} characters.)"
         return well_formed("\n".join([text, *(f"({doubt})" for doubt in doubts)]))
 
-    with tools.register(tool(lsp, timeout=_TIMEOUT, concurrent=True)):
+    with tools.register(tool(lsp, timeout=_TIMEOUT, concurrent=True, traits=_TRAITS)):
         yield

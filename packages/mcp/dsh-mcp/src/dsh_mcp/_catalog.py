@@ -9,10 +9,12 @@ from typing import NamedTuple
 from pydantic import Field
 
 from dsh_kernel import DshError, Events, Next, Waterfall
-from dsh_tools import Invocation, Tool, ToolArgs, Tools, tool
+from dsh_tools import Invocation, Tool, ToolArgs, Tools, ToolTraits, tool
 
 _MAX_LOADED_AT_ONCE = 5
 _MAX_NAMES_SHOWN = 200
+
+_TRAITS = ToolTraits(kind="search", read_only=True, subject="query")
 
 
 class ServerTools(NamedTuple):
@@ -69,7 +71,7 @@ class ToolCatalog:
                 self._register([t for t in offered.tools if t.spec.name in self._loaded], offered)
         if on_demand:
             description = f"{search_mcp_tools.__doc__} Servers: {', '.join(sorted(on_demand))}."
-            search = tool(search_mcp_tools, description=description)
+            search = tool(search_mcp_tools, description=description, traits=_TRAITS)
             self._register([search], self._servers[on_demand[0]])
 
     def _register(self, tools: Sequence[Tool], offered: ServerTools) -> None:

@@ -19,7 +19,7 @@ from dsh_mcp._server import Catalogue, Server
 from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
 from dsh_sandbox import SandboxPolicy
 from dsh_system_prompt import TOOL_GUIDANCE, Section, SystemPrompt
-from dsh_tools import Invocation, Tool, ToolResult
+from dsh_tools import Invocation, Tool, ToolResult, ToolTraits
 
 _MAX_DESCRIPTION = 4096
 
@@ -88,7 +88,8 @@ def _tool(server: Server, listed: Listed) -> Tool:
         description=listed.description[:_MAX_DESCRIPTION],
         parameters=listed.schema,
     )
-    return Tool(spec, execute, timeout=math.inf, concurrent=read_only)
+    traits = ToolTraits(read_only=read_only)
+    return Tool(spec, execute, timeout=math.inf, concurrent=read_only, traits=traits)
 
 
 async def _require_leave_to_change(call: Invocation) -> None:

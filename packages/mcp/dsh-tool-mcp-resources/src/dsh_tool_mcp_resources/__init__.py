@@ -7,9 +7,11 @@ from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, StepInput
 from dsh_kernel import DshError, Events, Next, plugin
 from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
 from dsh_system_prompt import SystemPrompt
-from dsh_tools import Invocation, ToolArgs, Tools, tool
+from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_mcp_resources"]
+
+_TRAITS = ToolTraits(kind="fetch", read_only=True, subject="uri")
 
 
 class ListArgs(ToolArgs):
@@ -69,7 +71,7 @@ async def tool_mcp_resources(
     _resources: McpResources, tools: Tools, prompt: SystemPrompt, events: Events
 ) -> AsyncIterator[None]:
     functions = (list_mcp_resources, list_mcp_resource_templates, read_mcp_resource)
-    offered = [tool(function, concurrent=True) for function in functions]
+    offered = [tool(function, concurrent=True, traits=_TRAITS) for function in functions]
     hidden: dict[Agent, ExitStack] = {}
 
     def unhide(agent: Agent) -> None:

@@ -118,11 +118,25 @@ class UsageCharged(Record):
         return cls(purpose=purpose, provider=call.provider, model=call.model, usage=usage)
 
 
+class ToolTraits(Value):
+    """What a tool is, so that no policy or interface has to know tools by name."""
+
+    kind: Literal["read", "search", "edit", "execute", "fetch", "delegate", "plan", "other"] = (
+        "other"
+    )
+    read_only: bool = False
+    """Whether a call leaves files, processes and services as they were."""
+    subject: str | None = None
+    """The argument that says what a call acts on. For `read` and `edit` it is a file's path."""
+
+
 class ToolCalled(_InStep):
     type = "tool/call"
     call_id: str
     name: str
     arguments: str
+    traits: ToolTraits | None = None
+    """Absent for an unknown tool, and in logs that are older than this field."""
 
 
 class ToolFailure(Value):

@@ -12,7 +12,7 @@ from dsh_sandbox import SandboxPolicy
 from dsh_shell import COMMAND_STARTED, Command, CommandStarted, Running, Shell
 from dsh_shell_tool._rendering import render
 from dsh_shell_tool._work import CommandWork
-from dsh_tools import Invocation, Tool, ToolResult, tool
+from dsh_tools import Invocation, Tool, ToolResult, ToolTraits, tool
 
 
 class ShellArgs(EscalatingArgs):
@@ -65,6 +65,7 @@ def shell_tool(
         description=_description(language, shell, promotes=jobs is not None),
         timeout=math.inf,
         without=[*escalation.hidden_arguments, *(() if jobs else ["run_in_background"])],
+        traits=ToolTraits(kind="execute", subject="command"),
     )
 
 

@@ -10,12 +10,15 @@ from dsh_agent import PRE_STEP, Agent, PreStep, StepInput
 from dsh_jobs import JOB_ENDED, Job, Jobs
 from dsh_kernel import Config, Events, Next, plugin
 from dsh_llm import Message
-from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, tool
+from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, tool
 
 __all__ = ["JobToolsConfig", "tool_jobs"]
 
 _LONGEST_WAIT = 600
 _STOPPING_SECONDS = 20
+
+_WATCHES = ToolTraits(read_only=True, subject="job_id")
+_CONTROLS = ToolTraits(subject="job_id")
 
 
 class JobToolsConfig(Config):
@@ -99,9 +102,11 @@ async def tool_jobs(
 ) -> AsyncIterator[None]:
     offered, notices = JobTools(jobs), Notices(config.max_wakes)
     with (
-        tools.register(tool(offered.job_output, timeout=_LONGEST_WAIT + 60, concurrent=True)),
-        tools.offer(offered.job_list),
-        tools.offer(offered.job_kill),
+        tools.register(
+            tool(offered.job_output, timeout=_LONGEST_WAIT + 60, concurrent=True, traits=_WATCHES)
+        ),
+        tools.register(tool(offered.job_list, traits=_WATCHES)),
+        tools.register(tool(offered.job_kill, traits=_CONTROLS)),
         events.on(JOB_ENDED, notices.deliver),
         events.around(PRE_STEP, notices.notice_the_user),
     ):

@@ -11,7 +11,7 @@ from dsh_session import POSITION, UserMessage
 from dsh_skill import NAME_PATTERN, Catalog, Skills
 from dsh_system_prompt import SystemPrompt
 from dsh_tool_skill._render import WITHDRAWN, content, listing
-from dsh_tools import Invocation, Tool, Tools
+from dsh_tools import Invocation, Tool, Tools, ToolTraits
 
 __all__ = ["tool_skill"]
 
@@ -23,6 +23,8 @@ _SPEC = ToolSpec(
     description="Load a skill that <available_skills> lists.",
     parameters={"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]},
 )
+
+_TRAITS = ToolTraits(kind="fetch", read_only=True, subject="name")
 
 
 class _Librarian:
@@ -96,7 +98,7 @@ async def tool_skill(
     """Each agent takes `Skills` from its own scope. Naming it here has the plan check it."""
     librarian = _Librarian()
     with (
-        tools.register(Tool(_SPEC, librarian.load, concurrent=True)),
+        tools.register(Tool(_SPEC, librarian.load, concurrent=True, traits=_TRAITS)),
         prompt.context(_CONTEXT, librarian.describe),
         events.around(PRE_STEP, librarian.expand),
         events.on(AGENT_DISPOSED, librarian.forget),

@@ -11,7 +11,7 @@ from dsh_kernel import Config, DshError, plugin
 from dsh_shell import Command, Shell
 from dsh_subagent import Subagents, Task
 from dsh_tool_ralph._report import Report, read_report
-from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, parameters_of, tool
+from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, parameters_of, tool
 
 __all__ = ["RalphConfig", "tool_ralph"]
 
@@ -26,6 +26,8 @@ it. Then report:
 
 Objective:
 {objective}"""
+
+_TRAITS = ToolTraits(kind="delegate", subject="objective")
 
 
 class RalphConfig(Config):
@@ -134,5 +136,5 @@ async def tool_ralph(
             raise DshError("INVALID_ARGS", f"maxRounds can be at most {config.max_rounds}")
         return await Rounds(config, subagents, shell, call.agent, args.objective, limit).run()
 
-    with tools.register(tool(ralph, timeout=math.inf)):
+    with tools.register(tool(ralph, timeout=math.inf, traits=_TRAITS)):
         yield

@@ -5,7 +5,7 @@ from typing import Literal
 
 from dsh_kernel import DshError, plugin
 from dsh_subagent import Listed, Subagents
-from dsh_tools import Invocation, ToolArgs, Tools
+from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_subagent_control"]
 
@@ -46,7 +46,11 @@ async def tool_subagent_control(tools: Tools, subagents: Subagents) -> AsyncIter
         found = await subagents.list(call.agent, descendants=args.scope == "descendants")
         return "\n".join(_line(each, call.agent.id) for each in found) or "(no subagents)"
 
-    with tools.offer(send_message), tools.offer(interrupt_agent), tools.offer(list_agents):
+    with (
+        tools.register(tool(send_message, traits=ToolTraits(subject="message"))),
+        tools.register(tool(interrupt_agent, traits=ToolTraits(subject="agent_id"))),
+        tools.register(tool(list_agents, traits=ToolTraits(read_only=True))),
+    ):
         yield
 
 

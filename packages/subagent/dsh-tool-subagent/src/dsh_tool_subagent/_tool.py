@@ -6,7 +6,7 @@ from dsh_agent import Agent
 from dsh_kernel import Config
 from dsh_subagent import Child, InProcess, Provider, Result, Task, ToolFilter
 from dsh_tool_subagent._background import Background
-from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, tool
+from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, ToolTraits, tool
 
 _FRESH = "It sees nothing of this conversation, so give it all it needs."
 _FORKED = "It sees the finished turns of this conversation, but not the current one."
@@ -58,6 +58,7 @@ def subagent_tool(config: SubagentToolConfig, provider: Provider, background: Ba
         description=f"Give {who} a task and get its answer. {knows} {config.purpose}",
         timeout=math.inf,
         concurrent=True,
+        traits=ToolTraits(kind="delegate", subject="description"),
     )
 
 

@@ -11,11 +11,15 @@ from dsh_kernel import DshError, plugin
 from dsh_subprocess import TerminalSignal
 from dsh_terminal import Input, Terminals, TerminalSession
 from dsh_tool_terminal._rendering import bounded, news, screen, state, waited
-from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, tool
+from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, tool
 
 __all__ = ["tool_terminal"]
 
 _LONGEST_WAIT = 600
+
+_TYPES = ToolTraits(kind="execute", subject="text")
+_WATCHES = ToolTraits(read_only=True, subject="session_id")
+_CONTROLS = ToolTraits(subject="session_id")
 
 
 class OpenArgs(ToolArgs):
@@ -141,11 +145,15 @@ async def tool_terminal(
     offered = TerminalTools(terminals, jobs)
     hidden = [] if jobs else ["run_in_background"]
     with (
-        tools.offer(offered.terminal_open),
-        tools.register(tool(offered.terminal_send, timeout=_LONGEST_WAIT + 60, without=hidden)),
-        tools.offer(offered.terminal_read),
-        tools.offer(offered.terminal_signal),
-        tools.offer(offered.terminal_close),
-        tools.offer(offered.terminal_list),
+        tools.register(
+            tool(offered.terminal_open, traits=ToolTraits(kind="execute", subject="name"))
+        ),
+        tools.register(
+            tool(offered.terminal_send, timeout=_LONGEST_WAIT + 60, without=hidden, traits=_TYPES)
+        ),
+        tools.register(tool(offered.terminal_read, traits=_WATCHES)),
+        tools.register(tool(offered.terminal_signal, traits=_CONTROLS)),
+        tools.register(tool(offered.terminal_close, traits=_CONTROLS)),
+        tools.register(tool(offered.terminal_list, traits=_WATCHES)),
     ):
         yield

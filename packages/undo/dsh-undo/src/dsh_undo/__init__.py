@@ -8,7 +8,7 @@ from dsh_checkpoint import Checkpoints
 from dsh_kernel import Config, Events, plugin, task_group
 from dsh_session import SESSION_EVENT
 from dsh_slash import Frontend, SlashCommand, SlashCommands
-from dsh_tools import EXECUTE
+from dsh_tools import EXECUTE, Invocation
 from dsh_undo._recorder import Recorder, UndoStarted
 
 __all__ = ["UndoConfig", "UndoStarted", "undo"]
@@ -20,7 +20,12 @@ class UndoConfig(Config):
     harmless: frozenset[str] = frozenset(
         {"read", "read_image", "glob", "grep", "skill", "web_search", "web_fetch", "todo_write"}
     )
-    """Tools that change no file, and so need no checkpoint."""
+    """Tools that need no checkpoint. Unless it is set, tools that say they only read need none."""
+
+    def skips(self, call: Invocation) -> bool:
+        # Of other kinds, one may wait for a job that writes, or be an MCP server's own claim.
+        only_reads = call.traits.read_only and call.traits.kind != "other"
+        return call.name in self.harmless if "harmless" in self.model_fields_set else only_reads
 
 
 @plugin
@@ -28,7 +33,7 @@ async def undo(
     config: UndoConfig, checkpoints: Checkpoints, events: Events, commands: SlashCommands | None
 ) -> AsyncIterator[None]:
     async with task_group() as tasks:
-        recorder = Recorder(checkpoints, config.harmless, tasks)
+        recorder = Recorder(checkpoints, config.skips, tasks)
 
         async def run(frontend: Frontend, _: str, *, redo: bool) -> None:
             from dsh_undo._slash import ask_and_rewind

@@ -1,7 +1,7 @@
 """A checkpoint before a turn's first change, and one at its end to tell later edits apart."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
@@ -42,10 +42,10 @@ class _OpenTurn:
 
 class Recorder:
     def __init__(
-        self, checkpoints: Checkpoints, harmless: Collection[str], tasks: TaskGroup
+        self, checkpoints: Checkpoints, skips: Callable[[Invocation], bool], tasks: TaskGroup
     ) -> None:
         self._checkpoints = checkpoints
-        self._harmless = harmless
+        self._skips = skips
         self._tasks = tasks
         self._open: dict[str, _OpenTurn] = {}
         self._ending: dict[str, anyio.Event] = {}
@@ -54,7 +54,7 @@ class Recorder:
     async def before_call(self, call: Invocation, rest: Next[Invocation, ToolResult]) -> ToolResult:
         session = call.agent.session
         # The call that started a subagent has made the checkpoint.
-        if call.name in self._harmless or session.header.delegation_depth:
+        if self._skips(call) or session.header.delegation_depth:
             return await rest(call)
         if (turn := self._open.get(session.id)) is None:
             turn = self._open[session.id] = _OpenTurn()
