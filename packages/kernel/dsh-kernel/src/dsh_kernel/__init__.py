@@ -2,16 +2,20 @@
 
 from dsh_kernel._errors import DshError, PlanError, PluginError, describe
 from dsh_kernel._events import Event, Events, Next, Waterfall
-from dsh_kernel._plan import Mount, plan
-from dsh_kernel._plugin import Layered, Need, Plugin, Service, Slot, plugin, provider
+from dsh_kernel._plan import Mount, plan, serving
+from dsh_kernel._plugin import Need, Plugin, Slot, plugin, provided, provider, wrapper
 from dsh_kernel._registry import Registry
 from dsh_kernel._scope import PLUGIN_CRASHED, SWAP, Scope, Swap, open_scope
+from dsh_kernel._service import Layered, Service
 from dsh_kernel._tasks import BlockingCalls, task_group
-from dsh_kernel._values import Config, FromEnv, Secret, Value, reveal, well_formed
+from dsh_kernel._text import UNICODE, decode_text, text_encoding, well_formed
+from dsh_kernel._values import Config, FromEnv, Secret, Value, reveal
+from dsh_kernel._wrapper import Wrapper
 
 __all__ = [
     "PLUGIN_CRASHED",
     "SWAP",
+    "UNICODE",
     "BlockingCalls",
     "Config",
     "DshError",
@@ -33,12 +37,18 @@ __all__ = [
     "Swap",
     "Value",
     "Waterfall",
+    "Wrapper",
+    "decode_text",
     "describe",
     "open_scope",
     "plan",
     "plugin",
+    "provided",
     "provider",
     "reveal",
+    "serving",
     "task_group",
+    "text_encoding",
     "well_formed",
+    "wrapper",
 ]

@@ -19,12 +19,12 @@ class Mount:
 
 
 def plan(mounts: Sequence[Mount], inherited: Mapping[type, Mount] | None = None) -> list[Mount]:
-    """The order in which to start `mounts`: providers first, and otherwise as given.
+    """The order in which to start `mounts`: each after what it needs, and otherwise as given.
 
     `inherited` holds the providers of enclosing scopes. Raises one `PlanError` for all problems.
     """
     inherited = inherited or {}
-    own = {mount.plugin.provides: mount for mount in reversed(mounts) if mount.plugin.provides}
+    own = {mount.plugin.provides for mount in mounts}
     missing: dict[type, list[str]] = {}
     for mount in mounts:
         for need in mount.plugin.needs:
@@ -35,10 +35,7 @@ def plan(mounts: Sequence[Mount], inherited: Mapping[type, Mount] | None = None)
         *_duplicates(mounts),
         *_split_world(mounts, inherited),
     ]
-    needed = {
-        mount.slot: [own[need.key].slot for need in mount.plugin.needs if need.key in own]
-        for mount in mounts
-    }
+    needed = _needed_slots(mounts)
     try:
         TopologicalSorter(needed).prepare()
     except CycleError as cycle:
@@ -55,17 +52,41 @@ def plan(mounts: Sequence[Mount], inherited: Mapping[type, Mount] | None = None)
     return list(order.values())
 
 
+def serving(services: Iterable[object], planned: Sequence[Mount]) -> list[Mount]:
+    """The providers and wrappers of `services` in a plan, and whatever those cannot do without."""
+    wanted, mounts = set(services), list[Mount]()
+    for mount in reversed(planned):
+        if mount.plugin.yields in wanted:
+            wanted.update(need.key for need in mount.plugin.needs if not need.optional)
+            mounts.insert(0, mount)
+    return mounts
+
+
 def outdated(
     old: Sequence[Mount], new: Sequence[Mount], changed: Iterable[object]
 ) -> tuple[list[Mount], set[object]]:
     """The mounts that `new` drops or rewires, and all services that change, `changed` included."""
-    services = {*changed, *(mount.plugin.provides for mount in new if mount not in old)}
+    services = {*changed, *(mount.plugin.yields for mount in new if mount not in old)}
     stale = []
     for mount in old:
         if mount not in new or any(need.key in services for need in mount.plugin.needs):
             stale.append(mount)
-            services.add(mount.plugin.provides)
+            services.add(mount.plugin.yields)
     return stale, services
+
+
+def _needed_slots(mounts: Sequence[Mount]) -> dict[str, list[str]]:
+    """A wrapper waits for those inside it. Any other plugin waits for the outermost."""
+    chains: dict[object, list[str]] = {}
+    for mount in sorted(mounts, key=lambda mount: mount.plugin.wraps is not None):
+        chains.setdefault(mount.plugin.yields, []).append(mount.slot)
+    needed: dict[str, list[str]] = {mount.slot: [] for mount in mounts}
+    for mount in mounts:
+        for need in mount.plugin.needs:
+            chain = chains.get(need.key, [])
+            is_wrapped = need.key is mount.plugin.wraps
+            needed[mount.slot] += chain[: chain.index(mount.slot)] if is_wrapped else chain
+    return needed
 
 
 def _duplicates(mounts: Sequence[Mount]) -> Iterator[str]:
@@ -77,7 +98,7 @@ def _duplicates(mounts: Sequence[Mount]) -> Iterator[str]:
             elif key and earlier.plugin.provides is key:
                 yield (
                     f"[{mount.slot}] provides {key.__name__}, which [{earlier.slot}] already "
-                    "provides. Remove one, or set `enabled = false` on it."
+                    "provides. Remove one, set `enabled = false` on it, or make it a @wrapper."
                 )
 
 

@@ -1,28 +1,17 @@
 """A plugin's signature is its manifest."""
 
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from types import NoneType
-from typing import NamedTuple, Self, TypeVar, get_args, get_type_hints
+from typing import NamedTuple, TypeVar, get_args, get_type_hints
 
 from dsh_kernel._events import Events
+from dsh_kernel._service import Service
 from dsh_kernel._values import Config
-
-
-class Service(ABC):  # noqa: B024 - each definition adds the abstract methods
-    """The base of every definition. The abstract class itself is the lookup key."""
-
-
-class Layered(Service):
-    """A service of which each child scope gets its own layer, such as a registry of tools."""
-
-    @abstractmethod
-    def layer(self) -> Self:
-        """A view that sees this one's entries and keeps its own to itself."""
+from dsh_kernel._wrapper import Wrapper
 
 
 class Slot(str):
@@ -37,12 +26,18 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plugin:
-    """What `@plugin` and `@provider` make of an async generator."""
+    """What `@plugin`, `@provider` and `@wrapper` make of an async generator."""
 
     start: Callable[..., AbstractAsyncContextManager[object]]
     parameters: tuple[Need, ...]
     provides: type[Service] | None
     world: str | None
+    wraps: type[Service] | None = None
+
+    @property
+    def yields(self) -> type[Service] | None:
+        """The service that it provides or wraps."""
+        return self.provides or self.wraps
 
     @cached_property
     def needs(self) -> Sequence[Need]:
@@ -77,13 +72,44 @@ def provider(
 
     `world` names the machine whose files or processes it touches. Worlds cannot be mixed.
     """
-    # `key` is typed as a callable because mypy refuses an abstract class as `type[S]`.
-    if not (isinstance(key, type) and issubclass(key, Service)):
-        raise TypeError(f"@provider takes a Service class, not {key!r}")
-    service: type[Service] = key
+    service = _service(key, "@provider")
     return lambda function: Plugin(
         asynccontextmanager(function), _parameters(function), service, world
     )
+
+
+def provided(key: Callable[..., S], service: S) -> Plugin:
+    """A provider of an object that the host already has."""
+
+    async def given() -> AsyncIterator[S]:
+        yield service
+
+    return Plugin(asynccontextmanager(given), (), _service(key, "provided"), None)
+
+
+def wrapper(
+    key: Callable[..., S],
+) -> Callable[[Callable[..., AsyncIterator[S | Wrapper[S]]]], Plugin]:
+    """Declare a plugin that takes the service `key`, and yields one that others get in its place.
+
+    It is in the world of whatever it wraps. Of several wrappers, the last one is outermost.
+    """
+    service = _service(key, "@wrapper")
+
+    def declare(function: Callable[..., AsyncIterator[S | Wrapper[S]]]) -> Plugin:
+        needs = _parameters(function)
+        if not any(need.key is service and not need.optional for need in needs):
+            raise TypeError(f"{function.__name__} must take the {service.__name__} that it wraps")
+        return Plugin(asynccontextmanager(function), needs, None, None, service)
+
+    return declare
+
+
+def _service(key: object, taker: str) -> type[Service]:
+    # Keys are typed as callables because mypy refuses an abstract class as `type[S]`.
+    if not (isinstance(key, type) and issubclass(key, Service)):
+        raise TypeError(f"{taker} takes a Service class, not {key!r}")
+    return key
 
 
 def _parameters(function: Callable[..., object]) -> tuple[Need, ...]:

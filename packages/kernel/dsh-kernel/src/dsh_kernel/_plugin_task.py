@@ -51,7 +51,7 @@ class PluginTask:
         try:
             with self._life:
                 async with self.mount.plugin.start(**arguments) as self.service:
-                    key = self.mount.plugin.provides
+                    key = self.mount.plugin.yields
                     if key and not isinstance(self.service, key):
                         raise TypeError(f"it must yield a {key.__name__}")
                     self._ready.set()

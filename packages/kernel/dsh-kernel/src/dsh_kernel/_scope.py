@@ -1,8 +1,8 @@
 """Running plugins, and the services that they provide."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -12,8 +12,9 @@ from anyio.abc import TaskGroup
 from dsh_kernel._errors import DshError, PluginError, describe
 from dsh_kernel._events import Event, Events, Waterfall
 from dsh_kernel._plan import Mount, outdated, plan
-from dsh_kernel._plugin import KernelParameter, Layered, Service, Slot
+from dsh_kernel._plugin import KernelParameter, Slot
 from dsh_kernel._plugin_task import PluginTask
+from dsh_kernel._service import Layered, Service
 from dsh_kernel._tasks import task_group
 from dsh_kernel._values import Config
 
@@ -47,6 +48,9 @@ class Scope(KernelParameter):
         self._plan: list[Mount] = []
         self._running: dict[str, PluginTask] = {}
         self._services: dict[object, object] = {}
+        self._layers: dict[object, object] = {}
+        self._held = ExitStack()
+        self._crashes: list[PluginError] = []
         self._ranks: dict[str, int] = {}
         self._lock = anyio.Lock(fast_acquire=True)
         self._closed = False
@@ -55,6 +59,11 @@ class Scope(KernelParameter):
     def mounts(self) -> Sequence[Mount]:
         return tuple(self._plan)
 
+    @property
+    def crashes(self) -> Sequence[PluginError]:
+        """The plugins that have crashed in this scope or above it."""
+        return (*(self._parent.crashes if self._parent else ()), *self._crashes)
+
     def get(self, key: Callable[..., S]) -> S:
         if (service := self.find(key)) is None:
             message = f"Nothing provides {key.__name__}. Add a provider of it to the profile."
@@ -62,12 +71,12 @@ class Scope(KernelParameter):
         return service
 
     def find(self, key: Callable[..., S]) -> S | None:
-        if key in self._services or self._parent is None:
-            return cast("S | None", self._services.get(key))
-        inherited = self._parent.find(key)
-        if isinstance(inherited, Layered):
-            inherited = self._services[key] = inherited.layer()
-        return inherited
+        return cast("S | None", self._services[key] if key in self._services else self._above(key))
+
+    def hold(self, effect: AbstractContextManager[object]) -> None:
+        """Enter a `with` block, such as a listener's, that lasts until every plugin has stopped."""
+        self._require_open()
+        self._held.enter_context(effect)
 
     def child(self) -> "Scope":
         """A scope that ends with this one, or earlier by `aclose`."""
@@ -117,9 +126,18 @@ class Scope(KernelParameter):
                 for child in self._children[::-1]:
                     errors += await child._close()
                 errors += await self._retire([])
+                self._held.close()
         if self._parent and self in self._parent._children:
             self._parent._children.remove(self)
         return errors
+
+    def _above(self, key: Callable[..., Service]) -> object:
+        if key in self._layers:
+            return self._layers[key]
+        inherited = self._parent.find(key) if self._parent else None
+        if isinstance(inherited, Layered):
+            inherited = self._layers[key] = inherited.layer()
+        return inherited
 
     def _after(self, swap: Swap) -> list[Mount]:
         slots = {mount.slot: mount for mount in (*self._plan, *swap.mounts)}
@@ -143,9 +161,12 @@ class Scope(KernelParameter):
                 await self._start_missing()
             raise
 
-    async def _retire(self, new: list[Mount], changed: Iterable[object] = ()) -> list[PluginError]:
-        """Adopt the plan `new`, and stop what it drops or rewires, here and in children."""
-        stale, changed = outdated(self._plan, new, changed)
+    async def _retire(self, new: list[Mount], above: Collection[object] = ()) -> list[PluginError]:
+        """Adopt the plan `new`, and stop what it drops or rewires, here and in children.
+
+        `above` holds the inherited services that change.
+        """
+        stale, changed = outdated(self._plan, new, above)
         self._plan = new
         errors = []
         for child in self._children[::-1]:
@@ -156,27 +177,35 @@ class Scope(KernelParameter):
                 errors.append(error)
         for key in changed:
             self._services.pop(key, None)
+        for key in above:
+            self._layers.pop(key, None)
         return errors
 
     async def _start_missing(self) -> None:
+        outermost = {mount.plugin.yields: mount for mount in self._plan}
+        inner: dict[object, object] = {}
         for mount in self._plan:
             if mount.slot not in self._running:
                 task = PluginTask(mount, self._crashed)
-                await task.start(self._tasks, self._arguments(mount))
+                await task.start(self._tasks, self._arguments(mount, inner))
                 self._running[mount.slot] = task
-                if mount.plugin.provides:
-                    self._services[mount.plugin.provides] = task.service
+            if key := mount.plugin.yields:
+                inner[key] = self._running[mount.slot].service
+                if mount is outermost[key]:  # Nobody may get the service before it is wrapped.
+                    self._services[key] = inner[key]
         for child in list(self._children):
             async with child._lock:
                 await child._start_missing()
 
-    def _arguments(self, mount: Mount) -> dict[str, object]:
+    def _arguments(self, mount: Mount, inner: dict[object, object]) -> dict[str, object]:
         # A slot keeps its first rank, so that a restart cannot reorder listeners.
         rank = self._ranks.setdefault(mount.slot, len(self._ranks))
         given = {Scope: self, Events: self.events.ranked(rank), Slot: Slot(mount.slot)}
         arguments: dict[str, object] = {}
         for name, key, optional in mount.plugin.parameters:
-            if issubclass(key, Service):
+            if key is mount.plugin.wraps and key in inner:
+                arguments[name] = inner[key]
+            elif issubclass(key, Service):
                 arguments[name] = self.find(key) if optional else self.get(key)
             elif issubclass(key, Config):
                 arguments[name] = mount.config or key()
@@ -186,6 +215,7 @@ class Scope(KernelParameter):
 
     def _crashed(self, error: PluginError) -> None:
         _log.error("%s", error, exc_info=error)
+        self._crashes.append(error)
         self.events.emit(PLUGIN_CRASHED, error)
         self._tasks.start_soon(self._drop, error.slot)
 

@@ -45,8 +45,3 @@ class Value(BaseModel):
         serialize_by_alias=True,
         allow_inf_nan=False,
     )
-
-
-def well_formed(text: str) -> str:
-    """Text that UTF-8 can encode: surrogate halves are joined, and lone ones become U+FFFD."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
