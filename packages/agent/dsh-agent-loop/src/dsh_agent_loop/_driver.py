@@ -5,7 +5,16 @@ import logging
 import anyio
 from typing_extensions import override
 
-from dsh_agent import AGENT_STATUS, AgentOptions, CancelCause, Driver, Status, StatusChange
+from dsh_agent import (
+    AGENT_STATUS,
+    TURN,
+    AgentOptions,
+    CancelCause,
+    Driver,
+    PlannedTurn,
+    Status,
+    StatusChange,
+)
 from dsh_agent_loop._inbox import Inbox
 from dsh_agent_loop._limits import Budget, LoopConfig
 from dsh_agent_loop._model_call import ModelCaller
@@ -98,13 +107,16 @@ class LoopDriver(Driver):
     async def _take_turn(self) -> None:
         number = self.session.project(POSITION).turn + 1
         budget = Budget(self, self._config)
+        turn = Turn(self, number, self._inbox, self._model, budget)
         reason: TurnReason | None = None
         try:
             with anyio.move_on_after(budget.max_seconds) as self._turn_scope:
                 self.session.append(TurnStarted(turn=number))
-                reason = await Turn(self, number, self._inbox, self._model, budget).run()
+                reason = await self._through_listeners(turn)
         except Exception as error:
             reason = TurnReason(kind="error", error=_failure(error))
+        if not (turn.step or self._cancelled_by):
+            self._inbox.claim(new_turn=True)  # Left queued, it would start this turn for ever.
         reason = reason or _why_stopped(self._cancelled_by)
         self._turn_scope = self._cancelled_by = None
         self.session.append(TurnEnded(turn=number, reason=reason))
@@ -113,6 +125,12 @@ class LoopDriver(Driver):
         except DshError as error:
             if reason.error is None or reason.error.code != error.code:
                 _log.error("%s", error)
+
+    async def _through_listeners(self, turn: Turn) -> TurnReason:
+        reason = await self.events.run(TURN, PlannedTurn(self, turn.number), lambda _: turn.run())
+        if not isinstance(reason, TurnReason):
+            raise TypeError(f"a listener of {TURN.name} must return a TurnReason")
+        return reason
 
 
 def _why_stopped(cancelled_by: CancelCause | None) -> TurnReason:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dsh_agent._agent import Agent, Status
 from dsh_kernel import Event, Waterfall
 from dsh_llm import CallConfig, Delta, Failure, Message
+from dsh_session import TurnReason
 
 
 class StatusChange(NamedTuple):
@@ -16,6 +17,12 @@ class StatusChange(NamedTuple):
 class ModelDelta(NamedTuple):
     agent: Agent
     delta: Delta
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTurn:
+    agent: Agent
+    turn: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +63,22 @@ AGENT_CREATED = Waterfall[Agent, None]("agent/created")
 """Runs before the first turn. An error undoes the creation."""
 
 AGENT_DISPOSED = Event[Agent]("agent/disposed")
+"""The agent has ended, and its log is closed."""
+
 AGENT_STATUS = Event[StatusChange]("agent/status")
+"""The agent began to work, or has nothing left to do."""
 
 MODEL_DELTA = Event[ModelDelta]("agent/delta")
 """A piece of an answer that is still arriving. It is not logged."""
 
+TURN = Waterfall[PlannedTurn, TurnReason]("agent/turn")
+"""Surrounds a whole turn, and may change why it ended. Not calling `rest` drops the turn's input.
+
+An error or a cancellation passes through the listener as an exception.
+"""
+
 PRE_STEP = Waterfall[PreStep, StepInput]("agent/pre-step")
+"""Runs before each step. Answer with the messages to add, or `Rejected` to end the turn."""
 
 REQUEST = Waterfall[PlannedRequest, CallConfig]("agent/request")
 """Runs before every attempt, so a listener can route a retry to another model."""

@@ -8,9 +8,9 @@ from typing import TypeVar
 from typing_extensions import override
 
 from dsh_agent import Agent
-from dsh_kernel import PLUGIN_CRASHED, SWAP, DshError, Events, PluginError, Registry, provider
+from dsh_kernel import SWAP, DshError, Events, Registry, provider
 from dsh_llm import ToolCall, ToolSpec
-from dsh_tools import Batch, Guard, Tool, ToolResult, Tools
+from dsh_tools import Batch, Guard, Invocation, Tool, ToolResult, Tools
 from dsh_tools_pipeline._batch import BatchRun
 from dsh_tools_pipeline._call import PipelineConfig, Toolset
 from dsh_tools_pipeline._gate import SwapGate
@@ -89,17 +89,15 @@ def _listed(entries: list[T], entry: T) -> Iterator[None]:
         entries.remove(entry)
 
 
+def _after_a_crash(call: Invocation) -> str | None:
+    """The plugin that crashed may have been a guard, so nothing in its scope runs without it."""
+    crashes = call.agent.scope.crashes
+    return f"{crashes[0]}. No tool of this agent runs until dsh restarts" if crashes else None
+
+
 @provider(Tools)
 async def tools_pipeline(config: PipelineConfig, events: Events) -> AsyncIterator[Tools]:
     gate = SwapGate()
     tools = Pipeline(config, gate)
-    crashes: list[PluginError] = []
-    with (
-        events.around(SWAP, gate.around_swap),
-        # The plugin that crashed may have been a guard, so nothing may run without it.
-        events.on(PLUGIN_CRASHED, crashes.append),
-        tools.guard(
-            lambda _: f"{crashes[0]}. No tool runs until dsh restarts" if crashes else None
-        ),
-    ):
+    with events.around(SWAP, gate.around_swap), tools.guard(_after_a_crash):
         yield tools
