@@ -7,16 +7,16 @@ import anyio
 from pydantic import AwareDatetime, Field
 
 from dsh_agent import AGENT_CREATED, Agent
-from dsh_kernel import Config, Events, Next, Value, describe, plugin, task_group
+from dsh_kernel import Events, Next, Value, describe, plugin, task_group
 from dsh_launch import NOTICE
-from dsh_storage import Records, Storage, Unit
+from dsh_storage import Records, Storage, StorageChoice, Unit
 
 __all__ = ["RecentConfig", "Visit", "recent_visits", "recent_workspaces"]
 
 _UNIT = Unit("workspaces")
 
 
-class RecentConfig(Config):
+class RecentConfig(StorageChoice):
     keep: int = Field(default=50, ge=1)
     """How many workspaces are remembered."""
 
@@ -37,6 +37,8 @@ async def recent_visits(storage: Storage) -> list[Visit]:
 async def recent_workspaces(
     config: RecentConfig, storage: Storage, events: Events
 ) -> AsyncIterator[None]:
+    storage = storage.backend(config.backend)
+
     async def record(workspace: str, session_id: str, time: datetime) -> None:
         # Off the path of the first request, yet finished before the harness exits.
         with anyio.move_on_after(60, shield=True):

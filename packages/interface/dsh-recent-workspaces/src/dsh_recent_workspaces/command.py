@@ -11,8 +11,9 @@ from dsh_command import (
     print_json,
     print_table,
     service_from,
+    settings_from,
 )
-from dsh_recent_workspaces import Visit, recent_visits
+from dsh_recent_workspaces import RecentConfig, Visit, recent_visits
 from dsh_storage import Storage
 
 
@@ -32,5 +33,5 @@ def main(options: Namespace) -> int:
 
 
 async def _visits(options: Namespace) -> list[Visit]:
-    async with service_from(options, Storage, slot="storage", otherwise="storage-json") as storage:
-        return await recent_visits(storage)
+    async with service_from(options, Storage, slot="storage") as storage:
+        return await recent_visits(storage.backend(settings_from(options, RecentConfig).backend))

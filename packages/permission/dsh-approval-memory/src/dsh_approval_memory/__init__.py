@@ -10,16 +10,20 @@ from dsh_approval_memory._grants import Grant, grants_in
 from dsh_kernel import Events, Next, Scope, plugin
 from dsh_launch import NOTICE, Launch
 from dsh_sandbox import SandboxPolicy
-from dsh_storage import Storage, StorageError
+from dsh_storage import Storage, StorageChoice, StorageError
 
-__all__ = ["approval_memory"]
+__all__ = ["ApprovalMemoryConfig", "approval_memory"]
+
+
+class ApprovalMemoryConfig(StorageChoice):
+    pass
 
 
 @plugin
 async def approval_memory(
-    storage: Storage, launch: Launch, scope: Scope, events: Events
+    config: ApprovalMemoryConfig, storage: Storage, launch: Launch, scope: Scope, events: Events
 ) -> AsyncIterator[None]:
-    grants = grants_in(storage)
+    grants = grants_in(storage.backend(config.backend))
 
     async def recall(request: ApprovalRequest, rest: Next[ApprovalRequest, Answer]) -> Answer:
         # A path names one workspace only on this machine: two remote ones may share it.

@@ -3,6 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
+from dsh_approval_memory import ApprovalMemoryConfig
 from dsh_approval_memory._grants import Grant, grants_in
 from dsh_command import (
     DONE,
@@ -12,6 +13,7 @@ from dsh_command import (
     printable,
     run_until_signal,
     service_from,
+    settings_from,
 )
 from dsh_kernel import DshError
 from dsh_storage import Records, Storage
@@ -26,13 +28,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     async def run() -> int:
-        async with service_from(
-            options, Storage, slot="storage", otherwise="storage-json"
-        ) as storage:
+        async with service_from(options, Storage, slot="storage") as storage:
+            backend = settings_from(options, ApprovalMemoryConfig).backend
+            grants = grants_in(storage.backend(backend))
             if options.action == "revoke":
-                await _revoke(grants_in(storage), options.ids)
+                await _revoke(grants, options.ids)
             else:
-                _show(await grants_in(storage).load(), as_json=options.json)
+                _show(await grants.load(), as_json=options.json)
         return DONE
 
     return run_until_signal(run)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from dsh_credentials import checked_key
 from dsh_kernel import DshError
+from dsh_private_file import locked, write_whole
 
 _VERSION = 1
 _MAX_BYTES = 1 << 20
-_LOCK_SECONDS = 30
 
 
 class Entry(NamedTuple):
@@ -67,35 +67,18 @@ def _entry(name: str, fields: object) -> Entry:
 
 
 def replace_entry(path: Path, name: str, entry: Entry | None) -> None:
-    """Writers take turns. Readers need no lock, as the file is replaced whole."""
-    from filelock import FileLock
-
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=0o600):
+        with locked(path):
             keys = {
                 each: {field: value for field, value in kept._asdict().items() if value}
                 for each, kept in {**read_entries(path), name: entry}.items()
                 if kept
             }
-            _write(path, json.dumps({"version": _VERSION, "keys": keys}, indent=2))
+            write_whole(path, json.dumps({"version": _VERSION, "keys": keys}, indent=2))
     except OSError as error:
         reason = error.strerror or "another process holds its lock"
         message = f"{path} cannot be written: {reason}. Check DSH_HOME."
         raise DshError("CREDENTIALS_UNWRITABLE", message) from None
-
-
-def _write(path: Path, text: str) -> None:
-    from tempfile import mkstemp
-
-    descriptor, draft = mkstemp(dir=path.parent, prefix=f"{path.name}.")  # It is owner-only.
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            print(text, file=file, flush=True)
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
 
 
 def _unreadable(message: str) -> DshError:

@@ -1,7 +1,6 @@
 """Storage in JSON files, one for each unit."""
 
 import json
-import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,16 +10,14 @@ from anyio import to_thread
 from pydantic import JsonValue
 from typing_extensions import override
 
-from dsh_kernel import provider
+from dsh_kernel import decode_text, provider, wrapper
 from dsh_launch import Launch
-from dsh_profile import decode_text
+from dsh_private_file import locked, write_whole
 from dsh_storage import Storage, StorageError, Unit, encode
 
-__all__ = ["JsonStorage", "storage_json"]
+__all__ = ["JsonStorage", "storage_json", "storage_json_backend"]
 
 T = TypeVar("T")
-
-_LOCK_SECONDS = 30
 
 
 class JsonStorage(Storage):
@@ -76,32 +73,22 @@ def _read(path: Path, unit: Unit) -> dict[str, JsonValue]:
 
 @contextmanager
 def _changing(path: Path, unit: Unit) -> Iterator[dict[str, JsonValue]]:
-    """Writers take turns. Readers need no lock, as the file is replaced whole."""
-    from filelock import FileLock
-
-    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    with FileLock(path.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=0o600):
+    with locked(path):
         records = _read(path, unit)
         yield records
-        _replace(path, json.dumps({"version": unit.version, "records": records}, indent=2))
+        write_whole(path, json.dumps({"version": unit.version, "records": records}, indent=2))
 
 
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        print(text, file=file, flush=True)
-        os.fsync(file.fileno())
-    draft.replace(path)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+def _opened(launch: Launch) -> Storage:
+    return JsonStorage(launch.home / "storage")
 
 
 @provider(Storage)
 async def storage_json(launch: Launch) -> AsyncIterator[Storage]:
-    yield JsonStorage(launch.home / "storage")
+    yield _opened(launch)
+
+
+@wrapper(Storage)
+async def storage_json_backend(storage: Storage, launch: Launch) -> AsyncIterator[Storage]:
+    with storage.register_backend("json", _opened(launch)):
+        yield storage

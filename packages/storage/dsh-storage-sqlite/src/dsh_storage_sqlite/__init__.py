@@ -13,11 +13,11 @@ from anyio import to_thread
 from pydantic import JsonValue
 from typing_extensions import override
 
-from dsh_kernel import provider
+from dsh_kernel import provider, wrapper
 from dsh_launch import Launch
 from dsh_storage import Storage, StorageError, Unit, encode
 
-__all__ = ["SqliteStorage", "storage_sqlite"]
+__all__ = ["SqliteStorage", "storage_sqlite", "storage_sqlite_backend"]
 
 T = TypeVar("T")
 
@@ -104,6 +104,16 @@ def _set_up(database: sqlite3.Connection) -> None:
             time.sleep(0.01)
 
 
+def _opened(launch: Launch) -> Storage:
+    return SqliteStorage(launch.home / "storage" / "records.sqlite3")
+
+
 @provider(Storage)
 async def storage_sqlite(launch: Launch) -> AsyncIterator[Storage]:
-    yield SqliteStorage(launch.home / "storage" / "records.sqlite3")
+    yield _opened(launch)
+
+
+@wrapper(Storage)
+async def storage_sqlite_backend(storage: Storage, launch: Launch) -> AsyncIterator[Storage]:
+    with storage.register_backend("sqlite", _opened(launch)):
+        yield storage

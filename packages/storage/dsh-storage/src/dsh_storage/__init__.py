@@ -4,13 +4,15 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from dsh_kernel import DshError, Service
+from dsh_kernel import Config, DshError, Registry, Service
 
-__all__ = ["Records", "Storage", "StorageError", "Unit", "encode"]
+__all__ = ["Records", "Storage", "StorageChoice", "StorageError", "Unit", "encode"]
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -73,6 +75,37 @@ class Storage(Service):
     @abstractmethod
     async def delete(self, unit: Unit, key: str) -> bool:
         """Whether the record was there."""
+
+    def register_backend(self, name: str, backend: "Storage") -> AbstractContextManager[None]:
+        """Offer another store beside this one. Raises `DUPLICATE_BACKEND`.
+
+        Do it in a `@wrapper(Storage)` that yields what it was given, so that it starts before
+        every consumer.
+        """
+        return self._backends.add(name, backend)
+
+    def backend(self, name: str | None) -> "Storage":
+        """The store of that name, or for `None` this one. Raises `BACKEND_NOT_FOUND`."""
+        if name is None:
+            return self
+        if name not in self._backends:
+            known = ", ".join(sorted(self._backends)) or "none"
+            message = (
+                f'No storage backend is named "{name}". Add its slot. The profile has: {known}.'
+            )
+            raise StorageError("BACKEND_NOT_FOUND", message)
+        return self._backends[name]
+
+    @cached_property
+    def _backends(self) -> Registry["Storage"]:
+        return Registry("DUPLICATE_BACKEND")
+
+
+class StorageChoice(Config):
+    """A base for the settings of a plugin that keeps records."""
+
+    backend: str | None = None
+    """The named storage backend that holds its records, if not the one under `[storage]`."""
 
 
 class Records(Generic[M]):
