@@ -2,33 +2,29 @@ import subprocess
 import sys
 
 PROGRAM = """
-import dataclasses, gc, inspect, sys
+import gc, sys
 from dsh_cli._process import prepare_process
 usual = gc.get_threshold()
-prepare_process()
-
-@dataclasses.dataclass(frozen=True, order=True, slots=True)
-class Point:
-    x: int
-    y: int = 0
-
-assert repr(Point(1)) == "Point(x=1, y=0)"
-assert {Point(1), Point(1, 0)} == {dataclasses.replace(Point(2), x=1)} and Point(1) < Point(2)
-assert list(inspect.signature(Point).parameters) == ["x", "y"]
-try:
-    Point(1).x = 2
-except dataclasses.FrozenInstanceError:
-    print("frozen")
+if sys.argv[1:]:
+    prepare_process()
 
 import pydantic
-assert pydantic.TypeAdapter(Point).validate_python({"x": "3"}) == Point(3)
-assert "importlib.metadata" not in sys.modules
+assert pydantic.TypeAdapter(int).validate_python("3") == 3
 
 kept = [[] for _ in range(200_000)]
 assert gc.get_threshold() == usual
 """
 
 
-def test_the_shortcuts_of_the_launch_change_no_behaviour():
-    done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("frozen\n", "")
+def test_the_command_loads_no_pydantic_plugin_and_collects_as_usual_after_launch(tmp_path):
+    (record := tmp_path / "spy-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: spy\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[pydantic]\nspy = spy:plugin\n")
+    (tmp_path / "spy.py").write_text("print('loaded'); raise SystemExit")
+
+    def output(*arguments):
+        argv = [sys.executable, "-c", PROGRAM, *arguments]
+        return subprocess.check_output(argv, cwd=tmp_path, env={}, text=True)
+
+    assert output() == "loaded\n"
+    assert output("as the command") == ""

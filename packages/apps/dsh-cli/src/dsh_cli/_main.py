@@ -12,7 +12,7 @@ from typing import Any
 from typing_extensions import override
 
 from dsh_cli._process import prepare_process
-from dsh_command import FAILED, INTERRUPTED, USAGE, exit_code_for, note
+from dsh_command import FAILED, INTERRUPTED, USAGE, exit_code_for, note, printable
 
 SHIPPED_PROFILES = (Path(__file__).parent / "profiles").resolve()
 
@@ -27,17 +27,17 @@ _BUILT_IN = {
     "profile": "list, show or check profiles",
     "plugins": "list the installed plugins by seam",
 }
-# Name: summary, and the distribution that registers it under `dsh.commands`.
-_ADD_ONS: dict[str, tuple[str, str]] = {
-    "undo": ("take back the last turn and its changes to files", "dsh-undo"),
-    "skills": ("list the skills, also broken and shadowed ones", "dsh-tool-skill"),
-    "approvals": ("list or revoke the approvals that you kept", "dsh-approval-memory"),
-    "workspaces": ("list recent workspaces", "dsh-recent-workspaces"),
-    "chat": ("talk to an agent in this terminal; the default", "dsh-chat"),
-    "web": ("chat in the browser", "dsh-web-ui"),
-    "batch": ("run many tasks, with verdicts and a report", "dsh-batch-command"),
-    "acp": ("serve an editor over the Agent Client Protocol", "dsh-acp-server"),
-    "sdk": ("serve the SDK protocol on stdin and stdout", "dsh-sdk-server"),
+# dsh's other commands are entry points of `dsh.commands`, and are listed even if not installed.
+_ADD_ONS = {
+    "undo": "take back the last turn and its changes to files",
+    "skills": "list the skills, also broken and shadowed ones",
+    "approvals": "list or revoke the approvals that you kept",
+    "workspaces": "list recent workspaces",
+    "chat": "talk to an agent in this terminal; the default",
+    "web": "chat in the browser",
+    "batch": "run many tasks, with verdicts and a report",
+    "acp": "serve an editor over the Agent Client Protocol",
+    "sdk": "serve the SDK protocol on stdin and stdout",
 }
 
 
@@ -111,8 +111,8 @@ def _overview() -> ArgumentParser:
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_argument("--debug", action="store_true", help=SUPPRESS)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, summary in (_BUILT_IN | {name: row[0] for name, row in _ADD_ONS.items()}).items():
-        commands.add_parser(name, help=summary)
+    for name, summary in _summaries().items():
+        commands.add_parser(name, help=printable(summary).replace("%", "%%"))
 
     def show(options: Any) -> int:
         if options.version:
@@ -125,18 +125,25 @@ def _overview() -> ArgumentParser:
     return parser
 
 
+def _summaries() -> dict[str, str]:
+    from dsh_profile import installed
+
+    ours, others = _BUILT_IN | _ADD_ONS, sorted(installed("dsh.commands").items())
+    return ours | {name: entry.summary for name, entry in others if name not in ours}
+
+
 def _load(name: str) -> Any:
     if name in _BUILT_IN:
         return import_module(f"dsh_cli.commands.{name}")
     from dsh_kernel import DshError
-    from dsh_profile import HOW_TO_INSTALL, installed, suggestion
+    from dsh_profile import how_to_add, installed, suggestion
 
     if entry := installed("dsh.commands").get(name):
         return entry.load()
     if name in _ADD_ONS:
-        message = f"`dsh {name}` needs {_ADD_ONS[name][1]}: install it. {HOW_TO_INSTALL}"
+        message = f"`dsh {name}` is not installed. {how_to_add('dsh.commands', [name])}"
         raise DshError("INVALID_COMMAND", message)
-    hint = suggestion(name, {*_BUILT_IN, *_ADD_ONS, *installed("dsh.commands")})
+    hint = suggestion(name, _summaries())
     raise DshError("INVALID_COMMAND", f'There is no command "{name}". {hint}')
 
 

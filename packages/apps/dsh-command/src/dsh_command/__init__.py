@@ -25,7 +25,7 @@ from dsh_command._options import (
     limits_from,
     positive,
 )
-from dsh_command._services import mounts_providing, service_from
+from dsh_command._services import mounts_providing, service_from, settings_from
 from dsh_command._sessions import chosen_session, expand_session_id
 from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
 
@@ -58,4 +58,5 @@ __all__ = [
     "printable",
     "run_until_signal",
     "service_from",
+    "settings_from",
 ]

@@ -1,11 +1,10 @@
 """A user's words and files as one message, the same in every interface."""
 
-import codecs
 from collections.abc import Callable, Sequence
 
 from dsh_attachments._service import Attachments
 from dsh_attachments._uploads import AttachmentError, Upload, image_type
-from dsh_kernel import well_formed
+from dsh_kernel import UNICODE, decode_text, well_formed
 from dsh_llm import Block, Image, Message, Source, Text
 
 Locate = Callable[[str], str | None]
@@ -54,9 +53,8 @@ def _short_text(data: bytes) -> str | None:
     """No encoding is guessed at here. The file tools read the older ones."""
     if len(data) > _MAX_QUOTED_BYTES:
         return None
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
+        text = decode_text(data, UNICODE)
     except UnicodeError:
         return None
     return None if "\0" in text else text

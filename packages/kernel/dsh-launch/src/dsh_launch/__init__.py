@@ -45,6 +45,7 @@ class Finding:
 
 
 CHECKUP = Waterfall[None, list[Finding]]("launch/checkup")
+"""`dsh doctor` gathers its rows. `answer_checkup` is the short way to add some."""
 
 
 def answer_checkup(

@@ -1,10 +1,12 @@
 """Reads TOML profiles and finds the plugins that they name."""
 
-from dsh_profile._discovery import HOW_TO_INSTALL, installed, installed_plugins, load_plugin
+from dsh_kernel import decode_text
+from dsh_profile._discovery import installed, installed_plugins, load_plugin
+from dsh_profile._extras import HOW_TO_INSTALL, how_to_add
 from dsh_profile._layers import Folders, ProfileError, Setting, parse_assignment
 from dsh_profile._profile import Profile, load_profile
 from dsh_profile._settings import plain
-from dsh_profile._text import decode_text, suggestion
+from dsh_profile._suggestions import suggestion
 
 __all__ = [
     "HOW_TO_INSTALL",
@@ -13,6 +15,7 @@ __all__ = [
     "ProfileError",
     "Setting",
     "decode_text",
+    "how_to_add",
     "installed",
     "installed_plugins",
     "load_plugin",

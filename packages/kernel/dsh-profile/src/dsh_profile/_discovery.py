@@ -2,52 +2,49 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
-from importlib import import_module
+from importlib import metadata
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
 
 from dsh_kernel import Plugin, describe
+from dsh_profile._extras import HOW_TO_INSTALL, NotInstalledError, is_ours
 from dsh_profile._layers import ProfileError
-from dsh_profile._text import suggestion
-
-HOW_TO_INSTALL = (
-    "dsh's own packages come from its repository, as docs/getting-started.md shows. "
-    "On a package index, such a name may be a stranger's."
-)
+from dsh_profile._suggestions import suggestion
 
 
-class EntryPoint(NamedTuple):
-    distribution: str
-    target: str
+class EntryPoint:
+    def __init__(self, point: metadata.EntryPoint, owner: metadata.Distribution) -> None:
+        self.target = point.value
+        self.load = point.load
+        self._owner = owner
 
-    def load(self) -> object:
-        module, _, name = self.target.partition(":")
-        return getattr(import_module(module), name) if name else import_module(module)
+    @property
+    def distribution(self) -> str:
+        return self._owner.name.replace("_", "-")
+
+    @property
+    def summary(self) -> str:
+        """What its distribution says of itself, which is known without running any of it."""
+        return "".join(self._owner.metadata.get_all("Summary", []))
+
+
+def installed(group: str) -> dict[str, EntryPoint]:
+    """The entry points of a group, by name."""
+    return _groups().get(group, {})
 
 
 @cache
-def installed(group: str) -> dict[str, EntryPoint]:
-    """The entry points of a group. importlib.metadata would add a tenth to every launch."""
-    found: dict[str, EntryPoint] = {}
+def _groups() -> dict[str, dict[str, EntryPoint]]:
     # `python -m` puts the workspace on the path, and a cloned repository must not plant plugins.
-    for folder in (entry for entry in sys.path if os.path.abspath(entry) != os.getcwd()):
-        for path in sorted(Path(folder).glob("*.dist-info/entry_points.txt")):
-            distribution = path.parent.name.partition("-")[0].replace("_", "-")
-            for name, target in _entries(path.read_text("utf-8", "replace"), group):
-                found.setdefault(name, EntryPoint(distribution, target))
-    return found
-
-
-def _entries(text: str, group: str) -> Iterator[tuple[str, str]]:
-    section = text.partition(f"[{group}]")[2].partition("\n[")[0]
-    for line in section.splitlines():
-        name, equals, target = line.partition("=")
-        if equals:
-            yield name.strip(), target.strip()
+    path = [entry for entry in sys.path if os.path.abspath(entry) != os.getcwd()]
+    groups: dict[str, dict[str, EntryPoint]] = {}
+    for owner in metadata.distributions(path=path):
+        for point in owner.entry_points:
+            groups.setdefault(point.group, {}).setdefault(point.name, EntryPoint(point, owner))
+    return groups
 
 
 def load_plugin(use: str, base: Path, slots: Iterable[str] = ()) -> Plugin:
@@ -65,7 +62,7 @@ def load_plugin(use: str, base: Path, slots: Iterable[str] = ()) -> Plugin:
     except Exception as error:
         raise ProfileError(f'"{use}" cannot be imported: {describe(error)}') from error
     if not isinstance(found, Plugin):
-        raise ProfileError(f'"{use}" is not a plugin. Mark it with @plugin or @provider.')
+        raise ProfileError(f'"{use}" is not a plugin. Mark it with @plugin, @provider or @wrapper.')
     return found
 
 
@@ -84,6 +81,8 @@ def _entry_point(use: str, slots: Iterable[str]) -> EntryPoint:
     known, name = installed("dsh.plugins"), use.removeprefix("dsh-")
     if found := known.get(use) or known.get(name):
         return found
+    if is_ours(name):
+        raise NotInstalledError([name])
     hint = suggestion(name, {*known, *slots})
     if not hint.startswith("Did"):
         hint = f"`dsh plugins` lists those that are. {HOW_TO_INSTALL}"
@@ -100,7 +99,7 @@ def _plugin_in_file(path: Path, function: str) -> Plugin:
     if not function and len(plugins) == 1:
         return plugins.popitem()[1]
     if not plugins:
-        raise ProfileError(f"{path} has no function marked with @plugin or @provider.")
+        raise ProfileError(f"{path} has no function marked with @plugin, @provider or @wrapper.")
     raise ProfileError(f'Choose one of {", ".join(plugins)}, as "{path.name}:FUNCTION".')
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsh_kernel import DshError
-from dsh_profile._text import decode_text, suggestion
+from dsh_kernel import DshError, decode_text
+from dsh_profile._suggestions import suggestion
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32

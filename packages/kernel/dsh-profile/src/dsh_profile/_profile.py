@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from dsh_kernel import Mount, PlanError, Plugin, plan
 from dsh_profile._discovery import installed, installed_plugins, load_plugin
+from dsh_profile._extras import NotInstalledError
 from dsh_profile._layers import MAX_DEPTH, Folders, ProfileError, Setting, find_profile, read_layers
 from dsh_profile._settings import TOP_KEYS, build_config, plain
-from dsh_profile._text import suggestion
+from dsh_profile._suggestions import suggestion
 
 _MAX_PROBLEMS = 20
 
@@ -53,6 +54,29 @@ class Profile:
             copy.merge({slot: value}, origin, Path.cwd())
         return copy
 
+    def with_defaults(self, bundle: "Profile") -> "Profile":
+        """A copy with those of the bundle's slots that this profile does not name."""
+        added = {name: slot for name, slot in bundle.slots.items() if name not in self.slots}
+        return replace(self, slots=self.slots | added)
+
+    def under(self, bundle: "Profile") -> "Profile":
+        """A copy with the bundle's settings on top."""
+        copy = self.overridden({})
+        for name, settings in bundle.slots.items():
+            copy.slots.setdefault(name, {"use": settings["use"]})
+            copy._merge_slot(name, dict(settings))
+        return copy
+
+    def without(self, bundle: "Profile") -> "Profile":
+        """A copy that has none of the bundle's slots, and none of its plugins in another slot."""
+        plugins = {_short(slot["use"].value) for slot in bundle.slots.values()}
+        kept = {
+            name: slot
+            for name, slot in self.slots.items()
+            if name not in bundle.slots and _short(slot["use"].value) not in plugins
+        }
+        return replace(self, slots=kept)
+
     def merge(self, document: Mapping[str, Any], origin: str, base: Path) -> None:
         for name, value in document.items():
             if name in ("description", "model"):
@@ -81,18 +105,7 @@ class Profile:
 
     def mounts(self, given: Sequence[Mount] = ()) -> list[Mount]:
         """Import, configure and plan the enabled slots, after `given`. Nothing is started."""
-        plugins: dict[str, Plugin] = {}
-        problems = list(islice(self._misspelt_switches(), _MAX_PROBLEMS))
-        for slot, settings in self.slots.items():
-            if len(problems) >= _MAX_PROBLEMS:  # Each hint compares a name with every other.
-                raise ProfileError(*problems)
-            if "enabled" not in settings or settings["enabled"].value:
-                use = settings["use"]
-                try:
-                    others = set(self.slots) - {slot} if use.value == slot else ()
-                    plugins[slot] = load_plugin(use.value, use.base, others)
-                except ProfileError as error:
-                    problems.append(f"{use.origin}: [{slot}] {error}")
+        plugins, problems = self._imported()
         mounts = list(given)
         for slot, plugin in plugins.items():
             try:
@@ -106,6 +119,27 @@ class Profile:
         except PlanError as error:
             lines = [f"{self.path}: {line}" for line in str(error).splitlines()]
             raise ProfileError(*lines, *_slots_to_add(error.missing, mounts)) from None
+
+    def _imported(self) -> tuple[dict[str, Plugin], list[str]]:
+        """The plugins of the enabled slots, and why any is missing."""
+        plugins: dict[str, Plugin] = {}
+        absent: list[str] = []
+        problems = list(islice(self._misspelt_switches(), _MAX_PROBLEMS))
+        for slot, settings in self.slots.items():
+            if len(problems) >= _MAX_PROBLEMS:  # Each hint compares a name with every other.
+                raise ProfileError(*problems)
+            if "enabled" not in settings or settings["enabled"].value:
+                use = settings["use"]
+                try:
+                    others = set(self.slots) - {slot} if use.value == slot else ()
+                    plugins[slot] = load_plugin(use.value, use.base, others)
+                except NotInstalledError as error:
+                    absent += [name for name in error.plugins if name not in absent]
+                except ProfileError as error:
+                    problems.append(f"{use.origin}: [{slot}] {error}")
+        if absent:
+            problems.append(f"{self.path}: {NotInstalledError(absent)}")
+        return plugins, problems
 
     def _misspelt_switches(self) -> Iterator[str]:
         """`[tool-bsh] enabled = false` must not leave bash on in silence."""

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from dsh_kernel import Config, Plugin
 from dsh_profile._layers import ProfileError, Setting, Typed
-from dsh_profile._text import suggestion
+from dsh_profile._suggestions import suggestion
 
 SLOT_KEYS = ("use", "enabled")
 TOP_KEYS = ("extends", "description", "model")

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from dsh_kernel import DshError
+from dsh_kernel import DshError, decode_text
 from dsh_mcp._config import McpConfig, McpFileConfig
-from dsh_profile import decode_text, suggestion
+from dsh_profile import suggestion
 
 _MAX_BYTES = 16 << 20
 _KEYS = ("command", "args", "env", "cwd", "url", "headers")

@@ -7,9 +7,8 @@ import anyio
 
 from dsh_command import DONE, add_profile_options, blueprint_from, note, run_until_signal
 from dsh_credentials import MAX_KEY_LENGTH, Credentials
-from dsh_kernel import DshError
+from dsh_kernel import DshError, decode_text
 from dsh_llm import Account, Llm
-from dsh_profile import decode_text
 from dsh_runtime import Blueprint, Harness, account_named, credentials_of, open_models
 
 

@@ -30,10 +30,10 @@ def _row(name: str, plugin: Plugin | ProfileError) -> dict[str, str]:
     if isinstance(plugin, ProfileError):
         return row | {"seam": "-", "role": "broken", "summary": str(plugin)}
     needs = [need.key for need in plugin.needs if need.key is not Launch]
-    key = plugin.provides or next(iter(needs), None)
+    key = plugin.yields or next(iter(needs), None)
     module = sys.modules[entry.target.partition(":")[0]]
     return row | {
         "seam": key.__name__ if key else "-",
-        "role": "provider" if plugin.provides else "consumer",
+        "role": "provider" if plugin.provides else "wrapper" if plugin.wraps else "consumer",
         "summary": (module.__doc__ or "").partition("\n")[0],
     }

@@ -27,9 +27,8 @@ from dsh_command import (
     printable,
     run_until_signal,
 )
-from dsh_kernel import DshError, well_formed
+from dsh_kernel import DshError, decode_text, well_formed
 from dsh_llm import Message
-from dsh_profile import decode_text
 from dsh_replay import Replay
 from dsh_runtime import Blueprint, Conversation, RunResult, open_harness
 from dsh_session import SESSION_EVENT, Appended, SessionEvent
