@@ -1,12 +1,12 @@
 """Everything that is decided before a plugin starts."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from dsh_kernel import DshError, Mount, provider
+from dsh_kernel import DshError, Mount, provided
 from dsh_launch import Launch
 from dsh_llm import CallConfig
 from dsh_profile import Folders, Profile, ProfileError, installed, load_profile
@@ -60,12 +60,15 @@ class Blueprint:
 
     def mounts(self) -> list[Mount]:
         """The checked plan. Raises `ProfileError`."""
+        return self.profile.mounts([Mount("launch", provided(Launch, self.launch))])
 
-        @provider(Launch)
-        async def launch() -> AsyncIterator[Launch]:
-            yield self.launch
+    def bundle(self, name: str) -> Profile:
+        """A shipped bundle, such as "storage"."""
+        return load_profile(str(self.folders.shipped / "bundles" / f"{name}.toml"), self.folders)
 
-        return self.profile.mounts([Mount("launch", launch)])
+    def with_defaults(self, bundle: str) -> Self:
+        """Add the slots of a shipped bundle. One that the profile names is left as it is."""
+        return replace(self, profile=self.profile.with_defaults(self.bundle(bundle)))
 
 
 def with_adapter(profile: Profile) -> Profile:

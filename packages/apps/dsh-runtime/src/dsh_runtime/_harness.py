@@ -1,6 +1,6 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, overload
 
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from dsh_agent import Agent, AgentHandle, AgentOptions, AgentRegistry, Limits, Setup
 from dsh_credentials import Credentials
-from dsh_kernel import DshError, Events, Mount, Scope, Service, Swap, open_scope, plugin
+from dsh_kernel import DshError, Mount, Scope, Service, Swap, open_scope, serving
 from dsh_launch import NOTICE, Launch
 from dsh_llm import CallConfig, Llm, Message
 from dsh_permissions import Permissions
@@ -118,8 +118,9 @@ class Harness:
                 await setup(scope)
             if permissions and permission:
                 permissions.set(scope.get(Session), permission)
-            if tools:
-                await scope.mount(_offering(tools))
+            for each in tools:
+                tool = each if isinstance(each, Tool) else function_tool(each)
+                scope.hold(scope.get(Tools).register(tool))
 
         agents = self.scope.get(AgentRegistry)
         if resume is not None:
@@ -203,26 +204,16 @@ class Harness:
         return permissions
 
 
-def _offering(offered: Offered) -> Mount:
-    @plugin
-    async def functions(tools: Tools) -> AsyncIterator[None]:
-        with ExitStack() as registered:
-            for each in offered:
-                tool = each if isinstance(each, Tool) else function_tool(each)
-                registered.enter_context(tools.register(tool))
-            yield
-
-    return Mount("functions", functions)
-
-
 @asynccontextmanager
 async def open_harness(
     blueprint: Blueprint, on_notice: Callable[[str], object] | None = None
 ) -> AsyncIterator[Harness]:
     """Start a blueprint's plugins. Notices go to the `dsh` logger unless `on_notice` takes them."""
-    # First in and last out, as plugins also have things to say while they start and stop.
-    notices = _reporting(on_notice or logging.getLogger("dsh").warning)
-    async with open_scope(notices, *blueprint.mounts()) as scope:
+    mounts = blueprint.mounts()
+    async with open_scope() as scope:
+        # First in and last out, as plugins also have things to say while they start and stop.
+        scope.hold(scope.events.on(NOTICE, on_notice or logging.getLogger("dsh").warning))
+        await scope.mount(*mounts)
         yield Harness(scope, blueprint)
 
 
@@ -231,18 +222,11 @@ async def open_models(blueprint: Blueprint) -> AsyncIterator[Harness]:
     """Start only the adapters and their keys, so that no sandbox, connection or server opens."""
     services = {Launch, Llm, Credentials}
 
-    def is_wanted(mount: Mount) -> bool:
+    def is_adapter(mount: Mount) -> bool:
         needed = {need.key for need in mount.plugin.needs if not need.optional}
-        return mount.plugin.provides in services or (Llm in needed and needed <= services)
+        return Llm in needed and needed <= services
 
-    async with open_scope(*filter(is_wanted, blueprint.mounts())) as scope:
+    mounts = blueprint.mounts()
+    providers = serving(services, mounts)
+    async with open_scope(*(m for m in mounts if m in providers or is_adapter(m))) as scope:
         yield Harness(scope, blueprint)
-
-
-def _reporting(on_notice: Callable[[str], object]) -> Mount:
-    @plugin
-    async def notices(events: Events) -> AsyncIterator[None]:
-        with events.on(NOTICE, on_notice):
-            yield
-
-    return Mount("notices", notices)

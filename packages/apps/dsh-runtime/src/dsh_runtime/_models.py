@@ -12,6 +12,7 @@ from dsh_kernel import DshError, Scope
 from dsh_launch import NOTICE, Launch
 from dsh_llm import Account, CallConfig, Llm
 from dsh_session import (
+    FellBack,
     ModelChosen,
     Projection,
     RequestHeaderChanged,
@@ -37,7 +38,9 @@ def _apply(last: _Last, event: SessionEvent) -> _Last:
             return _Last(header.config)
         case TurnEnded():
             return _Last(last.model)
-    return last._replace(is_falling_back=True) if event.type == "llm/fallback" else last
+        case FellBack():
+            return last._replace(is_falling_back=True)
+    return last
 
 
 _LAST = Projection(_Last, _apply)

@@ -2,15 +2,15 @@
 
 import posixpath
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from typing_extensions import override
 
-from dsh_kernel import Mount, provider
+from dsh_kernel import Mount, provided
 from dsh_launch import Launch
-from dsh_profile import Folders, Profile
+from dsh_profile import Folders, Profile, load_profile
 from dsh_remote import RemoteConfig
 from dsh_runtime import Blueprint, dsh_home
 
@@ -37,22 +37,17 @@ def planned(profile: object, workspace: Path, logs: Path) -> Planned:
     home = dsh_home()
     launch = Launch(home, workspace, profile.model, profile.secret_names, str(profile.path))
     blueprint = Blueprint(profile, launch, Folders(home / "profiles", profile.path.parent))
-
-    @provider(Launch)
-    async def own_launch() -> AsyncIterator[Launch]:
-        yield launch
-
     own = _made_own(_shared_plan(blueprint), workspace.parent.name, logs)
-    return Planned(profile, launch, blueprint.folders, [Mount("launch", own_launch), *own])
+    mounts = [Mount("launch", provided(Launch, launch)), *own]
+    return Planned(profile, launch, blueprint.folders, mounts)
 
 
 def _shared_plan(blueprint: Blueprint) -> Sequence[Mount]:
     for profile, plan in _recent:
         if profile == blueprint.profile:
             return plan
-    # Logs go to the batch's directory in the end, and never among the user's own sessions.
-    settings = {f"{_LOGS}.use": f"{_LOGS}-jsonl", f"{_LOGS}.fsync": False}
-    mounts = replace(blueprint, profile=blueprint.profile.overridden(settings)).mounts()
+    bundle = load_profile(str(Path(__file__).with_name("attempt.toml")), blueprint.folders)
+    mounts = replace(blueprint, profile=blueprint.profile.under(bundle)).mounts()
     plan = [mount for mount in mounts if mount.plugin.provides is not Launch]
     _recent.appendleft((blueprint.profile, plan))
     return plan

@@ -13,7 +13,6 @@ from dsh_batch_attempt._attempt import run_attempt
 _STARTING_AT_ONCE = 4
 _START_SECONDS = 0.25
 """A start that takes longer is waiting for something other than the processor."""
-_YOUNG_OBJECTS = 100_000
 _ENDED_BEFORE_COLLECTING = 64
 
 
@@ -65,14 +64,6 @@ class _Relay(Meter):
         self._messages.put_nowait((message, answer))
         self.has_spoken.set()
         return answer
-
-
-def collect_rarely() -> None:
-    """For a process that exists to host a `Worker`, once its imports are done."""
-    gc.freeze()
-    gc.collect(0)  # The command resets the threshold at its first collection.
-    gc.set_threshold(_YOUNG_OBJECTS)
-    gc.enable()
 
 
 class Worker:

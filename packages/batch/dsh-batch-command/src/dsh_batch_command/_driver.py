@@ -10,8 +10,7 @@ from tempfile import TemporaryFile
 import anyio
 from anyio import to_thread
 
-from dsh_batch import Attempt, BatchRunner, RunAttempt
-from dsh_batch_attempt import collect_rarely
+from dsh_batch import Attempt, BatchRunner, RunAttempt, collect_rarely
 from dsh_batch_command._ledger import Ledger, open_ledger
 from dsh_batch_command._meter import BatchMeter
 from dsh_batch_command._plan import Plan

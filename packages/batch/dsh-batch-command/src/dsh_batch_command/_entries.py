@@ -1,6 +1,5 @@
 """The JSON values of a tasks file, each with its line, however an editor saved them."""
 
-import codecs
 import io
 import json
 import re
@@ -8,43 +7,35 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from dsh_kernel import DshError
-from dsh_profile import decode_text
+from dsh_kernel import DshError, decode_text, text_encoding
 
 MAX_LINE = 16 << 20
 MAX_ARRAY = 512 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _BETWEEN = re.compile(r"[\s,]*")
 
 
 def entries(path: Path) -> Iterator[tuple[int, str]]:
     """Lines are read one at a time. A file that is one array is read whole."""
     with path.open("rb") as raw:
-        start = raw.peek(4)
-        encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), "utf-8")
+        # Its first bytes give the width of a character. Joined files may differ in all else.
+        encoding = text_encoding(raw.peek(4)[:4])
         with io.TextIOWrapper(raw, encoding, "surrogateescape") as file:
+
+            def decoded(part: str) -> str:
+                return decode_text(part.encode(encoding, "surrogateescape"))
+
             first = True
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
-                if not (text := _mended(line).strip()):
+                if not (text := decoded(line).strip()):
                     continue
                 if first and re.match(r"\[\s*({|$)", text):
-                    yield from _members(path, _mended(line + file.read(MAX_ARRAY)), number)
+                    yield from _members(path, decoded(line + file.read(MAX_ARRAY)), number)
                     return
                 if len(line) > MAX_LINE:
                     problem = "the line is over 16 MiB. Put the material in the workspace."
                     raise DshError("INVALID_TASKS", f"{path}:{number}: {problem}")
                 first = False
                 yield number, text
-
-
-def _mended(text: str) -> str:
-    """Drops a byte order mark, and reads what is not UTF-8 as Windows-1252."""
-    return decode_text(text.encode(errors="surrogateescape"))
 
 
 def _members(path: Path, text: str, number: int) -> Iterator[tuple[int, str]]:

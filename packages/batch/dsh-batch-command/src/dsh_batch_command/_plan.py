@@ -21,8 +21,6 @@ from dsh_runtime import Blueprint, open_models
 
 MAX_PROBLEMS = 20
 _SLOT = "batch"
-_NOT_IN_AN_ATTEMPT = (_SLOT, "checkpoint", "undo")
-"""Nobody undoes anything in a copy that is thrown away."""
 
 
 class Planned(NamedTuple):
@@ -55,10 +53,8 @@ class Plan:
 
     def runner(self) -> list[Mount]:
         """Only the runner's slot: the others start once for each attempt."""
-        profile = self._blueprint({}).profile
-        if _SLOT in profile.slots:
-            return Profile(profile.path, slots={_SLOT: profile.slots[_SLOT]}).mounts()
-        return Profile(profile.path).overridden({f"{_SLOT}.use": "batch-local"}).mounts()
+        profile = self._blueprint({}).with_defaults("batch").profile
+        return Profile(profile.path, slots={_SLOT: profile.slots[_SLOT]}).mounts()
 
     def _read(self) -> list[str]:
         path, problems = self._options.tasks, list[str]()
@@ -94,8 +90,9 @@ class Plan:
         if blueprint.model_origin == "shipped":  # Chosen once, so that every attempt has the same.
             route = anyio.run(_default_route, blueprint)
             blueprint = replace(blueprint, profile=blueprint.profile.overridden({"model": route}))
-        slots = {k: v for k, v in blueprint.profile.slots.items() if k not in _NOT_IN_AN_ATTEMPT}
-        profile = replace(blueprint.profile, slots=slots)
+        # Nobody undoes anything in a copy that is thrown away.
+        profile = blueprint.profile.without(blueprint.bundle("batch"))
+        profile = profile.without(blueprint.bundle("undo"))
         mounts = replace(blueprint, profile=profile).mounts()
         foreign = {mount.plugin.world for mount in mounts} - {None, "local"}
         if foreign and not any(isinstance(mount.config, RemoteConfig) for mount in mounts):

@@ -1,5 +1,6 @@
 """The batch seam: where the attempts of a batch run."""
 
+from dsh_batch._garbage import collect_rarely
 from dsh_batch._service import BatchRunner, Meter, RunAttempt
 from dsh_batch._values import (
     PATCH,
@@ -30,4 +31,5 @@ __all__ = [
     "Task",
     "Verdict",
     "Workspace",
+    "collect_rarely",
 ]

@@ -12,7 +12,6 @@ from contextlib import (
     asynccontextmanager,
     nullcontext,
 )
-from typing import cast
 
 import anyio
 import uvicorn
@@ -21,8 +20,7 @@ from typing_extensions import override
 
 from dsh_command import DONE, chosen_session, note
 from dsh_directory_picker import DirectoryPicker
-from dsh_kernel import DshError, Mount, Plugin, Scope, open_scope, task_group
-from dsh_profile import installed
+from dsh_kernel import DshError, Scope, open_scope, task_group
 from dsh_web_ui._app import create_app
 from dsh_web_ui._auth import LOOPBACK, Authenticator
 from dsh_web_ui._workspaces import Workspaces
@@ -69,19 +67,18 @@ def _has_desktop() -> bool:
 @asynccontextmanager
 async def _picker(workspaces: Workspaces) -> AsyncIterator[DirectoryPicker | None]:
     """The profile's; or else the desktop's dialog if there is one; or else the page's own."""
+    scope, blueprint = workspaces.first.scope, workspaces.first.blueprint
 
-    def started(kind: str) -> AbstractAsyncContextManager[Scope]:
-        plugin = cast("Plugin", installed("dsh.plugins")[f"directory-picker-{kind}"].load())
-        return open_scope(Mount("directory-picker", plugin))
+    def started(bundle: str) -> AbstractAsyncContextManager[Scope]:
+        return open_scope(*blueprint.bundle(bundle).mounts())
 
     async with AsyncExitStack() as stack:
-        scope = workspaces.first.scope
-        if "directory-picker" not in workspaces.first.blueprint.profile.slots:
+        if "directory-picker" not in blueprint.profile.slots:
             try:
-                kind = "native" if _has_desktop() else "browse"
-                scope = await stack.enter_async_context(started(kind))
+                first = "picker-desktop" if _has_desktop() else "picker"
+                scope = await stack.enter_async_context(started(first))
             except DshError:
-                scope = await stack.enter_async_context(started("browse"))
+                scope = await stack.enter_async_context(started("picker"))
         yield scope.find(DirectoryPicker) if workspaces.are_local else None
 
 
