@@ -59,8 +59,8 @@ class Package:
 
     @cached_property
     def provides(self) -> set[str]:
-        """Keys given to `provider(Key)`."""
-        return self._first_arguments("provider")
+        """Keys given to `provider(Key)`, or with a ready service to `provided`."""
+        return self._first_arguments("provider", "provided")
 
     @cached_property
     def uses(self) -> set[str]:
@@ -69,7 +69,7 @@ class Package:
             parameter.annotation
             for node in self.nodes
             if isinstance(node, ast.AsyncFunctionDef)
-            and {"plugin", "provider"} & set(_names(*node.decorator_list))
+            and {"plugin", "provider", "wrapper"} & set(_names(*node.decorator_list))
             for parameter in node.args.args
             if parameter.annotation
         ]

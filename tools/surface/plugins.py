@@ -76,6 +76,8 @@ def chapter(packages: Sequence[Package]) -> Iterator[str]:
         facts = [f"{link}: {package.project['description']}"]
         if plugin.provides:
             facts.append(f"Provides {code(plugin.provides.__name__)}.")
+        if plugin.wraps:
+            facts.append(f"Wraps {code(plugin.wraps.__name__)}.")
         if needs := [need.key.__name__ for need in plugin.needs if not need.optional]:
             facts.append(f"Needs {code(*needs)}.")
         yield f"### {name}"

@@ -43,12 +43,16 @@ class Outcome:
 
 
 PRE_EXECUTE = Waterfall[Invocation, Decision]("tools/pre-execute")
+"""Runs before a call's guards. A listener may allow it, deny it, ask, or change its arguments."""
+
 EXECUTE = Waterfall[Invocation, ToolResult]("tools/execute")
+"""Runs around an allowed call. A listener may wrap it or answer for it, but not change it."""
 
 POST_EXECUTE = Waterfall[Outcome, ToolResult]("tools/post-execute")
-"""May replace a result or add context to it. Denials pass through here too."""
+"""Runs after each call, also a denied one. A listener may replace the result or add context."""
 
 TOOL_RESULT = Event[Outcome]("tools/result")
+"""Fires with a call's final result, just before it is logged. A listener only observes."""
 
 
 @dataclass(frozen=True, slots=True)

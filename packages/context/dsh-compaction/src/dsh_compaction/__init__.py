@@ -22,6 +22,8 @@ Trigger = Literal["threshold", "overflow", "demand"]
 
 
 class CompactionStarted(Record):
+    """The history is about to be shortened."""
+
     type = "compaction/start"
     trigger: Trigger
     tokens: int

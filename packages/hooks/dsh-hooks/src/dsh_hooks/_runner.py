@@ -21,12 +21,16 @@ _CHECK_SECONDS = 60
 
 
 class HookInvoked(Record):
+    """A hook's command is about to run."""
+
     type = "hook/invoked"
     event: str
     command: str
 
 
 class HookResult(Record):
+    """A hook's command has ended, or could not be run."""
+
     type = "hook/result"
     event: str
     outcome: str

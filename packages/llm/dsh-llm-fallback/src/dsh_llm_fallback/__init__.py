@@ -9,7 +9,7 @@ from dsh_agent import AGENT_CREATED, REQUEST_ERROR, Agent, FailedRequest
 from dsh_kernel import Config, Events, Next, plugin
 from dsh_launch import NOTICE
 from dsh_llm import CallConfig, Llm
-from dsh_session import SESSION_EVENT, Appended, Record, TurnEnded
+from dsh_session import SESSION_EVENT, Appended, FellBack, TurnEnded
 
 __all__ = ["FallbackConfig", "FellBack", "llm_fallback"]
 
@@ -25,13 +25,6 @@ class FallbackConfig(Config):
     """The `PROVIDER/MODEL` on which a failing turn finishes."""
     on: list[str] = Field(default=list(_OUTAGES))
     """The failure codes that count."""
-
-
-class FellBack(Record):
-    type = "llm/fallback"
-    failed: str
-    model: str
-    code: str
 
 
 @plugin

@@ -10,7 +10,14 @@ from dsh_agent import REQUEST_ERROR, FailedRequest
 from dsh_kernel import Config, Events, Next, plugin
 from dsh_launch import NOTICE
 from dsh_llm import Failure
-from dsh_session import AssistantAttempt, Projection, Record, RequestHeaderChanged, SessionEvent
+from dsh_session import (
+    AssistantAttempt,
+    Projection,
+    RequestHeaderChanged,
+    RetryScheduled,
+    RetryStarted,
+    SessionEvent,
+)
 
 __all__ = ["RetryConfig", "RetryScheduled", "RetryStarted", "llm_retry"]
 
@@ -28,18 +35,6 @@ class RetryConfig(Config):
     """Seconds at which the doubling stops."""
     max_retry_after: float = Field(default=60, ge=0)
     """Seconds. A server's longer `Retry-After` ends the turn at once."""
-
-
-class RetryScheduled(Record):
-    type = "llm/retry"
-    retry: int
-    delay_ms: int
-    failure: Failure
-
-
-class RetryStarted(Record):
-    type = "llm/retry-started"
-    retry: int
 
 
 def _count_failures(count: int, event: SessionEvent) -> int:

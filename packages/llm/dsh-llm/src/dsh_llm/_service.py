@@ -48,6 +48,7 @@ class Streaming:
 
 
 LLM_STREAM = Waterfall[Streaming, Reply]("llm/stream")
+"""Surrounds each call to a model. A listener may change the request, or answer it itself."""
 
 
 class Llm(Service):

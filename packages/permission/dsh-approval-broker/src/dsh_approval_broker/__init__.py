@@ -25,11 +25,15 @@ class ApprovalConfig(Config):
 
 
 class PolicyChanged(Record):
+    """From here on, the session asks for approvals or refuses them without asking."""
+
     type = "approval/policy"
     policy: ApprovalPolicy
 
 
 class Asked(Record):
+    """A call needs approval. An `approval/decided` with the same `call_id` follows."""
+
     type = "approval/asked"
     call_id: str
     tool_name: str
@@ -37,6 +41,8 @@ class Asked(Record):
 
 
 class Decided(Record):
+    """How a request for approval ended."""
+
     type = "approval/decided"
     call_id: str
     outcome: str

@@ -64,7 +64,7 @@ class Answer:
 
 
 APPROVAL_REQUEST = Waterfall[ApprovalRequest, Answer]("approval/request")
-"""Interfaces listen here: answer, or pass it on."""
+"""Runs when an action needs a person's approval. A listener answers, or passes it on."""
 
 
 class Approval(Service):

@@ -49,6 +49,8 @@ class PresetsConfig(Config):
 
 
 class PresetChosen(Record):
+    """The user chose a permission preset."""
+
     type = "permission/preset"
     name: str
 

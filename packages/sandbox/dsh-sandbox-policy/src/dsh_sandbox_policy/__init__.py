@@ -23,6 +23,8 @@ _NO_SESSION = "harness"
 
 
 class ModeChanged(Record):
+    """From here on, the session's commands and writes are confined in this mode."""
+
     type = "sandbox/mode"
     mode: SandboxMode
 

@@ -1,5 +1,6 @@
 """The events that every loop writes. Turns and steps count from 1."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue
@@ -26,6 +27,8 @@ class _InStep(_Essential):
 
 
 class InboxSpliced(_Essential):
+    """Input was queued, taken by the agent, or withdrawn (with an `outcome`)."""
+
     type = "agent/inbox/spliced"
     target: InboxTarget
     start: int
@@ -42,6 +45,8 @@ class InboxSpliced(_Essential):
 
 
 class TurnStarted(_Essential):
+    """The agent begins to work on queued input."""
+
     type = "turn/start"
     turn: int
 
@@ -54,20 +59,28 @@ class TurnReason(Value):
 
 
 class TurnEnded(_Essential):
+    """The turn is over, for the `reason` given. Every turn that starts gets one."""
+
     type = "turn/end"
     turn: int
     reason: TurnReason
 
 
 class StepStarted(_InStep):
+    """A step begins: one answer from the model, and the tool calls in it."""
+
     type = "step/start"
 
 
 class StepEnded(_InStep):
+    """The step is over, and each of its calls has a result."""
+
     type = "step/end"
 
 
 class UserMessage(_Essential):
+    """A prompt, context from a plugin or a summary enters the model's history."""
+
     type = "user/message"
     message: Message
 
@@ -89,6 +102,8 @@ class SystemMessage(_InStep):
 
 
 class AssistantMessage(_InStep):
+    """The model's answer, or as much of it as had arrived when it was `interrupted`."""
+
     type = "assistant/message"
     message: Message
     usage: Usage | None = None
@@ -102,6 +117,31 @@ class AssistantAttempt(_InStep):
     type = "assistant/attempt"
     failure: Failure
     content: tuple[Block, ...] = ()
+
+
+class RetryScheduled(Record):
+    """A failed model call will be repeated after a wait."""
+
+    type = "llm/retry"
+    retry: int
+    delay_ms: int
+    failure: Failure
+
+
+class RetryStarted(Record):
+    """The wait is over, and the model is asked again."""
+
+    type = "llm/retry-started"
+    retry: int
+
+
+class FellBack(Record):
+    """The model `failed` could not answer, so `model` finishes the turn."""
+
+    type = "llm/fallback"
+    failed: str
+    model: str
+    code: str
 
 
 class UsageCharged(Record):
@@ -127,10 +167,21 @@ class ToolTraits(Value):
     read_only: bool = False
     """Whether a call leaves files, processes and services as they were."""
     subject: str | None = None
-    """The argument that says what a call acts on. For `read` and `edit` it is a file's path."""
+    """The argument that says what a call acts on. Its value is a text or a list of texts.
+
+    For `read` and `edit` it is a file's path, and for `execute` the command.
+    """
+
+    def subjects(self, arguments: Mapping[str, JsonValue]) -> tuple[str, ...]:
+        """What a call with these arguments acts on. They may not have been validated yet."""
+        value = arguments.get(self.subject) if self.subject else None
+        values = value if isinstance(value, list) else [value]
+        return tuple(each for each in values if isinstance(each, str))
 
 
 class ToolCalled(_InStep):
+    """A call is about to be checked and run. It is on disk before the tool starts."""
+
     type = "tool/call"
     call_id: str
     name: str
@@ -145,6 +196,8 @@ class ToolFailure(Value):
 
 
 class ToolReturned(_InStep):
+    """The one result of a call, also if it was refused or interrupted."""
+
     type = "tool/result"
     message: Message
     error: ToolFailure | None = None
@@ -196,6 +249,8 @@ class RequestHeader(Value):
 
 
 class RequestHeaderChanged(_Essential):
+    """The model and tools of the requests from here on. Each start or resume logs it again."""
+
     type = "request/header"
     header: RequestHeader
     reason: Literal["initial", "resume", "change"]
@@ -209,6 +264,8 @@ class ModelChosen(Record):
 
 
 class DirectoryChanged(_Essential):
+    """Relative paths start at `cwd` from here on. Permissions do not move with it."""
+
     type = "working-directory/change"
     cwd: str
 

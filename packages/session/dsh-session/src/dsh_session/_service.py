@@ -61,6 +61,7 @@ class Appended(NamedTuple):
 
 
 SESSION_EVENT = Event[Appended]("session/event")
+"""Fires as each event is appended to a log. A listener may read the session, but not append."""
 
 
 class Sessions(Service):

@@ -29,14 +29,19 @@ SUBAGENT_END = Event[ChildEnded]("subagent/end")
 """Comes once the child's agent or process is gone."""
 
 PROVIDERS_CHANGED = Event[None]("subagent/providers")
+"""A kind of subagent was added or removed."""
 
 
 class SubagentStarted(Record):
+    """The agent has given work to a subagent."""
+
     type = "subagent/start"
     child: Child
 
 
 class SubagentEnded(Record):
+    """A subagent has stopped working."""
+
     type = "subagent/end"
     child_id: str
     stop_reason: StopReason
