@@ -1,7 +1,6 @@
 """Check what works on this machine with a profile, and say how to fix what does not."""
 
 import platform
-import re
 import tempfile
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
@@ -25,9 +24,9 @@ from dsh_kernel import DshError, describe
 from dsh_launch import CHECKUP, Finding
 from dsh_llm import Llm
 from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
+from dsh_secrets import redact_urls
 from dsh_shell import Command, Shell
 
-_PATH_OF_URL, _TOKEN = r"(https?://[^/\s]+)(/\S+)", r"[\w%=-]{16,}"
 _NOT_IN_A_LIVE_CHECK = ("agents-md", "checkpoint-", "hooks-", "llm-fallback", "undo")
 
 
@@ -77,12 +76,8 @@ async def _findings(options: Namespace) -> list[Finding]:
 
 def _without_tokens(finding: Finding) -> Finding:
     """The report is for pasting, and a gateway may keep an account's token in its path."""
-
-    def masked(text: str) -> str:
-        return re.sub(_PATH_OF_URL, lambda url: url[1] + re.sub(_TOKEN, "[hidden]", url[2]), text)
-
-    remedy = finding.remedy and masked(finding.remedy)
-    return replace(finding, detail=masked(finding.detail), remedy=remedy)
+    remedy = finding.remedy and redact_urls(finding.remedy)
+    return replace(finding, detail=redact_urls(finding.detail), remedy=remedy)
 
 
 def _home(home: Path) -> Finding:

@@ -18,9 +18,7 @@ from dsh_command import (
 from dsh_kernel import Mount
 from dsh_profile import Folders, ProfileError, Setting, load_profile, plain
 from dsh_runtime import Blueprint, dsh_home
-
-_SENSITIVE = re.compile(r"key$|token$|secret|password|^headers$|^env$", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+(?=@)")
+from dsh_secrets import redact_settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -78,7 +76,7 @@ def _show(blueprint: Blueprint, mounts: list[Mount], as_json: bool) -> None:
         entries = {k: _entry(k, s) for k, s in settings.items() if k in ("use", "enabled")}
         for key, value in values.items():
             origin = settings[key].origin if key in settings else "default"
-            entries[key] = {"value": _hidden(key, value), "origin": origin}
+            entries[key] = {"value": redact_settings(key, value), "origin": origin}
         slots[slot] = entries
     if as_json:
         print_json(top | {"slots": slots})
@@ -92,17 +90,7 @@ def _show(blueprint: Blueprint, mounts: list[Mount], as_json: bool) -> None:
 
 
 def _entry(key: str, setting: Setting) -> dict[str, object]:
-    return {"value": _hidden(key, plain(setting.value)), "origin": setting.origin}
-
-
-def _hidden(key: str, value: object, sensitive: bool = False) -> object:
-    """Secrets that were written into the profile itself are not shown either."""
-    sensitive = sensitive or bool(_SENSITIVE.search(key))
-    if isinstance(value, dict) and list(value) != ["env"]:
-        return {name: _hidden(name, member, sensitive) for name, member in value.items()}
-    if isinstance(value, str):
-        return "(hidden)" if sensitive else _URL_CREDENTIALS.sub("(hidden)", value)
-    return value
+    return {"value": redact_settings(key, plain(setting.value)), "origin": setting.origin}
 
 
 def _assignment(key: str, value: object) -> str:

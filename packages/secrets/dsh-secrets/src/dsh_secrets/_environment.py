@@ -1,0 +1,51 @@
+"""The secrets in an environment, and what a child process may inherit."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from dsh_secrets._names import looks_secret
+from dsh_secrets._urls import SHORTEST_SECRET, url_credentials
+
+_HARNESS_PREFIXES = ("DSH_", "DEEPSEEK_", "ANTHROPIC_", "OPENAI_")
+# Behind a proxy that wants a password, a command without these has no network at all.
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
+
+
+def secret_values(environment: Mapping[str, str]) -> list[str]:
+    """What to hide in the words of a program that was given this environment."""
+    found: list[str] = []
+    for name, value in environment.items():
+        found += [value] if _has_secret_name(name) else []
+        found += url_credentials(value)
+    return [each for each in found if len(each.strip()) >= SHORTEST_SECRET]
+
+
+def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -> dict[str, str]:
+    """This process's environment less its secrets, then `extra`, which always survives."""
+    named = {name.upper() for name in secret_names}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name.upper() not in named and not _is_withheld(name, value)
+    }
+    for name in os.environ.keys() - inherited.keys():
+        # git refuses to run if GIT_CONFIG_COUNT promises a setting that is missing.
+        if setting := re.fullmatch(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)", name):
+            inherited[f"GIT_CONFIG_KEY_{setting[1]}"] = "dsh.withheld"
+            inherited[f"GIT_CONFIG_VALUE_{setting[1]}"] = "true"
+    if os.name == "nt":
+        extra = {name.upper(): value for name, value in extra.items()}
+    return {**inherited, **extra}
+
+
+def _is_withheld(name: str, value: str) -> bool:
+    if name.upper().startswith(_HARNESS_PREFIXES) or _has_secret_name(name):
+        return True
+    return "://" in value and name.upper() not in _PROXIES and bool(url_credentials(value))
+
+
+def _has_secret_name(variable: str) -> bool:
+    return looks_secret(variable) and not re.fullmatch(r"(OLD)?PWD|GIT_CONFIG_KEY_\d+", variable)
