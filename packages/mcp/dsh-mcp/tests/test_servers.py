@@ -85,7 +85,7 @@ async def test_servers_that_do_not_start_are_named(bench, stub, notices, monkeyp
         findings = await b.scope.events.run(CHECKUP, None, nothing)
     assert [each.status for each in findings] == [*["failed"] * 5, "ok"]
     assert {line.split('"')[1]: line.partition("did not start: ")[2] for line in notices} == {
-        "needy": "it exited with code 1. It said: need a setting, not [secret]",
+        "needy": "it exited with code 1. It said: need a setting, not [hidden]",
         "mute": "no answer in 0.2 s",
         "keyless": "NOT_SET is not set. Set it: export NOT_SET=...",
         "absent": "no-such-program was not found. Install it, or put it on PATH.",

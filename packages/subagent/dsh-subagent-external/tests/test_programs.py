@@ -104,7 +104,7 @@ async def test_a_crash_gives_the_end_of_stderr_without_the_key(outcome, provider
     result = await outcome(provider, program, env={"MY_KEY": "sk-0123456789"})
     assert result.stop_reason == "error"
     assert "exit code 1" in result.diagnostic
-    assert result.diagnostic.endswith("bad key [MY_KEY]")
+    assert result.diagnostic.endswith("bad key [hidden]")
     assert len(result.diagnostic) < 1000
 
 
@@ -157,7 +157,7 @@ async def test_it_gets_only_the_keys_of_its_slot(outcome, monkeypatch):
     program = "acp_answer(json.dumps(dict(os.environ)))"
     result = await outcome("acp", program, env={"GIVEN": FromEnv(env="OTHER_TOKEN")})
     seen = json.loads(result.output)
-    assert seen["GIVEN"] == "[GIVEN]"
+    assert seen["GIVEN"] == "[hidden]"
     assert not {"OPENAI_API_KEY", "OTHER_TOKEN"} & set(seen)
 
 

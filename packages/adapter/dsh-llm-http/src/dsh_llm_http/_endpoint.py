@@ -3,11 +3,12 @@
 import os
 import re
 from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from dsh_kernel import FromEnv, Secret
 from dsh_llm import LlmError
 from dsh_llm_http._settings import EndpointConfig, Vendor
+from dsh_secrets import excerpt, url_secrets
 
 
 class Endpoint(NamedTuple):
@@ -36,15 +37,8 @@ class Endpoint(NamedTuple):
     def quote(self, text: str) -> str:
         """Words from outside, made fit for a terminal and a log: short, printable, no secrets."""
         tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
-        in_path = re.findall(r"[\w%=-]{16,}", self.url.path)
-        for value in (*re.findall(r"=([^&]{8,})", self.url.query), *in_path):
-            tokens += (value, unquote(value), unquote_plus(value))
-        for secret in filter(None, (self.key, self.url.query, *tokens)):
-            # A short secret, such as "x", would otherwise match inside every other word.
-            edge = r"\b" if len(secret) < 8 and secret.isalnum() else ""
-            text = re.sub(edge + re.escape(secret) + edge, "[hidden]", text)
-        line = "".join(filter(str.isprintable, " ".join(text.split())[:600]))
-        return line.removesuffix(".")
+        secrets = (self.key or "", self.url.query, *tokens, *url_secrets(self.url.geturl()))
+        return excerpt(text, secrets).removesuffix(".")
 
 
 def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint:

@@ -1,12 +1,12 @@
 """pydantic-ai's errors as our codes."""
 
 import os
-import re
 
 from pydantic_ai import exceptions as theirs
 
 from dsh_kernel import describe
 from dsh_llm import Failure, LlmError
+from dsh_secrets import excerpt, secret_values
 
 _LATER, _SETTINGS = "Try again later.", "Check the model's name and settings."
 _KINDS: tuple[tuple[type[Exception], str, str], ...] = (
@@ -33,18 +33,12 @@ def as_llm_error(error: Exception) -> LlmError:
     if code == "SERVER" and status and status < 500 and status != 408:
         code, remedy = f"HTTP_{status}", _SETTINGS
     wait = getattr(error, "retry_after", None)
+    # Vendors repeat keys, and which variable pydantic-ai read is not known here.
+    said = excerpt(describe(error), secret_values(os.environ)).removesuffix(".")
     failure = Failure(
         code=code,
-        message=f"{_quoted(describe(error))}. {remedy}",
+        message=f"{said}. {remedy}",
         status=status,
         provider_retry_after_ms=None if wait is None else round(min(wait, 2**40) * 1000),
     )
     return LlmError(failure)
-
-
-def _quoted(text: str) -> str:
-    """Vendors repeat keys, and which variable pydantic-ai read is not known here."""
-    for name, value in os.environ.items():
-        if len(value.strip()) >= 8 and re.search("KEY|TOKEN|SECRET|PASSWORD", name.upper()):
-            text = text.replace(value.strip(), "[hidden]")
-    return "".join(filter(str.isprintable, " ".join(text.split())[:600])).removesuffix(".")

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
-from dsh_host.processes import child_environment
 from dsh_launch import Launch
+from dsh_secrets import child_environment
 
 LOOPBACK = "127.0.0.1"
 
@@ -58,11 +58,9 @@ class Authenticator:
 
 def _open_browser(address: str, secret_names: Collection[str]) -> None:
     """It gets none of the user's keys, and outlives dsh."""
-    inherited = child_environment(secret_names, {})
-    env = {name: value for name, value in inherited.items() if "CREDENTIAL" not in name.upper()}
     browser = subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", "-t", address],
-        env=env,
+        env=child_environment(secret_names, {}),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -83,6 +83,10 @@ class ToolCatalog:
 
 
 _CATALOGS = Waterfall[None, list[ToolCatalog]]("mcp/catalogs")
+"""Runs when an MCP slot starts, to find the tool catalog that the other slots already share.
+
+It is private to this package: each slot adds its own catalog to the answer.
+"""
 
 
 async def _catalogs(events: Events) -> list[ToolCatalog]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -15,6 +15,7 @@ from dsh_launch import Finding
 from dsh_mcp._config import McpConfig
 from dsh_mcp._results import Listed
 from dsh_mcp._stdio import Launcher, stderr_tail
+from dsh_secrets import excerpt, redact, url_secrets
 
 if TYPE_CHECKING:
     from dsh_mcp._link import Link
@@ -63,7 +64,7 @@ class Server:
         self.config = config
         self._launcher = launcher
         self._warn = warn
-        self._secrets = secrets
+        self._expanded = secrets
         self._warned: set[str] = set()
         self._first = self._attempt = _Attempt()
         self._stateless = False
@@ -125,7 +126,7 @@ class Server:
         raise self._error("MCP_DISCONNECTED", message)
 
     def warn(self, problem: str) -> None:
-        if (problem := self._redacted(problem)) not in self._warned:
+        if (problem := redact(problem, self._secrets())) not in self._warned:
             self._warned.add(problem)
             self._warn(f'MCP server "{self.name}": {problem}.')
 
@@ -142,10 +143,9 @@ class Server:
             except Exception as error:
                 attempt.lose(describe(error))
         problem = attempt.problem or f"no answer in {self.config.startup_timeout:g} s"
-        # Redacted before it is cut, so that no part of a secret is left.
-        said = self._redacted(stderr_tail(attempt.process)) if attempt.process else ""
-        said = " ".join(said.split())[-500:]
-        attempt.problem = self._redacted(problem) + (f". It said: {said}" if said else "")
+        stderr, secrets = stderr_tail(attempt.process) if attempt.process else "", self._secrets()
+        said = excerpt(stderr, secrets, 500, tail=True)
+        attempt.problem = redact(problem, secrets) + (f". It said: {said}" if said else "")
         self._end(attempt)
 
     async def _serve(self, attempt: _Attempt, show: Callable[[Catalogue], None]) -> None:
@@ -192,21 +192,18 @@ class Server:
         attempt.ended.set()
 
     def _error(self, code: str, what: str) -> DshError:
-        return DshError(code, self._redacted(f'MCP server "{self.name}" {what}'))
+        return DshError(code, redact(f'MCP server "{self.name}" {what}', self._secrets()))
 
-    def _redacted(self, text: str) -> str:
-        config, secrets = self.config, list(self._secrets)
+    def _secrets(self) -> list[str]:
+        config, secrets = self.config, list(self._expanded)
         for value in (config.url, *config.args, *config.env.values(), *config.headers.values()):
             if isinstance(value, FromEnv):
-                try:
+                with suppress(DshError):
                     secrets.append(reveal(value))
-                except DshError:
-                    continue
         # Values written in a file, or sent by an editor, are often keys too.
         plain = (*config.env.values(), *config.headers.values())
         secrets += [value for value in plain if isinstance(value, str) and len(value) >= 12]
         secrets += [each.split()[-1] for each in secrets if each.lower().startswith("bearer ")]
-        for secret in sorted({each.strip() for each in secrets}, key=len, reverse=True):
-            if len(secret) >= 4:
-                text = text.replace(secret, "[secret]")
-        return text
+        with suppress(DshError):
+            secrets += url_secrets(reveal(config.url or ""))
+        return [each for each in secrets if len(each.strip()) >= 4]

@@ -7,10 +7,11 @@ from dsh_secrets._environment import child_environment, secret_values
 from dsh_secrets._names import looks_secret
 from dsh_secrets._settings import redact_settings
 from dsh_secrets._text import HIDDEN, excerpt, redact, redact_urls
-from dsh_secrets._urls import url_secrets
+from dsh_secrets._urls import SHORTEST_SECRET, url_secrets
 
 __all__ = [
     "HIDDEN",
+    "SHORTEST_SECRET",
     "child_environment",
     "excerpt",
     "looks_secret",

@@ -11,6 +11,7 @@ from dsh_jsonrpc import ConnectionLostError
 from dsh_kernel import DshError, Events, FromEnv, reveal, task_group, well_formed
 from dsh_launch import Finding, answer_checkup
 from dsh_sandbox import MODES, Confined, Policy, SandboxMode, anew_if_outdated
+from dsh_secrets import SHORTEST_SECRET, redact, secret_values
 from dsh_session import SESSION_EVENT, Appended
 from dsh_subagent import Child, External, Result, Subagents, Task
 from dsh_subagent_external._run import Run, Stdout
@@ -22,8 +23,6 @@ _GRACE_SECONDS = 3.0
 _DRAIN_SECONDS = 2.0
 _STDERR_BYTES = 64_000
 _QUOTED_CHARACTERS = 600
-_SHORTEST_SECRET = 8
-_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASS")
 
 
 class Program(External):
@@ -156,12 +155,10 @@ class Program(External):
         return "\n".join(filter(None, lines))
 
     def _redacted(self, run: Run, text: str) -> str:
-        for name, value in run.env.items():
-            named = any(word in name.upper() for word in _SECRET_WORDS)
-            secret = named or isinstance(self._config.env[name], FromEnv)
-            if secret and len(value) >= _SHORTEST_SECRET:
-                text = text.replace(value, f"[{name}]")
-        return well_formed(text)
+        given = self._config.env
+        named = (value for name, value in run.env.items() if isinstance(given[name], FromEnv))
+        secrets = [value for value in named if len(value) >= SHORTEST_SECRET]
+        return well_formed(redact(text, secrets + secret_values(run.env)))
 
 
 async def _exit_within(run: Run, seconds: float) -> Exit | None:

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from typing_extensions import override
 
 from dsh_kernel import Config, FromEnv, Secret
+from dsh_secrets import excerpt, url_secrets
 from dsh_web import Found, SearchProvider, Source, WebError
 
 __all__ = ["VendorConfig", "VendorSearch"]
@@ -72,23 +73,24 @@ class VendorSearch(SearchProvider):
 
         if not re.fullmatch(r"[!-~]+", key := self._key()):
             raise ValueError("its key is empty, or holds a space or a character outside ASCII")
-        base = self._config.base_url or os.environ.get(f"{self.variable_prefix}_BASE_URL")
-        base = (base or self.base_url).strip().rstrip("/")
-        url = urlsplit((base.removesuffix("/v1") if "/v1/" in self.path else base) + self.path)
         headers = {"content-type": "application/json", **self.headers(key)}
         with anyio.move_on_after(self._config.timeout):
-            reply = await exchange(url, headers, to_json(request))
+            reply = await exchange(urlsplit(self._address()), headers, to_json(request))
             if reply.status == 200:
                 return reply.body
             remedy = " Check its key." if reply.status in (401, 403) else ""
             raise ValueError(f"HTTP {reply.status}.{remedy} {reply.body.decode(errors='replace')}")
         raise ValueError(f"no answer in {self._config.timeout:g} s")
 
+    def _address(self) -> str:
+        base = self._config.base_url or os.environ.get(f"{self.variable_prefix}_BASE_URL")
+        base = (base or self.base_url).strip().rstrip("/")
+        return (base.removesuffix("/v1") if "/v1/" in self.path else base) + self.path
+
     def _key(self) -> str:
         secret = self._secret
         return (os.environ.get(secret.env, "") if isinstance(secret, FromEnv) else secret).strip()
 
     def _failure(self, reason: str) -> WebError:
-        safe = reason.replace(key, "[hidden]") if (key := self._key()) else reason
-        words = " ".join(safe[:500].split())
+        words = excerpt(reason, [self._key(), *url_secrets(self._address())], 500)
         return WebError("WEB_PROVIDER_ERROR", f"Search by {self.name} failed: {words}")
