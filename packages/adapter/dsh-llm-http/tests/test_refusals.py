@@ -10,7 +10,14 @@ from dsh_kernel import FromEnv
 from dsh_llm import LlmError
 from dsh_llm_http import EndpointConfig, Vendor
 from dsh_llm_http._endpoint import find_endpoint
-from dsh_testing.model_server import CURRENT_ROUTES, ModelServer, Raw, http_error, raw_sse
+from dsh_testing.model_server import (
+    CURRENT_ROUTES,
+    ModelServer,
+    Raw,
+    http_error,
+    json_reply,
+    raw_sse,
+)
 
 VENDOR = Vendor(name="v", base_url="http://v.test", url_variable="URL", key_variable="KEY")
 
@@ -40,13 +47,9 @@ async def test_a_status_gets_its_code_and_keeps_the_servers_words(talk, status, 
     assert words in failure.message
 
 
-def body(status, document):
-    return Raw([json.dumps(document).encode()], status, {"Content-Type": "application/json"})
-
-
 def exhausted(message, *details):
     error = {"code": 429, "message": message, "status": "RESOURCE_EXHAUSTED", "details": details}
-    return body(429, [{"error": error}])
+    return json_reply([{"error": error}], 429)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +74,8 @@ async def test_a_limit_that_passes_is_told_from_an_empty_account(talk, step, cod
 async def test_words_that_an_error_repeats_are_not_its_cause(talk, echo):
     bad_call = {"message": "Failed", "code": "tool_use_failed", "failed_generation": echo}
     bad_field = {"message": {"detail": [{"msg": "Input should be a list", "input": echo}]}}
-    script = [raw_sse({"error": bad_call}), body(400, {"error": bad_call}), body(422, bad_field)]
+    script = [raw_sse({"error": bad_call}), json_reply({"error": bad_call}, 400)]
+    script += [json_reply(bad_field, 422)]
     async with talk("openai", script) as chat:
         codes = [(await chat.fail()).code for _ in script]
     assert codes == ["MALFORMED_RESPONSE", "MALFORMED_RESPONSE", "INVALID_REQUEST"]
@@ -90,7 +94,7 @@ UPSTREAM = json.dumps({"type": "error", "error": {"message": "The real reason"}}
     ],
 )
 async def test_the_deepest_reason_of_a_gateway_is_shown(talk, error):
-    async with talk("openai", [body(400, {"error": error})]) as chat:
+    async with talk("openai", [json_reply({"error": error}, 400)]) as chat:
         assert "answered 400: The real reason. " in str(await chat.fail())
 
 

@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 from dsh_llm import CallConfig, Message, ReasoningDelta, Request, Usage
 from dsh_llm_openai import OpenAiConfig, _either_wire
-from dsh_testing.model_server import Raw, call, calls, raw_sse, say
+from dsh_testing.model_server import call, calls, json_reply, raw_sse, say
 from dsh_testing.suites.llm import LlmSuite
 
 STRICT = {"official": True}
@@ -29,7 +27,7 @@ def ended(how="completed", **response):
 
 def refused(message, param):
     error = {"message": message, "type": "invalid_request_error", "param": param}
-    return Raw([json.dumps({"error": error}).encode()], 400, {"Content-Type": "application/json"})
+    return json_reply({"error": error}, 400)
 
 
 def kinds(seen):
