@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from importlib import import_module
@@ -102,7 +103,7 @@ def _records(packages: Sequence[Package]) -> Iterator[list[str]]:
     modules = {package.module for package in packages}
     for package in packages:  # A record type is registered when its module is imported.
         for path in (package.folder / "src").rglob("*.py"):
-            if "\n    type = " in path.read_text(encoding="utf-8"):
+            if re.search(r'\n    type(: \S+)? = "', path.read_text(encoding="utf-8")):
                 parts = path.relative_to(package.folder / "src").with_suffix("").parts
                 import_module(".".join(parts).removesuffix(".__init__"))
     for kind in _descendants(Record):

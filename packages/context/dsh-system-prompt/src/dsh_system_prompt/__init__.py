@@ -35,7 +35,7 @@ class Prompt:
 
 
 ASSEMBLE = Waterfall[Prompt, Prompt]("system-prompt/assemble")
-"""Runs when the system prompt is put together. A listener may change its sections."""
+"""Runs when the system prompt is put together. A listener may change its text or its context."""
 
 
 class SystemPrompt(Layered):

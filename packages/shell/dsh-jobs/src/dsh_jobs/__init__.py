@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from dsh_agent import Agent
 from dsh_kernel import Event, Service
@@ -92,13 +92,17 @@ JOB_ENDED = Event[Job]("jobs/ended")
 
 
 class JobRegistered(Record):
-    type: ClassVar[str] = "job/registered"
+    """A background job has started."""
+
+    type = "job/registered"
     id: str
     label: str
 
 
 class JobSettled(Record):
-    type: ClassVar[str] = "job/settled"
+    """A background job has ended."""
+
+    type = "job/settled"
     id: str
     status: Status
     detail: str
