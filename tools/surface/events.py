@@ -4,7 +4,6 @@ import ast
 import inspect
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass
 from importlib import import_module
 from itertools import pairwise
 from typing import Any, get_args
@@ -14,7 +13,7 @@ from pydantic import BaseModel
 from devtools.packages import Package
 from dsh_kernel import Event, Waterfall
 from dsh_session import Record
-from surface.markdown import code, table
+from surface.markdown import code, field_names, table
 
 _INTRODUCTION = """\
 <!-- Written by tools/reference. -->
@@ -86,10 +85,7 @@ def _kind(written: ast.expr, kind: Any) -> str:
     if members := get_args(kind):
         is_union = " | " in repr(kind) and isinstance(written, ast.Name)
         return code(*map(_short, members)) if is_union else code(ast.unparse(written))
-    if is_dataclass(kind):
-        names = [field.name for field in fields(kind)]
-    else:
-        names = list(getattr(kind, "_fields", None) or getattr(kind, "model_fields", ()))
+    names = field_names(kind)
     return code(ast.unparse(written) + (f"({', '.join(names)})" if names else ""))
 
 

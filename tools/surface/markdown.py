@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
 
 Row = dict[str, str]
 
@@ -13,6 +14,13 @@ def code(*names: object) -> str:
 def signature(arguments: Iterable[tuple[str, bool]]) -> str:
     """From each name, and whether it is required."""
     return code(*(name if required else f"{name}?" for name, required in arguments))
+
+
+def field_names(kind: object) -> list[str]:
+    """Of a dataclass, a named tuple or a pydantic model. Anything else has none."""
+    if is_dataclass(kind):
+        return [field.name for field in fields(kind)]
+    return list(getattr(kind, "_fields", None) or getattr(kind, "model_fields", ()))
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

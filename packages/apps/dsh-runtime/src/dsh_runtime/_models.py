@@ -1,6 +1,5 @@
 """Which model an agent gets when the caller names none."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from dsh_credentials import Credentials
 from dsh_kernel import DshError, Scope
 from dsh_launch import NOTICE, Launch
 from dsh_llm import Account, CallConfig, Llm
+from dsh_private_file import write_whole
 from dsh_session import (
     FellBack,
     ModelChosen,
@@ -69,10 +69,7 @@ def record_choice(agent: Agent, model: CallConfig) -> None:
 
 def remember_model(home: Path, model: CallConfig) -> None:
     if model.provider != "replay":
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = home / f"{_FILE}.{os.getpid()}"
-        draft.write_text(model.model_dump_json(exclude_none=True) + "\n", encoding="utf-8")
-        draft.replace(home / _FILE)
+        write_whole(home / _FILE, model.model_dump_json(exclude_none=True))
 
 
 def remembered_model(home: Path) -> CallConfig | None:

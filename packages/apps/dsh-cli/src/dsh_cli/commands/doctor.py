@@ -23,11 +23,12 @@ from dsh_credentials import Credentials
 from dsh_kernel import DshError, describe
 from dsh_launch import CHECKUP, Finding
 from dsh_llm import Llm
+from dsh_profile import load_profile
 from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
 from dsh_secrets import redact_urls
 from dsh_shell import Command, Shell
 
-_NOT_IN_A_LIVE_CHECK = ("agents-md", "checkpoint-", "hooks-", "llm-fallback", "undo")
+_NOT_LIVE = Path(__file__).parents[1] / "not-live.toml"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -116,16 +117,10 @@ def _stored_keys(harness: Harness) -> list[Finding]:
 async def _live(blueprint: Blueprint) -> list[Finding]:
     """In an empty workspace, and without the slots that would read one or run the user's hooks."""
     notices: dict[str, None] = {}
-    slots = {
-        name: slot
-        for name, slot in blueprint.profile.slots.items()
-        if not slot["use"].value.removeprefix("dsh-").startswith(_NOT_IN_A_LIVE_CHECK)
-    }
+    profile = blueprint.profile.without(load_profile(str(_NOT_LIVE), blueprint.folders))
     with tempfile.TemporaryDirectory(prefix="dsh-doctor-") as folder:
         launch = replace(blueprint.launch, cwd=Path(folder).resolve())
-        blueprint = replace(
-            blueprint, profile=replace(blueprint.profile, slots=slots), launch=launch
-        )
+        blueprint = replace(blueprint, profile=profile, launch=launch)
         async with open_harness(blueprint, on_notice=notices.setdefault) as harness:
             findings = await live_findings(harness)
     return [*findings, *(Finding("warning", "notice", text) for text in notices)]
