@@ -21,7 +21,7 @@ def imported_by(dsh, *arguments, **options):
 
 def test_help_imports_no_plugin(dsh):
     ours = {name.partition(".")[0] for name in imported_by(dsh, "--help") if name.startswith("dsh")}
-    assert ours == {"dsh_cli", "dsh_command"}
+    assert ours == {"dsh_cli", "dsh_command", "dsh_kernel", "dsh_profile"}
 
 
 def test_a_default_run_imports_nothing_heavy(dsh):
@@ -146,3 +146,15 @@ def test_a_bad_setting_is_named_with_its_place(dsh):
     too_wide = dsh("profile", "check", "--set", f"llm-deepseek.window={10**400}", expect=2)
     assert "[llm-deepseek] window: Input should be less than" in too_wide.stderr
     assert "[ssh] host is not set" in dsh("profile", "check", "ssh", expect=2).stderr
+
+
+def test_a_remote_world_with_no_policy_is_called_unconfined(dsh):
+    remote = ["profile", "check", "ssh", "--set=ssh.host=box", "--set=ssh.cwd=/srv"]
+    assert "unconfined" not in dsh(*remote).stderr
+    (dsh.workspace / "mine.toml").write_text(
+        'extends = "local"\nfs.use = "fs-ssh"\nsubprocess.use = "subprocess-ssh"\n'
+        'ssh.use = "ssh-paramiko"\n'
+    )
+    warned = dsh(*remote[:2], "mine.toml", *remote[3:]).stderr
+    assert "The file tools are unconfined" in warned
+    assert 'extend "bundles/confinement"' in warned

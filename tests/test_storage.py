@@ -47,3 +47,17 @@ def test_the_life_of_a_kept_approval(dsh, tmp_path):
     assert str(dsh.workspace) in dsh("workspaces").stdout
     elsewhere = dsh("workspaces", "--profile", profile, "--set", "storage.use=storage-sqlite")
     assert (str(dsh.workspace) in elsewhere.stdout, elsewhere.stderr) == (False, "")
+
+
+def test_each_consumer_can_have_its_own_backend(dsh, tmp_path):
+    (profile := tmp_path / "profile.toml").write_text(
+        "extends = ['default', 'bundles/storage']\nrecent-workspaces.backend = 'sqlite'\n"
+    )
+    with ModelServer(["Done."]) as server:
+        refused = dsh("run", "Go", "--profile", profile, server=server, expect=1)
+        assert 'No storage backend is named "sqlite"' in refused.stderr
+        profile.write_text(f"{profile.read_text()}[storage-sqlite-backend]")
+        dsh("run", "Go", "--profile", profile, server=server)
+    assert str(dsh.workspace) in dsh("workspaces", "--profile", profile).stdout
+    assert str(dsh.workspace) not in dsh("workspaces").stdout
+    assert [path.name for path in (dsh.home / "storage").glob("*.json")] == []

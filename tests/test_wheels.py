@@ -1,5 +1,6 @@
 """What a user gets from the built wheels, outside the checkout."""
 
+import re
 import subprocess
 import sys
 import tomllib
@@ -24,6 +25,16 @@ for name in (".".join(parts).removesuffix(".__init__") for parts in modules):
         importlib.import_module(name)
 for point in distribution.entry_points:
     point.load()
+"""
+ACME = """
+[project]
+name = "acme"
+version = "1"
+description = "Ships 100% of it"
+entry-points."dsh.commands".deploy = "acme"
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
 """
 # Modules that are imported only where they can be.
 CONDITIONAL = {
@@ -72,7 +83,9 @@ def test_a_sandbox_is_one_install_and_a_few_slots(install, dsh):
     install("dsh-cli", *(f"dsh-{slot['use']}" for slot in slots.values() if isinstance(slot, dict)))
     profile, outside = dsh.home / "mine.toml", dsh.workspace.parent / "outside"
     profile.write_text('extends = "local"\n[shell]\nuse = "bash-sandbox"\n')
-    assert "dsh-bash-sandbox" in dsh("profile", "check", profile, expect=2).stderr
+    missing = dsh("profile", "check", profile, expect=2).stderr
+    assert '"bash-sandbox" is not installed. In a checkout of dsh, run: uv tool install' in missing
+    assert "Did you mean" not in missing
 
     install("dsh-bash-sandbox")
     advice = dsh("profile", "check", profile, expect=2).stderr.partition("Slots to add:")[2]
@@ -92,6 +105,18 @@ def test_a_sandbox_is_one_install_and_a_few_slots(install, dsh):
     assert "The tests pass" in dsh("demo").stderr
     profile.write_text('extends = "default"\nshell.use = "bash-local"\n')
     assert try_to_write() == (True, True)
+
+
+def test_a_missing_extra_is_one_line_and_a_strangers_command_is_listed(install, dsh, tmp_path):
+    (project := tmp_path / "acme").mkdir()
+    (project / "pyproject.toml").write_text(ACME)
+    (project / "acme.py").write_text("add_arguments = id\ndef main(options):\n    return 7\n")
+    install("dsh-harness", project)
+    (line,) = dsh("profile", "check", "full", expect=2).stderr.splitlines()
+    assert 'uv tool install "dsh-harness[full] @ git+file:' in line
+    assert "dsh-harness[web]" in dsh("web", expect=2).stderr
+    assert re.search(r"deploy +Ships 100% of it", dsh("--help").stdout)
+    dsh("deploy", expect=7)
 
 
 def test_the_default_install_is_small_and_takes_images(install, dsh, tmp_path):

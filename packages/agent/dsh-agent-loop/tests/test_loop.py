@@ -7,6 +7,7 @@ from dsh_agent import (
     PRE_STEP,
     REQUEST,
     REQUEST_ERROR,
+    TURN,
     TURN_STOPPING,
     Limits,
     Rejected,
@@ -31,6 +32,7 @@ from dsh_session import (
     StepStarted,
     ToolReturned,
     TurnEnded,
+    TurnReason,
     UserMessage,
 )
 from dsh_tools import ToolArgs, Tools
@@ -312,3 +314,43 @@ async def test_a_guard_can_still_reject_a_prompt_that_was_cancelled(bench):
             assert (await b.say("go on")).reason == "secret"
         await b.say("third", "ok")
         assert texts(b.model.requests[0]) == ["third"]
+
+
+async def test_a_listener_surrounds_each_turn_and_may_change_why_it_ended(bench):
+    seen = []
+
+    async def around(turn, rest):
+        seen.append((turn.turn, len(b.model.requests)))
+        reason = await rest(turn)
+        seen.append((reason.kind, len(b.model.requests)))
+        return TurnReason(kind="blocked", reason="unchecked") if turn.turn == 2 else reason
+
+    async with bench() as b:
+        with b.scope.events.around(TURN, around):
+            reasons = [await b.say("one", [("missing", {})], "A"), await b.say("two", "B")]
+    assert seen == [(1, 0), ("completed", 2), (2, 2), ("completed", 3)]
+    assert [reason.kind for reason in reasons] == ["completed", "blocked"]
+
+
+async def refusing(turn, rest):
+    return TurnReason(kind="blocked")
+
+
+async def failing(turn, rest):
+    raise RuntimeError("down")
+
+
+async def forgetting(turn, rest):
+    return None
+
+
+@pytest.mark.parametrize(
+    ("listener", "kind"), [(refusing, "blocked"), (failing, "error"), (forgetting, "error")]
+)
+async def test_a_turn_that_a_listener_keeps_from_running_ends_once(bench, listener, kind):
+    async with bench() as b:
+        with b.scope.events.around(TURN, listener):
+            await b.say("one")
+        await b.say("two", "B")
+    assert [record.reason.kind for record in b.records(TurnEnded)] == [kind, "completed"]
+    assert [texts(request)[-1] for request in b.model.requests] == ["two"]

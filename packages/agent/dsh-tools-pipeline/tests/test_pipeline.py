@@ -4,9 +4,10 @@ from dataclasses import replace
 import anyio
 import pytest
 
-from dsh_kernel import DshError, Mount, Swap, plugin, task_group
+from dsh_agent import AgentRegistry
+from dsh_kernel import PLUGIN_CRASHED, DshError, Mount, Swap, plugin, task_group
 from dsh_llm import Message
-from dsh_session import ToolReturned
+from dsh_session import SessionHeader, ToolReturned
 from dsh_tools import (
     EXECUTE,
     POST_EXECUTE,
@@ -240,8 +241,8 @@ async def test_a_swap_waits_for_running_calls_and_keeps_the_agent(bench):
         assert results(b) == [(None, "old"), (None, "new")]
 
 
-async def test_no_tool_runs_after_a_plugin_crashed(bench):
-    crash = anyio.Event()
+async def crash_a_plugin_in(scope):
+    crash, crashed = anyio.Event(), anyio.Event()
 
     @plugin
     async def watchman():
@@ -253,10 +254,33 @@ async def test_no_tool_runs_after_a_plugin_crashed(bench):
             tasks.start_soon(fail)
             yield
 
-    async with bench(Mount("watchman", watchman)) as b:
+    await scope.mount(Mount("watchman", watchman))
+    with scope.events.on(PLUGIN_CRASHED, lambda _: crashed.set()):
         crash.set()
-        await anyio.wait_all_tasks_blocked()
+        await crashed.wait()
+
+
+async def test_no_tool_runs_after_a_plugin_crashed(bench):
+    async with bench() as b:
+        await crash_a_plugin_in(b.scope)
         with b.scope.get(Tools).offer(echo):
             result = await b.call("echo")
     assert result.error_code == "DENIED"
     assert "[watchman] crashed: RuntimeError: fell over" in result.text
+
+
+async def test_a_crash_in_an_agents_scope_stops_only_that_agent_and_its_children(bench):
+    async def refusal(owner):
+        header = SessionHeader(cwd=first.session.cwd)
+        b.agent = (
+            await b.scope.get(AgentRegistry).create(first.options, header, owner=owner)
+        ).agent
+        return (await b.call("echo")).error_code
+
+    async with bench() as b:
+        await crash_a_plugin_in((first := b.agent).scope)
+        with b.scope.get(Tools).offer(echo):
+            assert (await b.call("echo")).error_code == "DENIED"
+            assert (await refusal(first.scope), await refusal(None)) == ("DENIED", None)
+            await b.handle.dispose()
+            assert await refusal(None) is None

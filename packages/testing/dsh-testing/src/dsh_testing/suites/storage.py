@@ -6,6 +6,7 @@ import anyio
 import pytest
 from pydantic import JsonValue
 
+from dsh_kernel import DshError
 from dsh_storage import Storage, StorageError, Unit
 
 __all__ = ["StorageSuite"]
@@ -64,3 +65,12 @@ class StorageSuite:
         with pytest.raises(StorageError, check=lambda e: e.code == "INVALID_UNIT"):
             await storage.put(Unit("../up"), "key", 1)
         assert await storage.load(_UNIT) == {}
+
+    async def test_named_backends_stand_side_by_side(self, open_storage: Opener) -> None:
+        storage, first, second = open_storage(), open_storage(), open_storage()
+        with storage.register_backend("a", first), storage.register_backend("b", second):
+            assert [storage.backend(name) for name in (None, "a", "b")] == [storage, first, second]
+            with pytest.raises(DshError, check=lambda e: e.code == "DUPLICATE_BACKEND"):
+                storage.register_backend("a", second).__enter__()
+        with pytest.raises(StorageError, check=lambda e: e.code == "BACKEND_NOT_FOUND"):
+            storage.backend("a")
