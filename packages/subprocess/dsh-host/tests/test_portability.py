@@ -1,23 +1,22 @@
 """Remote worlds run this package on a bare Python 3.8, and Windows has to import it."""
 
 import ast
-import os
-import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-import pytest
+from dsh_remote_testing import python38
 
-import dsh_host
-
-PACKAGE = Path(dsh_host.__file__).parent
-SOURCES = sorted(PACKAGE.rglob("*.py"))
+NAMES = ["dsh_host", "dsh_secrets"]
+PACKAGES = {name: Path(find_spec(name).origin).parent for name in NAMES}
+SOURCES = sorted(path for package in PACKAGES.values() for path in package.rglob("*.py"))
 POSIX_ONLY = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}
 
-IMPORT_ALL = """
-import importlib.util, pkgutil, re, dsh_host
-for module in pkgutil.walk_packages(dsh_host.__path__, "dsh_host."):
+IMPORT_ALL = f"""
+import importlib.util, pkgutil, re
+walks = [pkgutil.walk_packages(__import__(name).__path__, name + ".") for name in {NAMES}]
+for module in (module for walk in walks for module in walk):
     spec = importlib.util.find_spec(module.name)
     compile(source := spec.loader.get_source(module.name), module.name, "exec")
     platforms = re.findall('assert sys.platform == "(.*)"', source) or [sys.platform]
@@ -42,21 +41,10 @@ asyncio.run(main())
 """
 
 
-@pytest.fixture(scope="module")
-def python38():
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    uv = Path(os.environ.get("UV_PYTHON_INSTALL_DIR", Path.home() / ".local/share/uv/python"))
-    installed = [*pyenv.glob("versions/3.8*/bin/python"), *uv.glob("cpython-3.8*/bin/python3.8")]
-    for python in filter(None, [*installed, shutil.which("python3.8")]):
-        # A version manager's shim can exist and still refuse to run.
-        if subprocess.run([python, "-V"], capture_output=True).stdout.startswith(b"Python 3.8"):
-            return python
-    pytest.fail("This test needs Python 3.8. Install it with `uv python install 3.8`.")
-
-
-def run_bare(python, program):
-    program = f"import sys; sys.path.insert(0, {str(PACKAGE.parent)!r})\n{program}"
-    argv = [python, "-I", "-S", "-B", "-X", "dev", "-c", program]
+def run_bare(program):
+    path = [str(package.parent) for package in PACKAGES.values()]
+    program = f"import sys; sys.path[:0] = {path}\n{program}"
+    argv = [python38(), "-I", "-S", "-B", "-X", "dev", "-c", program]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
@@ -70,23 +58,23 @@ def imported_by(nodes):
             yield node.module.partition(".")[0]
 
 
-def test_every_import_is_in_the_standard_library_of_python_38(python38):
+def test_every_import_is_in_the_standard_library_of_python_38():
     names = {
         name for path in SOURCES for name in imported_by(ast.walk(ast.parse(path.read_text())))
     }
-    assert names - sys.stdlib_module_names == {"dsh_host"}
+    assert names - sys.stdlib_module_names == set(NAMES)
     names -= {"msvcrt", "winreg", "_winapi"}
-    assert run_bare(python38, f"import {', '.join(names)}") == ""
+    assert run_bare(f"import {', '.join(names)}") == ""
 
 
-def test_every_module_imports_under_python_38(python38):
-    assert len(run_bare(python38, IMPORT_ALL).split()) == len(SOURCES) - 1
+def test_every_module_imports_under_python_38():
+    assert len(run_bare(IMPORT_ALL).split()) == len(SOURCES) - len(NAMES)
 
 
-def test_processes_run_under_python_38(python38):
-    assert run_bare(python38, RUN_ONE) == "0 None b'ready' ab 2 ef\n"
+def test_processes_run_under_python_38():
+    assert run_bare(RUN_ONE) == "0 None b'ready' ab 2 ef\n"
 
 
 def test_processes_import_nothing_at_the_top_that_windows_lacks():
-    for path in (PACKAGE / "processes").glob("*.py"):
+    for path in (PACKAGES["dsh_host"] / "processes").glob("*.py"):
         assert not POSIX_ONLY.intersection(imported_by(ast.parse(path.read_text()).body)), path

@@ -1,14 +1,10 @@
 """From a bare shell to a running helper. Nothing is written to the far side's disk."""
 
-import json
 import secrets
 import shlex
-import zlib
 from collections.abc import Collection
-from functools import cache
-from pathlib import Path
 
-import dsh_host
+from dsh_portable import Program
 from dsh_remote import RemoteConfig, RemoteError
 from dsh_remote_channel._pipe import Pipe, Route, printable
 
@@ -40,28 +36,16 @@ say python
 """
 
 # Any Python can parse it, so that an old one gets as far as saying so.
-_LOADER = """
+_GREETING = """
 import os, sys
 mark, workspace, searched = sys.argv[1:]
 word = "ready" if sys.version_info >= (3, 8) else "version %d.%d" % sys.version_info[:2]
 os.write(1, ("%s:%s\\n" % (mark, word)).encode())
-import importlib.machinery, json, zlib
-inflater, text = zlib.decompressobj(), b""
-while not inflater.eof:
-    text += inflater.decompress(os.read(0, 65536) or sys.exit(1))
-settings, sources = json.loads(text)
-class FromMemory:
-    def find_spec(self, name, path=None, target=None):
-        if name in sources:
-            return importlib.machinery.ModuleSpec(name, self, is_package=True)
-    def create_module(self, spec):
-        return None
-    def exec_module(self, module):
-        exec(compile(sources[module.__name__], "<%s>" % module.__name__, "exec"), vars(module))
-sys.meta_path.insert(0, FromMemory())
-from dsh_host.remote.helper import main
-main(settings, workspace, [each for each in searched.split(":") if each])
 """
+_HELPER = Program("""
+from dsh_host.remote.helper import main
+main(request, workspace, [each for each in searched.split(":") if each])
+""")
 
 
 async def start_helper(
@@ -74,7 +58,7 @@ async def start_helper(
         "cwd": config.cwd,
         "python": config.python,
         "make": "yes" if config.create_cwd else "",
-        "loader": _LOADER,
+        "loader": _GREETING + _HELPER.source,
     }
     # An exported variable of the same name would carry the new value to every command.
     lines = [f"unset {' '.join(variables)} named real searched each"]
@@ -88,7 +72,7 @@ async def start_helper(
         await pipe.send("\n".join([*lines, _SCRIPT]).encode(errors="surrogateescape"))
         if (word := await _word_after(f"{mark}:".encode(), pipe, route)) != "ready":
             raise _refusal(word, route, config)
-        await pipe.send(zlib.compress(json.dumps([settings, _sources()]).encode(), 1))
+        await pipe.send(_HELPER.payload(settings, compressed=True))
     except OSError:
         raise await pipe.failure() from None
 
@@ -119,14 +103,3 @@ def _refusal(word: str, route: Route, config: RemoteConfig) -> RemoteError:
         f"{config.python} {found} on {route.name}. "
         "Install Python 3.8 or later there, or set python to the absolute path of one.",
     )
-
-
-@cache
-def _sources() -> dict[str, str]:
-    root = Path(dsh_host.__file__).parent
-    return {
-        ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(
-            ".__init__"
-        ): path.read_text(encoding="utf-8")
-        for path in root.rglob("*.py")
-    }

@@ -12,10 +12,10 @@ import anyio
 import paramiko
 from typing_extensions import override
 
-from dsh_host.processes import child_environment
 from dsh_kernel import Secret
 from dsh_remote import RemoteError
 from dsh_remote_channel import SHELL, Pipe, printable
+from dsh_secrets import child_environment
 from dsh_ssh import SshConfig
 from dsh_ssh_paramiko._hops import Hop, hops_to
 from dsh_ssh_paramiko._host_keys import KnownKeys

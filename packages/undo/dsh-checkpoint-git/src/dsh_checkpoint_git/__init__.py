@@ -1,13 +1,10 @@
 """Checkpoints in a private git store, in whichever world the processes run."""
 
 import json
-import marshal
 import os
 import sys
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
-from functools import cache
-from importlib.machinery import SourceFileLoader
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -18,28 +15,26 @@ from typing_extensions import override
 from dsh_checkpoint import Checkpoints, Comparison, Preview, Workspace
 from dsh_kernel import Config, DshError, provider
 from dsh_launch import Launch
+from dsh_portable import Program
 from dsh_subprocess import Collect, ExecutableNotFoundError, Spawn, Subprocess
 
 __all__ = ["GitCheckpoints", "StoreConfig", "checkpoint_git"]
 
 # Not the user's PATH, which often begins with the workspace's virtual environment.
 _SYSTEM_PATH = {"PATH": "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"}
-_LOADER = """# The checkpoint store of dsh.
-import gc, marshal, sys
+_SCRIPT = """# The checkpoint store of dsh.
+import gc
 gc.disable()
-version, parts, settings, verb, arguments = marshal.loads(sys.stdin.buffer.read())
-modules = []
-for name, source, code in parts:
-    modules.append(sys.modules.setdefault(name, type(sys)(name)))
-    exec(marshal.loads(code) if code and sys.version == version else source, vars(modules[-1]))
-modules[0].main(settings, getattr(modules[-1], verb), arguments)
+from dsh_checkpoint_git._world.store import main
+from dsh_checkpoint_git._world.{module} import {verb} as verb
+main(request[0], verb, request[1])
 """
 _MODULES = {
-    "save": ("store", "stamps", "survey", "save"),
-    "compare": ("store", "compare"),
-    "preview": ("store", "compare"),
-    "restore": ("store", "restore"),
-    "export": ("store", "restore"),
+    "save": "save",
+    "compare": "compare",
+    "preview": "compare",
+    "restore": "restore",
+    "export": "restore",
 }
 
 
@@ -91,11 +86,13 @@ class GitCheckpoints(Checkpoints):
     async def _ask(self, workspace: Workspace, verb: str, *arguments: object) -> Any:
         with anyio.move_on_after(self._config.timeout):
             python = await self._python(workspace)
+            program = Program(_SCRIPT.format(module=_MODULES[verb], verb=verb))
+            is_ours = python == os.path.realpath(sys.executable)
             spawn = Spawn(
-                (python, "-I", "-S", "-X", "utf8", "-c", _LOADER),
+                (python, "-I", "-S", "-X", "utf8", "-c", program.source),
                 cwd="/",
                 grace=1,
-                stdin=self._request(python, workspace, verb, arguments),
+                stdin=program.payload((self._settings(workspace), arguments), compiled=is_ours),
                 stdout=Collect(64_000_000),
                 stderr=Collect(2000),
             )
@@ -114,17 +111,11 @@ class GitCheckpoints(Checkpoints):
             f"The checkpoint store took over {self._config.timeout:g} s. Raise checkpoint.timeout.",
         )
 
-    def _request(
-        self, python: str, workspace: Workspace, verb: str, arguments: tuple[Any, ...]
-    ) -> bytes:
+    def _settings(self, workspace: Workspace) -> dict[str, object]:
         # A world in which this directory exists keeps the store there.
         with suppress(OSError):
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        settings = dict(self._config) | workspace._asdict() | {"home": str(self._home)}
-        is_ours = python == os.path.realpath(sys.executable)
-        parts = [_module(name, compiled=is_ours) for name in _MODULES[verb]]
-        # Every Python 3 reads plain data in this version of the format.
-        return marshal.dumps((sys.version, parts, settings, verb, arguments), 2)
+        return dict(self._config) | workspace._asdict() | {"home": str(self._home)}
 
     async def _python(self, workspace: Workspace) -> str:
         if sys.platform == "win32" and not workspace.root.startswith("/"):
@@ -137,14 +128,6 @@ class GitCheckpoints(Checkpoints):
                     return found
         message = f"No python3 lies outside the workspace. Install one in {_SYSTEM_PATH['PATH']}."
         raise DshError("CHECKPOINT_UNAVAILABLE", message)
-
-
-@cache
-def _module(name: str, *, compiled: bool) -> tuple[str, bytes, bytes | None]:
-    """Bytecode spares a Python like ours the compiling, which takes as long as its start."""
-    full, path = f"{__name__}._world.{name}", Path(__file__).with_name("_world") / f"{name}.py"
-    code = marshal.dumps(SourceFileLoader(full, str(path)).get_code(full)) if compiled else None
-    return full, path.read_bytes(), code
 
 
 @provider(Checkpoints)

@@ -11,11 +11,12 @@ from collections.abc import Callable, Collection, Mapping
 from dsh_host.errors import HostError
 from dsh_host.processes import _procfs
 from dsh_host.processes._collector import FinishedSpills
-from dsh_host.processes._environment import child_environment, find_executable
+from dsh_host.processes._executable import find_executable
 from dsh_host.processes._launch import Launch
 from dsh_host.processes._process import Process, Spawn, Tree
 from dsh_host.processes._temp import TempDirectories
 from dsh_host.processes._watchdog import Watchdog
+from dsh_secrets import child_environment
 
 
 class Supervisor:

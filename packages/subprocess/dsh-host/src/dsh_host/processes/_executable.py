@@ -1,32 +1,11 @@
-"""What a child inherits, and where its program is found."""
+"""Where a child's program is found."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from dsh_host.errors import HostError
-
-_PRIVATE = re.compile(
-    r"KEY|PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|^(DSH|DEEPSEEK|ANTHROPIC|OPENAI)_", re.IGNORECASE
-)
-# These name settings, and git refuses to run if GIT_CONFIG_COUNT promises one that is missing.
-_GIT_SETTING = re.compile(r"GIT_CONFIG_KEY_\d+")
-
-
-def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -> dict[str, str]:
-    """This process's environment less its secrets, then `extra`, which always survives."""
-    secret = {name.upper() for name in secret_names}
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name.upper() not in secret
-        and (not _PRIVATE.search(name) or _GIT_SETTING.fullmatch(name))
-    }
-    if os.name == "nt":
-        extra = {name.upper(): value for name, value in extra.items()}
-    return {**inherited, **extra}
 
 
 def find_executable(command: str, env: Mapping[str, str]) -> str:
