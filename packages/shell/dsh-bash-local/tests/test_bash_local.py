@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from dsh_bash_local import BashConfig, bash_local
-from dsh_kernel import DshError, Mount
+from dsh_kernel import DshError, Mount, Wrapper
 from dsh_sandbox import Policy, SandboxUnavailableError
 from dsh_shell import Command, Shell
 from dsh_subprocess import ExecutableNotFoundError, Subprocess
@@ -48,11 +48,30 @@ async def test_trapping_term_can_time_out_and_succeed(bench):
 
 
 async def test_timeouts_have_a_default_and_a_cap(shell):
-    given = [shell.timeout_for(Command("", timeout)) for timeout in (None, 5, 601, math.inf)]
+    given = [shell.resolve(Command("", timeout)).timeout for timeout in (None, 5, 601, math.inf)]
     assert given == [120, 5, 600, 600]
     for timeout in (0, -1, math.nan):
         with pytest.raises(DshError, match="more than 0"):
             await shell.run(Command("true", timeout))
+
+
+@pytest.mark.parametrize("timeout", [0, -1, math.nan])
+async def test_a_started_command_needs_no_usable_timeout(shell, timeout):
+    async with shell.start(Command("exit 3", timeout)) as running:
+        assert (await running.wait()).code == 3
+
+
+async def test_what_a_wrapper_resolves_is_what_runs(shell):
+    class AddsAVariable(Wrapper[Shell]):
+        def resolve(self, command):
+            return super().resolve(command)._replace(env={"WORD": "given"})
+
+    class CutsShort(Wrapper[Shell]):
+        def resolve(self, command):
+            return super().resolve(command)._replace(timeout=0.01)
+
+    assert (await AddsAVariable(shell).run(Command("echo $WORD"))).output == "given\n"
+    assert (await Wrapper[Shell](CutsShort(shell)).run(Command("sleep 1000"))).timed_out
 
 
 async def test_a_policy_is_refused_rather_than_ignored(shell, tmp_path):

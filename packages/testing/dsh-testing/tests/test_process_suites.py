@@ -64,6 +64,11 @@ class DropsInput(ShellRunner):
         return super().launch(request._replace(stdin=None))
 
 
+class Uncapped(ShellRunner):
+    def resolve(self, command):
+        return super().resolve(command)._replace(timeout=command.timeout or 1)
+
+
 class OnlyClaimsToConfine(ShellRunner):
     sandbox_mode = "workspace-write"
 
@@ -107,6 +112,7 @@ async def test_a_broken_process_provider_fails(build, broken, test, options):
     ("shell", "processes", "test"),
     [
         (IgnoresDirectory, LocalSubprocess, "test_a_directory_is_relative_to_the_workspace"),
+        (Uncapped, LocalSubprocess, "test_resolve_fills_every_default_and_applies_the_caps"),
         (DropsInput, LocalSubprocess, "test_takes_input_and_variables"),
         (OnlyClaimsToConfine, LocalSubprocess, "test_says_whether_it_confined"),
         (ShellRunner, KeepsEverything, "test_b3_long_output_is_cut_and_spilled"),

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import anyio
 from pydantic import Field
@@ -39,15 +40,15 @@ def shell_tool(
     async def run(args: ShellArgs, call: Invocation) -> ToolResult:
         if args.run_in_background and jobs is None:
             raise DshError("INVALID_ARGS", "there are no jobs here, so leave out run_in_background")
-        longest_ms = shell.config.max_timeout * 1000
         command = Command(
             args.command,
-            timeout=args.timeout_ms and min(args.timeout_ms, longest_ms) / 1000,
+            # An integer can be too large for a float.
+            timeout=args.timeout_ms and min(args.timeout_ms, sys.maxsize) / 1000,
             cwd=args.workdir,
             session=call.agent.session,
             policy=await escalation.policy_for(args, call, _preview(args)),
         )
-        timeout = shell.timeout_for(command)
+        timeout = shell.resolve(command).timeout
 
         def announce(running: Running) -> None:
             started = CommandStarted(call.agent.session, call.call_id, running)
@@ -111,7 +112,7 @@ def _preview(args: ShellArgs) -> str:
 
 
 def _description(language: str, shell: Shell, *, promotes: bool) -> str:
-    default, longest = shell.timeout_for(Command("")), shell.config.max_timeout
+    default, longest = (shell.resolve(Command("", asked)).timeout for asked in (None, math.inf))
     text = (
         f"Run a {language} command in a fresh shell with no stdin or terminal. Nothing persists "
         "between calls but files: use workdir, not cd, and processes left running are ended. "

@@ -58,11 +58,14 @@ class CommandStarted(NamedTuple):
 
 
 COMMAND_STARTED = Event[CommandStarted]("shell/started")
-"""A tool call's command, in its agent's scope. Output is pulled, so unwatched it costs nothing."""
+"""A tool call's command has started. It fires in the agent's scope.
+
+A listener may keep `running`, and read the output with `collected` while the command runs.
+"""
 
 
 class Shell(Service):
-    """Callers use `run` and `start`. A provider implements `launch`."""
+    """Callers use `run` and `start`, which `resolve` a command. A provider implements `launch`."""
 
     def __init__(self, config: ShellConfig, cwd: str) -> None:
         self.config = config
@@ -81,48 +84,12 @@ class Shell(Service):
         Leaving the block ends the command and its descendants, also under cancellation.
         """
 
-    def start(self, command: Command) -> AbstractAsyncContextManager[Running]:
-        """Run for as long as the block lasts, whatever the command's timeout.
+    def resolve(self, command: Command) -> Request:
+        """The complete request. It starts nothing, and is the one place for defaults and caps.
 
-        Unlike `run` it tries only once, so wrap the block in `anew_if_outdated`.
+        Raises `INVALID_ARGS` for a timeout that is not positive, and `SandboxUnavailableError` for
+        a policy that this shell cannot enforce.
         """
-        return self.launch(self._request(command))
-
-    async def run(
-        self, command: Command, on_start: Callable[[Running], object] | None = None
-    ) -> Finished:
-        """Run to the end. A non-zero exit, a denial and a timeout are results, not errors.
-
-        Raises `SpawnError` or `SandboxUnavailableError` if the command never ran. Cancellation ends
-        the command and its descendants before it propagates.
-        """
-        return await anew_if_outdated(lambda: self._run_once(command, on_start))
-
-    async def _run_once(
-        self, command: Command, on_start: Callable[[Running], object] | None
-    ) -> Finished:
-        with anyio.move_on_after(self.timeout_for(command)) as starting:
-            async with self.start(command) as running:
-                deadline, starting.deadline = starting.deadline, math.inf
-                if on_start:
-                    on_start(running)
-                with anyio.CancelScope(deadline=deadline):
-                    return await running.wait()
-                await running.terminate()
-                with anyio.move_on_after(_DRAIN_SECONDS + self.config.grace):
-                    return replace(await running.wait(), timed_out=True)
-                return Finished(None, None, *await running.read(), timed_out=True)
-        nothing = Collected("", 0, "", 0)
-        return Finished(None, None, nothing, nothing, timed_out=True)
-
-    def timeout_for(self, command: Command) -> float:
-        """The seconds that `run` gives a command."""
-        timeout = self.config.timeout if command.timeout is None else command.timeout
-        if not timeout > 0:
-            raise DshError("INVALID_ARGS", f"A timeout must be more than 0, not {timeout}.")
-        return min(timeout, self.config.max_timeout)
-
-    def _request(self, command: Command) -> Request:
         policy, config = command.policy, self.config
         if policy and policy.mode != "danger-full-access" and self.sandbox_mode is None:
             raise SandboxUnavailableError(
@@ -143,4 +110,48 @@ class Shell(Service):
             grace=config.grace,
             max_output_bytes=command.max_output_bytes or config.max_output_bytes,
             max_spill_bytes=config.max_spill_bytes,
+            timeout=self.timeout_for(command),
         )
+
+    def timeout_for(self, command: Command) -> float:
+        """The `timeout` that `resolve` fills in. To learn it, ask `resolve`."""
+        timeout = self.config.timeout if command.timeout is None else command.timeout
+        if not timeout > 0:
+            raise DshError("INVALID_ARGS", f"A timeout must be more than 0, not {timeout}.")
+        return min(timeout, self.config.max_timeout)
+
+    def start(self, command: Command) -> AbstractAsyncContextManager[Running]:
+        """Run for as long as the block lasts, whatever the command's timeout.
+
+        Unlike `run` it tries only once, so wrap the block in `anew_if_outdated`.
+        """
+        if command.timeout is not None and not command.timeout > 0:
+            command = replace(command, timeout=None)
+        return self.launch(self.resolve(command))
+
+    async def run(
+        self, command: Command, on_start: Callable[[Running], object] | None = None
+    ) -> Finished:
+        """Run to the end. A non-zero exit, a denial and a timeout are results, not errors.
+
+        Raises `SpawnError` or `SandboxUnavailableError` if the command never ran. Cancellation ends
+        the command and its descendants before it propagates.
+        """
+        return await anew_if_outdated(lambda: self._run_once(command, on_start))
+
+    async def _run_once(
+        self, command: Command, on_start: Callable[[Running], object] | None
+    ) -> Finished:
+        with anyio.move_on_after(self.resolve(command).timeout) as starting:
+            async with self.start(command) as running:
+                deadline, starting.deadline = starting.deadline, math.inf
+                if on_start:
+                    on_start(running)
+                with anyio.CancelScope(deadline=deadline):
+                    return await running.wait()
+                await running.terminate()
+                with anyio.move_on_after(_DRAIN_SECONDS + self.config.grace):
+                    return replace(await running.wait(), timed_out=True)
+                return Finished(None, None, *await running.read(), timed_out=True)
+        nothing = Collected("", 0, "", 0)
+        return Finished(None, None, nothing, nothing, timed_out=True)

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Command:
 
 
 class Request(NamedTuple):
-    """A command as a provider gets it, with every default filled."""
+    """A command with every default and cap applied, as `Shell.resolve` gives it."""
 
     script: str
     cwd: str
@@ -56,6 +57,8 @@ class Request(NamedTuple):
     grace: float
     max_output_bytes: int
     max_spill_bytes: int
+    timeout: float = math.inf
+    """Seconds. `Shell.run` enforces it, so a provider need not."""
 
 
 class Output(NamedTuple):

@@ -1,5 +1,6 @@
 """What every `Shell` provider must do."""
 
+import math
 from dataclasses import replace
 
 import anyio
@@ -32,6 +33,19 @@ class ShellSuite:
 
     async def lock_state(self, shell: Shell) -> str:
         return (await shell.run(self.command(LOCK_STATE))).output.strip()
+
+    async def test_resolve_fills_every_default_and_applies_the_caps(self, shell: Shell) -> None:
+        config, request = shell.config, shell.resolve(Command("true"))
+        assert (request.script, request.cwd, request.stdin) == ("true", shell.cwd, None)
+        assert 0 < request.timeout <= config.max_timeout
+        assert 0 < request.max_output_bytes <= config.max_output_bytes
+        assert shell.resolve(Command("true", math.inf)).timeout <= config.max_timeout
+        asked = shell.resolve(Command("true", 0.5, cwd="a", max_output_bytes=9))
+        assert (asked.timeout, asked.cwd, asked.max_output_bytes) == (0.5, f"{shell.cwd}/a", 9)
+
+    async def test_a_resolved_request_can_be_launched(self, shell: Shell) -> None:
+        async with shell.launch(shell.resolve(self.command("print(os.getcwd())"))) as running:
+            assert (await running.wait()).output == f"{shell.cwd}\n"
 
     async def test_a_failure_is_a_result(self, shell: Shell) -> None:
         done = await shell.run(self.command("print('é'); print('e', file=sys.stderr); sys.exit(3)"))
