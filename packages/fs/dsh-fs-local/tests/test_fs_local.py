@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from dsh_fs import FileSystem
+from dsh_kernel import Wrapper
 from dsh_testing.suites.fs import FileSystemSuite
 
 
@@ -15,6 +16,26 @@ async def world(open_world, unconfined):
 
 class TestLocal(FileSystemSuite):
     pass
+
+
+async def test_resolve_goes_through_a_wrapper(world):
+    asked = []
+
+    class Watching(Wrapper[FileSystem]):
+        async def stat_all(self, paths, *, policy=None):
+            asked.extend(paths)
+            return await super().stat_all(paths, policy=policy)
+
+        def key_of(self, real_path):
+            return real_path.casefold()
+
+        def process_path(self, target):
+            return f"/mnt{target.path}"
+
+    fs = Wrapper[FileSystem](Watching(world.get(FileSystem)))
+    upper, lower = await fs.resolve("F"), await fs.resolve("f")
+    assert asked == [f"{fs.cwd}/F", f"{fs.cwd}/f"]
+    assert (upper.key, fs.process_path(upper)) == (lower.key, f"/mnt{fs.cwd}/F")
 
 
 async def test_it_confines_nothing(world, tmp_path, monkeypatch):

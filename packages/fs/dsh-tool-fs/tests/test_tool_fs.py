@@ -128,6 +128,15 @@ async def test_an_edit_that_means_nothing_is_an_argument_error(b, old, new):
     assert (await edit(b, "f", old, new)).error_code == "INVALID_ARGS"
 
 
+async def test_observations_are_kept_under_the_providers_keys(b, workspace, monkeypatch):
+    (workspace / "f").write_text("a")
+    (workspace / "F").hardlink_to(workspace / "f")
+    monkeypatch.setattr(b.scope.get(FileSystem), "key_of", str.casefold)
+    await b.call("read", file_path="f")
+    assert (await edit(b, "F", "a", "b")).error_code is None
+    assert (workspace / "f").read_text() == "b"
+
+
 async def test_a_tool_makes_at_most_two_round_trips(boxed, monkeypatch):
     fs, calls = boxed.scope.get(FileSystem), []
     call = fs._call

@@ -32,9 +32,27 @@ class Unguarded(LocalFileSystem):
         return await super().write_text(path, content)
 
 
+class KeyedByName(LocalFileSystem):
+    async def resolve(self, path, cwd=None, **_):
+        return (await super().resolve(path, cwd))._replace(key=path)
+
+
+class KeyedByInode(LocalFileSystem):
+    def key_of(self, real_path):
+        return str(Path(real_path).stat().st_ino) if Path(real_path).exists() else real_path
+
+
+class Relative(LocalFileSystem):
+    def process_path(self, target):
+        return os.path.relpath(target.path, self.cwd)
+
+
 @pytest.mark.parametrize(
     ("broken", "test", "arguments"),
     [
+        (KeyedByName, "every_path_to_a_file_has_one_key", []),
+        (KeyedByInode, "a_key_outlasts_changes_to_its_file", []),
+        (Relative, "a_process_opens_a_target", ["d/f"]),
         (Lossy, "f1_line_endings_survive_an_edit", []),
         (Lossy, "f2_other_encodings_survive_an_edit", [r"caf\351"]),
         (Renaming, "f4_links_survive_an_edit", []),

@@ -4,21 +4,24 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 
 from dsh_agent import AGENT_DISPOSED
-from dsh_fs import ABSENT, CHANGE_INTENT, FILE_OBSERVED, FsError, Intent, Observed
+from dsh_fs import ABSENT, CHANGE_INTENT, FILE_OBSERVED, FileSystem, FsError, Intent, Observed
 from dsh_kernel import Events, Next, plugin
 
 __all__ = ["fs_observation_policy"]
 
 
 @plugin
-async def fs_observation_policy(events: Events) -> AsyncIterator[None]:
+async def fs_observation_policy(events: Events, fs: FileSystem | None) -> AsyncIterator[None]:
     versions: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
+    def key_of(path: str) -> str:
+        return fs.key_of(path) if fs else path
+
     def remember(observed: Observed) -> None:
-        versions[observed.session_id][observed.path] = observed.version
+        versions[observed.session_id][key_of(observed.path)] = observed.version
 
     async def expect(intent: Intent, _: Next[Intent, str | None]) -> str:
-        seen = versions[intent.session_id].get(intent.path)
+        seen = versions[intent.session_id].get(key_of(intent.path))
         if intent.action == "edit" and seen is None:
             raise FsError("FS_NOT_OBSERVED", f"{intent.path} has not been read")
         if intent.action == "edit" and seen == ABSENT:

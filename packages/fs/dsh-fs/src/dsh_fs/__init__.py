@@ -2,7 +2,7 @@
 
 from dsh_fs._events import CHANGE_INTENT, FILE_OBSERVED, Intent, Observed
 from dsh_fs._service import FileSystem
-from dsh_fs._values import ABSENT, Change, Edit, Entry, FsError, Lines, Text, Window
+from dsh_fs._values import ABSENT, Change, Edit, Entry, FsError, Lines, Target, Text, Window
 
 __all__ = [
     "ABSENT",
@@ -16,6 +16,7 @@ __all__ = [
     "Intent",
     "Lines",
     "Observed",
+    "Target",
     "Text",
     "Window",
 ]

@@ -18,7 +18,14 @@ class Intent(NamedTuple):
 
 
 FILE_OBSERVED = Event[Observed]("fs/observed")
-"""A tool showed the model a file, changed it, or found it `ABSENT`."""
+"""A file tool showed the model a file, changed it, or found it `ABSENT`. `path` is the real one.
+
+A listener may remember the version, under `FileSystem.key_of(path)`.
+"""
 
 CHANGE_INTENT = Waterfall[Intent, str | None]("fs/change-intent")
-"""Answer with the version that the file must have, or `None` for any. Raise to refuse."""
+"""A file tool is about to write or edit a file.
+
+A listener may answer with the version that the file must have, or `None` for any. It raises
+`FsError` to refuse the change.
+"""

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 
-from dsh_fs._values import Change, Edit, Entry, Lines, Text, Window
+from dsh_fs._values import Change, Edit, Entry, Lines, Target, Text, Window
 from dsh_kernel import Service
 from dsh_sandbox import Policy, SandboxMode
 
@@ -39,6 +39,28 @@ class FileSystem(Service):
     def pure_path(self, path: str) -> PurePath:
         """For `parents`, `is_relative_to`, `as_uri` and the like, by this world's rules."""
         return PurePosixPath(path) if self.cwd.startswith("/") else PureWindowsPath(path)
+
+    async def resolve(
+        self, path: str, cwd: str | None = None, *, policy: Policy | None = None
+    ) -> Target:
+        """Follow `path` from `cwd`. A path that is `missing` or `denied` is not an error."""
+        named = self.absolute(path, cwd)
+        entry = await self.stat(named, policy=policy)
+        return Target(self.key_of(entry.path), entry.path, named, entry.type)
+
+    def key_of(self, real_path: str) -> str:
+        """The `Target.key` of a path in a result, at no round trip.
+
+        Override it if two real paths can name one file, as on a disk that ignores case.
+        """
+        return real_path
+
+    def process_path(self, target: Target) -> str:
+        """The path at which this world's processes open the target, from any directory.
+
+        The other methods take it too, since processes report such paths.
+        """
+        return target.path
 
     async def stat(self, path: str, *, policy: Policy | None = None) -> Entry:
         (entry,) = await self.stat_all([path], policy=policy)

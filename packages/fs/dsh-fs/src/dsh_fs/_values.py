@@ -17,13 +17,29 @@ class FsError(DshError):
     """
 
 
+EntryType = Literal["file", "directory", "other", "missing", "denied"]
+
+
 class Entry(NamedTuple):
     """What a path leads to, once links are followed."""
 
     path: str
-    type: Literal["file", "directory", "other", "missing", "denied"]
+    type: EntryType
     version: str = ABSENT
     size: int = 0
+
+
+class Target(NamedTuple):
+    """The file that a path names, whether or not it exists."""
+
+    key: str
+    """The same for every path to the file, and across changes to it. Compare it, never parse it."""
+    path: str
+    """The real path, to give to the other methods."""
+    display_path: str
+    """The path as it was asked for, made absolute."""
+    type: EntryType
+    """What was there when it was resolved."""
 
 
 class Text(NamedTuple):

@@ -95,10 +95,10 @@ class Changer(NamedTuple):
 
     async def _direct(self, request: _Request) -> Change:
         policy = await self.escalation.policy_for(request.args, request.call, None)
-        entry = await self.fs.stat(request.path, policy=policy)
+        target = await self.fs.resolve(request.path, policy=policy)
         # Advice to read a denied file would mislead, so let the provider give the real reason.
-        denied = entry.type == "denied"
-        expected = ABSENT if denied else await request.expected_version(entry.path)
+        denied = target.type == "denied"
+        expected = ABSENT if denied else await request.expected_version(target.path)
         return await request.apply(request.path, expected=expected, policy=policy)
 
     async def _escalated(self, request: _Request, standing: Policy) -> Change:

@@ -33,7 +33,7 @@ class Reader(NamedTuple):
             found = await self.fs.read_lines(path, window, policy=policy)
         except FsError as error:
             if error.code == "FS_NOT_FOUND":
-                missing = await self.fs.stat(path, policy=policy)
+                missing = await self.fs.resolve(path, policy=policy)
                 agent.events.emit(FILE_OBSERVED, Observed(agent.id, missing.path, ABSENT))
             raise
         if not found.lines and args.offset > 1:

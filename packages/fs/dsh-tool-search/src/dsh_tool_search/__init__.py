@@ -52,7 +52,7 @@ async def tool_search(
         spill = policy.temp_directory if policy else await processes.temp_directory(call.agent.id)
         request = args.model_dump() | {
             "tool": name,
-            "path": fs.absolute(args.path or ".", cwd),
+            "path": fs.process_path(await fs.resolve(args.path or ".", cwd, policy=policy)),
             "cwd": cwd,
             "policy": policy and asdict(policy),
             "spill_directory": spill,

@@ -72,7 +72,7 @@ class Searcher:
         )
         for env in (None, {"PATH": _SYSTEM_PATH}):
             named = await self._processes.resolve_executable("python3", env)
-            real = (await self._fs.stat(named, policy=policy)).path
+            real = self._fs.process_path(await self._fs.resolve(named, policy=policy))
             paths = [self._fs.pure_path(named), self._fs.pure_path(real)]
             if not any(path.is_relative_to(root) for path in paths for root in roots):
                 return real

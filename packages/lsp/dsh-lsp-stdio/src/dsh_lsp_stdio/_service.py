@@ -7,7 +7,7 @@ from anyio.abc import TaskGroup
 from pydantic import JsonValue
 from typing_extensions import override
 
-from dsh_fs import Text
+from dsh_fs import Target, Text
 from dsh_lsp import Answer, Diagnostic, Location, Lsp, LspError, Position, Relation, Source, Symbol
 from dsh_lsp_stdio import _wire
 from dsh_lsp_stdio._client import Client
@@ -108,10 +108,13 @@ class StdioLsp(Lsp):
     async def _route(self, source: Source) -> _Routed:
         fs, session = self._world.fs, source.session
         policy = await self._policies.resolve(session) if self._policies else None
-        root = (await fs.stat((session and session.header.cwd) or fs.cwd, policy=policy)).path
+        directory = (session and session.header.cwd) or fs.cwd
+        root = fs.process_path(await fs.resolve(directory, policy=policy))
         connections = self._connections(session.id if session else None, Workspace(root, policy))
         path = fs.absolute(source.path, session.cwd if session else None)
         document = await fs.read_text(path, MAX_DOCUMENT_BYTES, policy=policy)
+        target = Target(fs.key_of(document.path), document.path, path, "file")
+        document = document._replace(path=fs.process_path(target))
         real = fs.pure_path(document.path)
         if not real.is_relative_to(root):
             message = f"{real} is outside the workspace {root}. Read or search it instead."

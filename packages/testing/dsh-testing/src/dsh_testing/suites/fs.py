@@ -1,5 +1,6 @@
 """What every `FileSystem` provider must do."""
 
+import shlex
 from collections.abc import Awaitable
 from dataclasses import replace
 
@@ -61,6 +62,28 @@ class FileSystemSuite:
             ("/a/b/x/y", "missing"),
         ]
         assert entries[-1].version == ABSENT
+
+    async def test_every_path_to_a_file_has_one_key(self, world: Scope, fs: FileSystem) -> None:
+        await _sh(world, "mkdir a; touch a/f f; ln -s a/f link")
+        targets = [await fs.resolve(path) for path in ("a/f", "link", f"{fs.cwd}/a/../a/f")]
+        targets.append(await fs.resolve("f", f"{fs.cwd}/a"))
+        assert {(each.key, each.type) for each in targets} == {(targets[0].key, "file")}
+        assert targets[1].display_path == f"{fs.cwd}/link"
+        assert (await fs.resolve("f")).key != targets[0].key
+
+    async def test_a_key_outlasts_changes_to_its_file(self, world: Scope, fs: FileSystem) -> None:
+        missing = await fs.resolve("d/f")
+        assert missing.type == "missing"
+        assert fs.key_of((await fs.write_text("d/f", "one")).path) == missing.key
+        await _sh(world, "echo two > new; mv new d/f")
+        assert (await fs.resolve("d/f")).key == missing.key
+
+    @pytest.mark.parametrize("name", ["d/f", "-a b", "%41\\é"])
+    async def test_a_process_opens_a_target(self, world: Scope, fs: FileSystem, name: str) -> None:
+        await fs.write_text(name, "text")
+        path = fs.process_path(target := await fs.resolve(name))
+        assert await _sh(world, f"cd /; cat {shlex.quote(path)}") == "text"
+        assert (await fs.resolve(path)).key == target.key
 
     async def test_a_project_starts_at_the_nearest_git(self, world: Scope, fs: FileSystem) -> None:
         await _sh(world, "mkdir -p .git a/b/c; touch a/b/.git")
@@ -240,6 +263,7 @@ class ConfiningFileSystemSuite(FileSystemSuite):
         await _refused(denied, fs.write_text(path, "", policy=policy, dry_run=True))
         await _refused(denied, fs.list_dir("ws/keys", policy=policy))
         assert (await fs.stat(path, policy=policy))[1:] == ("denied", ABSENT, 0)
+        assert (await fs.resolve(path, policy=policy)).type == "denied"
         assert (await fs.read_text("ws/keys/public/key", 99, policy=policy)).text == "open\n"
 
     async def test_a_call_with_no_policy_gets_the_standing_one(self, fs: FileSystem) -> None:
