@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -10,27 +11,29 @@ import pytest
 
 from dsh_jobs import Jobs
 from dsh_jobs_local import jobs_local
-from dsh_kernel import DshError, Mount
+from dsh_kernel import DshError, Mount, Wrapper, wrapper
 from dsh_sandbox import SandboxPolicy
 from dsh_sandbox_local import SandboxConfig, sandbox_local
 from dsh_sandbox_policy import PolicyConfig, sandbox_policy
 from dsh_subprocess_local import subprocess_local
 from dsh_subprocess_local._process import LocalTerminal
-from dsh_terminal import Input, Terminals
-from dsh_terminal_bash import TerminalConfig, terminal_bash
+from dsh_terminal import Input, TerminalBackend, Terminals
+from dsh_terminal_bash import BashTerminals, TerminalConfig, terminal_bash
 from dsh_testing.suites.terminal import TerminalsSuite, enter, until_prompt, until_shown
 from dsh_tool_jobs import tool_jobs
 from dsh_tool_terminal import tool_terminal
+from dsh_tools import Tools
 
 pytestmark = pytest.mark.only_on("linux")
 
 BACKENDS = ["bubblewrap", "landlock"]
+REPL = TerminalBackend("python", "A Python prompt", ("/usr/bin/python3", "-q", "-i"))
 
 
 @pytest.fixture
 def world(bench, tmp_path):
     @asynccontextmanager
-    async def open_world(backend=None, **settings):
+    async def open_world(backend=None, *more, **settings):
         (workspace := tmp_path / "workspace").mkdir()
         mounts = [
             Mount("subprocess", subprocess_local),
@@ -42,7 +45,7 @@ def world(bench, tmp_path):
         if backend:
             mounts.append(Mount("sandbox", sandbox_local, SandboxConfig(backend=backend)))
             mounts.append(Mount("policy", sandbox_policy, PolicyConfig(mode="workspace-write")))
-        async with bench(*mounts, cwd=workspace) as b:
+        async with bench(*mounts, *more, cwd=workspace) as b:
             yield b
 
     return open_world
@@ -65,6 +68,74 @@ async def opened(b):
 
 async def send(b, text="", **arguments):
     return (await b.call("terminal_send", session_id="pty-1", text=text, **arguments)).text
+
+
+async def offered_types(b):
+    specs = await b.agent.scope.get(Tools).schemas()
+    (spec,) = (spec for spec in specs if spec.name == "terminal_open")
+    return spec.parameters["properties"].get("type", {}).get("enum")
+
+
+async def test_the_model_is_offered_a_type_only_while_there_is_a_choice(world):
+    async with world() as b:
+        assert await offered_types(b) is None
+        with b.scope.get(Terminals).register_backend(REPL):
+            assert await offered_types(b) == ["shell", "python"]
+            assert (await b.call("terminal_open", type="python")).error_code is None
+        assert await offered_types(b) is None
+        await until_shown(b.scope.get(Terminals).get(b.agent, "pty-1"), ">>>")
+        refused = await b.call("terminal_open", type="python")
+        assert (refused.error_code, "The types are: shell" in refused.text) == ("NO_BACKEND", True)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_a_registered_kind_is_confined(world, backend, tmp_path):
+    async with world(backend) as b:
+        with (terminals := b.scope.get(Terminals)).register_backend(REPL):
+            session = await terminals.open(b.agent, type="python")
+        await until_shown(session, ">>>")
+        for path in ("inside", tmp_path / "outside"):
+            await enter(session, f"open({str(path)!r}, 'w').close()", "enter")
+        await enter(session, "6 * 7000", "enter")
+        await until_shown(session, "42000")
+    assert (tmp_path / "workspace/inside").exists()
+    assert not (tmp_path / "outside").exists()
+
+
+async def test_a_wrapper_of_open_guards_every_kind(world):
+    class Closed(Wrapper[Terminals]):
+        async def open(self, owner, **_):
+            raise DshError("CLOSED", "No terminals today.")
+
+    @wrapper(Terminals)
+    async def closed(inner: Terminals) -> AsyncIterator[Closed]:
+        yield Closed(inner)
+
+    async with world(None, Mount("closed", closed)) as b:
+        with b.scope.get(Terminals).register_backend(REPL):
+            assert await offered_types(b) == ["shell", "python"]
+            for kind in ({}, {"type": "shell"}, {"type": "python"}):
+                assert (await b.call("terminal_open", **kind)).error_code == "CLOSED"
+
+
+async def test_a_provider_that_knows_nothing_of_kinds_still_serves(world, monkeypatch):
+    async def without_type(self, owner, *, name=None, cwd=None):
+        return await self._open(self._bash, owner, name, cwd)
+
+    async with world() as b:
+        monkeypatch.setattr(BashTerminals, "open", without_type)
+        for name in ("register_backend", "list_backends"):
+            monkeypatch.delattr(BashTerminals, name)
+        await opened(b)
+        assert (await b.call("terminal_open", type="shell")).error_code == "NO_BACKEND"
+        with pytest.raises(DshError, match="terminal-bash"):
+            b.scope.get(Terminals).register_backend(REPL)
+
+
+@pytest.mark.parametrize(("name", "argv"), [("", ("sh",)), ("sh", ()), ("sh", "sh -i")])
+def test_a_kind_needs_a_type_and_an_argv(name, argv):
+    with pytest.raises(DshError, match="needs a type"):
+        TerminalBackend(name, "A shell", argv)
 
 
 async def test_ctrl_c_at_a_fresh_prompt_costs_the_next_command_no_key(world):

@@ -1,7 +1,8 @@
 """Interactive bash on a pseudo-terminal of the agent's world, confined by the session's policy."""
 
 import posixpath
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count
 
@@ -9,7 +10,7 @@ from pydantic import Field
 from typing_extensions import override
 
 from dsh_agent import Agent
-from dsh_kernel import Config, DshError, Mount, PluginError, plugin, provider
+from dsh_kernel import Config, DshError, Events, Mount, PluginError, Registry, plugin, provider
 from dsh_sandbox import (
     MODES,
     Confined,
@@ -21,7 +22,8 @@ from dsh_sandbox import (
     anew_if_outdated,
 )
 from dsh_subprocess import Spawn, Subprocess
-from dsh_terminal import Terminals, TerminalSession
+from dsh_terminal import BACKENDS_CHANGED, TerminalBackend, Terminals, TerminalSession
+from dsh_terminal_bash._bash import bash_backend
 from dsh_terminal_bash._display import Display
 from dsh_terminal_bash._session import MAX_COLUMNS, MAX_ROWS, BashSession
 
@@ -31,11 +33,8 @@ _ENV = {
     # The most capable type that is installed everywhere and that the emulator can draw.
     "TERM": "screen",
     "NO_COLOR": "1",
-    "HISTFILE": "",
     "INPUTRC": "/dev/null",
     "PYTHON_BASIC_REPL": "1",
-    "BASH_SILENCE_DEPRECATION_WARNING": "1",
-    "DSH_SHELL": "1",
     **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
 }
 
@@ -66,6 +65,7 @@ class BashTerminals(Terminals):
         processes: Subprocess,
         sandbox: Sandbox | None,
         policy: SandboxPolicy | None,
+        events: Events | None = None,
     ) -> None:
         self._config = config
         self._processes = processes
@@ -75,14 +75,46 @@ class BashTerminals(Terminals):
         self._owners: dict[BashSession, Agent] = {}
         """Also of sessions that are still opening."""
         self._ready: set[BashSession] = set()
+        self._events = events or Events()
+        self._backends = Registry[TerminalBackend]("DUPLICATE_BACKEND")
+        self._bash = bash_backend(config.program)
+        self._registered = ExitStack()
+        self._registered.enter_context(self.register_backend(self._bash))
+
+    @override
+    @contextmanager
+    def register_backend(self, backend: TerminalBackend) -> Iterator[None]:
+        try:
+            with self._backends.add(backend.type, backend):
+                self._events.emit(BACKENDS_CHANGED, None)
+                yield
+        finally:
+            self._events.emit(BACKENDS_CHANGED, None)
+
+    @override
+    def list_backends(self) -> Sequence[TerminalBackend]:
+        # Sorted, so that the order in which plugins start cannot change a tool's schema.
+        return sorted(self._backends.values(), key=lambda each: (each is not self._bash, each.type))
 
     @override
     async def open(
-        self, owner: Agent, *, name: str | None = None, cwd: str | None = None
+        self,
+        owner: Agent,
+        *,
+        name: str | None = None,
+        cwd: str | None = None,
+        type: str | None = None,
     ) -> TerminalSession:
-        return await anew_if_outdated(partial(self._open, owner, name, cwd))
+        kind = type or self._bash.type
+        if kind not in self._backends:
+            known = ", ".join(self._backends)
+            message = f"There is no terminal of type {kind[:80]!r}. The types are: {known}."
+            raise DshError("NO_BACKEND", message)
+        return await anew_if_outdated(partial(self._open, self._backends[kind], owner, name, cwd))
 
-    async def _open(self, owner: Agent, name: str | None, cwd: str | None) -> TerminalSession:
+    async def _open(
+        self, backend: TerminalBackend, owner: Agent, name: str | None, cwd: str | None
+    ) -> TerminalSession:
         self._require_room(owner, name)
         try:
             scope = owner.scope.child()
@@ -93,11 +125,13 @@ class BashTerminals(Terminals):
         session = BashSession(next(self._numbers), name, scope, display, config.silence)
         self._owners[session] = owner
         try:
-            spawn, mode, confined = await self._spawn(owner, cwd, display.prompt_command)
+            spawn, mode, confined = await self._command(backend, owner, cwd, display.token)
             session.check_policy = partial(self._require_mode, owner, mode)
             await scope.mount(self._running(session, spawn))
-            if not await session.started(config.start_timeout):
-                raise self._no_prompt(session, confined)
+            if not await session.started(
+                config.start_timeout, marks_prompts=bool(backend.prompt_env)
+            ):
+                raise _no_prompt(backend, session, confined)
         except BaseException as error:
             self._owners.pop(session, None)
             await scope.aclose()
@@ -124,15 +158,7 @@ class BashTerminals(Terminals):
     async def aclose(self) -> None:
         for session in tuple(self._owners):
             await session.close()
-
-    def _no_prompt(self, session: BashSession, confined: Confined | None) -> DshError:
-        said = "\n".join(session.scrollback())[-500:] or "(nothing)"
-        # A runner cannot report on a terminal, so only its words tell that it failed.
-        failure = confined and confined.failure("the terminal", said)
-        if isinstance(failure, SandboxOutdatedError):
-            return failure
-        message = f"{self._config.program} showed no prompt; try `dsh doctor`. It said: {said}"
-        return DshError("TERMINAL_FAILED", message)
+        self._registered.close()
 
     def _require_room(self, owner: Agent, name: str | None) -> None:
         names = [session.name for session, its in self._owners.items() if its is owner]
@@ -147,17 +173,18 @@ class BashTerminals(Terminals):
             message = f"This terminal has {opened_under}, but you now have {now}. Open another."
             raise DshError("MODE_NARROWED", message)
 
-    async def _spawn(
-        self, owner: Agent, cwd: str | None, hook: str
+    async def _command(
+        self, backend: TerminalBackend, owner: Agent, cwd: str | None, token: str
     ) -> tuple[Spawn, SandboxMode, Confined | None]:
         policy = await self._policy.resolve(owner.session) if self._policy else None
         temp = policy.temp_directory if policy else await self._processes.temp_directory(owner.id)
+        marking = backend.prompt_env(token) if backend.prompt_env else {}
+        managed = {"TMPDIR": temp, "DSH_SHELL": "1", "DSH_SESSION_ID": owner.id}
         spawn = Spawn(
-            # +H: an exclamation mark in a command is text, as it is in a script.
-            (self._config.program, "--noprofile", "--norc", "+H", "-i"),
+            backend.argv,
             posixpath.join(owner.session.cwd or self._processes.cwd, cwd or "").rstrip("/") or "/",
             self._config.grace,
-            env={**_ENV, "PROMPT_COMMAND": hook, "TMPDIR": temp, "DSH_SESSION_ID": owner.id},
+            env={**_ENV, **backend.env, **marking, **managed},
         )
         if policy is None or policy.mode == "danger-full-access":
             return spawn, "danger-full-access", None
@@ -186,14 +213,27 @@ class BashTerminals(Terminals):
         return Mount("terminal", shell)
 
 
+def _no_prompt(
+    backend: TerminalBackend, session: BashSession, confined: Confined | None
+) -> DshError:
+    said = "\n".join(session.scrollback())[-500:] or "(nothing)"
+    # A runner cannot report on a terminal, so only its output shows that it failed.
+    failure = confined and confined.failure("the terminal", said)
+    if isinstance(failure, SandboxOutdatedError):
+        return failure
+    message = f"{backend.argv[0]} showed no prompt; try `dsh doctor`. It said: {said}"
+    return DshError("TERMINAL_FAILED", message)
+
+
 @provider(Terminals)
 async def terminal_bash(
     config: TerminalConfig,
     processes: Subprocess,
     sandbox: Sandbox | None,
     policy: SandboxPolicy | None,
+    events: Events,
 ) -> AsyncIterator[Terminals]:
-    terminals = BashTerminals(config, processes, sandbox, policy)
+    terminals = BashTerminals(config, processes, sandbox, policy, events)
     try:
         yield terminals
     finally:

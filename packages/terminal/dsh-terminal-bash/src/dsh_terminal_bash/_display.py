@@ -40,20 +40,14 @@ class Display:
         """The latest one."""
         self.at_prompt = False
         """Whether no text has followed it."""
-        self._mark = os.urandom(6).hex()
+        self.token = os.urandom(6).hex()
+        """What tells the prompt's marks from those in a program's output."""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
 
     @property
     def full_screen(self) -> bool:
         return self.grid is not self._main
-
-    @property
-    def prompt_command(self) -> str:
-        """For bash: before each prompt, put back a PS1 that begins and ends with our marks."""
-        serial = "$$.$((_dsh_prompts=${_dsh_prompts:-0}+1))"
-        begin, end = f"133;A;{self._mark}", f"133;D;$?;{self._mark};{serial}"
-        return rf'PS1="\[\e]{begin}\a\]$ \[\e]{end}\a\]"'
 
     def resize(self, rows: int, columns: int) -> None:
         self.transcript.columns = columns
@@ -143,8 +137,8 @@ class Display:
             self.grid = Grid(*self._main.size, scrolls=False) if on else self._main
 
     def _string(self, string: str) -> None:
-        if string == f"133;A;{self._mark}":
+        if string == f"133;A;{self.token}":
             # A full-screen program that was killed never gave the screen back.
             self.grid = self._main
-        elif mark := re.fullmatch(rf"133;D;([0-9]{{1,3}});{self._mark};(.*)", string):
+        elif mark := re.fullmatch(rf"133;D;([0-9]{{1,3}});{self.token};(.*)", string):
             self.prompt, self.at_prompt = Prompt(mark[2], int(mark[1])), True

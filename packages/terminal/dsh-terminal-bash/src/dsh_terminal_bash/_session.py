@@ -47,11 +47,14 @@ class BashSession(TerminalSession):
         finally:
             self._ended(Exit(None, "SIGHUP"))
 
-    async def started(self, timeout: float) -> bool:
-        """Wait for the first prompt. Silence is no sign of readiness here."""
+    async def started(self, timeout: float, *, marks_prompts: bool) -> bool:
+        """Wait for the first prompt. If it will be marked, silence is no sign of readiness."""
         with anyio.move_on_after(timeout):
-            while not (self._display.prompt or self.exit):
-                await self._changed.wait()
+            if marks_prompts:
+                while not (self._display.prompt or self.exit):
+                    await self._changed.wait()
+            else:
+                await self._pause(None, self._changed, patient=False)
             if not self.exit:
                 front = await self._terminal.foreground()
                 self._shell_group = front.group if front else None

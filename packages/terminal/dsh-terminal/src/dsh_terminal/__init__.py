@@ -1,14 +1,25 @@
 """The terminal seam: interactive sessions that last between calls, each private to one agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import Service
+from dsh_kernel import DshError, Event, Service
 from dsh_subprocess import Exit, TerminalSignal
 
-__all__ = ["Input", "Pause", "Screen", "TerminalSession", "Terminals", "WaitReason"]
+__all__ = [
+    "BACKENDS_CHANGED",
+    "Input",
+    "Pause",
+    "Screen",
+    "TerminalBackend",
+    "TerminalSession",
+    "Terminals",
+    "WaitReason",
+]
 
 WaitReason = Literal["prompt", "stdin_read", "inferred_idle", "timeout", "session_exit"]
 
@@ -82,15 +93,75 @@ class TerminalSession(ABC):
         """End every process in it, and return once they are gone. Repeats are safe."""
 
 
+@dataclass(frozen=True, slots=True)
+class TerminalBackend:
+    """A kind of terminal. It names a program, and the service does the rest.
+
+    So every kind runs in the agent's world, under its sandbox policy, and ends with its owner.
+    """
+
+    type: str
+    """The name by which the model opens it."""
+    description: str
+    """A few words for the model."""
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    prompt_env: Callable[[str], Mapping[str, str]] | None = None
+    """Given a token, the variables that make the program mark its prompts.
+
+    A prompt ends with the OSC string `133;D;CODE;TOKEN;SERIAL`, where CODE is the last exit code
+    and SERIAL differs from the last prompt's. It may begin with `133;A;TOKEN`. Without marks, a
+    send ends when the program reads or falls silent, and never with `prompt`.
+    """
+
+    def __post_init__(self) -> None:
+        if not self.type or not self.argv or isinstance(self.argv, str):
+            message = 'A kind of terminal needs a type, and an argv such as ("python3", "-i").'
+            raise DshError("INVALID_BACKEND", message)
+
+
+BACKENDS_CHANGED = Event[None]("terminal/backends-changed")
+"""A kind of terminal was registered or withdrawn. It fires in the provider's scope.
+
+A listener may call `Terminals.list_backends`, for example to rewrite a tool's schema.
+"""
+
+
 class Terminals(Service):
+    """A provider that has only one kind of terminal implements the abstract methods alone."""
+
+    def register_backend(self, backend: TerminalBackend) -> AbstractContextManager[None]:
+        """Offer a kind to every agent during a `with` block. Terminals that are open stay so.
+
+        Raises `DUPLICATE_BACKEND`, or `NO_BACKEND` if this provider takes none.
+        """
+        raise DshError(
+            "NO_BACKEND",
+            f"This provider has only its own kind of terminal, so it cannot add {backend.type!r}. "
+            'For more kinds, set use = "terminal-bash" under [terminals].',
+        )
+
+    def list_backends(self) -> Sequence[TerminalBackend]:
+        """The default kind comes first. It is empty if this provider takes none."""
+        return ()
+
     @abstractmethod
     async def open(
-        self, owner: Agent, *, name: str | None = None, cwd: str | None = None
+        self,
+        owner: Agent,
+        *,
+        name: str | None = None,
+        cwd: str | None = None,
+        type: str | None = None,  # noqa: A002 - as `TerminalBackend` and the tool name it
     ) -> TerminalSession:
         """Start a shell under the owner's sandbox policy. It is closed with its owner.
 
+        `type` names a registered kind to start instead. A provider that lists none need not take
+        that argument, so pass it only if `list_backends` gives some.
+
         A failure or cancellation leaves nothing. Raises `DUPLICATE_NAME`, `TOO_MANY_TERMINALS`,
-        `OWNER_NOT_LIVE`, `TERMINAL_FAILED`, `SpawnError` or `SandboxUnavailableError`.
+        `NO_BACKEND`, `OWNER_NOT_LIVE`, `TERMINAL_FAILED`, `SpawnError` or
+        `SandboxUnavailableError`.
         """
 
     @abstractmethod

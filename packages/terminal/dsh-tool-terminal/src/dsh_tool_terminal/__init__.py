@@ -1,22 +1,26 @@
 """The tools that drive interactive programs."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
 from pydantic import Field
 from typing_extensions import override
 
 from dsh_jobs import Ending, Jobs, Work
-from dsh_kernel import DshError, plugin
+from dsh_kernel import DshError, Events, plugin
 from dsh_subprocess import TerminalSignal
-from dsh_terminal import Input, Terminals, TerminalSession
+from dsh_terminal import BACKENDS_CHANGED, Input, TerminalBackend, Terminals, TerminalSession
 from dsh_tool_terminal._rendering import bounded, news, screen, state, waited
-from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, tool
+from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, Tools, ToolTraits, tool
 
 __all__ = ["tool_terminal"]
 
 _LONGEST_WAIT = 600
 
+_OPENS = ToolTraits(kind="execute", subject="name")
 _TYPES = ToolTraits(kind="execute", subject="text")
 _WATCHES = ToolTraits(read_only=True, subject="session_id")
 _CONTROLS = ToolTraits(subject="session_id")
@@ -25,6 +29,7 @@ _CONTROLS = ToolTraits(subject="session_id")
 class OpenArgs(ToolArgs):
     name: str | None = Field(default=None, max_length=80)
     cwd: str | None = None
+    type: str | None = None
 
 
 class SessionArgs(ToolArgs):
@@ -86,7 +91,10 @@ class TerminalTools:
 
     async def terminal_open(self, args: OpenArgs, call: Invocation) -> str:
         """Open an interactive bash that lasts between calls, for debuggers, REPLs and the like."""
-        session = await self._terminals.open(call.agent, name=args.name, cwd=args.cwd)
+        if args.type and not self._terminals.list_backends():
+            raise DshError("NO_BACKEND", "There is one kind of terminal here, so leave out type.")
+        kind = {"type": args.type} if args.type else {}
+        session = await self._terminals.open(call.agent, name=args.name, cwd=args.cwd, **kind)
         return f"started terminal session {session.id}\n{news(session)}"
 
     async def terminal_send(self, args: SendArgs, call: Invocation) -> ToolResult:
@@ -138,16 +146,37 @@ class TerminalTools:
         return "\n".join(lines) or "(no terminal sessions)"
 
 
+def _open_tool(offered: TerminalTools, backends: Sequence[TerminalBackend]) -> Tool:
+    """The model sees `type` only if there is a choice."""
+    if len(backends) < 2:
+        return tool(offered.terminal_open, without=["type"], traits=_OPENS)
+    opens = tool(offered.terminal_open, traits=_OPENS)
+    kinds = "; ".join(f"{each.type}: {each.description}" for each in backends)
+    choice = {
+        "type": "string",
+        "enum": [each.type for each in backends],
+        "description": f"The program, by default {backends[0].type}. {kinds}",
+    }
+    parameters: dict[str, Any] = dict(opens.spec.parameters)
+    parameters["properties"] = {**parameters["properties"], "type": choice}
+    return replace(opens, spec=opens.spec.model_copy(update={"parameters": parameters}))
+
+
 @plugin
 async def tool_terminal(
-    tools: Tools, terminals: Terminals, jobs: Jobs | None
+    tools: Tools, terminals: Terminals, jobs: Jobs | None, events: Events
 ) -> AsyncIterator[None]:
     offered = TerminalTools(terminals, jobs)
     hidden = [] if jobs else ["run_in_background"]
+    registered = ExitStack()
+
+    def offer_open(_: None = None) -> None:
+        registered.close()
+        registered.enter_context(tools.register(_open_tool(offered, terminals.list_backends())))
+
     with (
-        tools.register(
-            tool(offered.terminal_open, traits=ToolTraits(kind="execute", subject="name"))
-        ),
+        registered,
+        events.on(BACKENDS_CHANGED, offer_open),
         tools.register(
             tool(offered.terminal_send, timeout=_LONGEST_WAIT + 60, without=hidden, traits=_TYPES)
         ),
@@ -156,4 +185,5 @@ async def tool_terminal(
         tools.register(tool(offered.terminal_close, traits=_CONTROLS)),
         tools.register(tool(offered.terminal_list, traits=_WATCHES)),
     ):
+        offer_open()
         yield

@@ -9,7 +9,7 @@ from dsh_agent import Agent, AgentRegistry
 from dsh_kernel import DshError
 from dsh_session import SessionHeader
 from dsh_subprocess import SpawnError
-from dsh_terminal import Input, Pause, Terminals, TerminalSession
+from dsh_terminal import Input, Pause, TerminalBackend, Terminals, TerminalSession
 from dsh_testing.suites._programs import LOCK_STATE, PRELUDE, stubborn_child
 
 _PATIENCE = 60
@@ -170,3 +170,24 @@ class TerminalsSuite:
             await session.close()
             await session.close()
         assert not terminals.list(agent)
+
+    async def test_a_registered_kind_opens_or_the_provider_refuses_it(
+        self, terminals: Terminals, agent: Agent
+    ) -> None:
+        repl = TerminalBackend("repl", "Python", (self.python, "-q", "-i"), {"WORD": "given"})
+        if not (before := [*terminals.list_backends()]):
+            with pytest.raises(DshError, match="repl"), terminals.register_backend(repl):
+                pass
+            return
+        with terminals.register_backend(repl):
+            assert {each.type for each in terminals.list_backends()[1:]} >= {"repl"}
+            with pytest.raises(DshError, match="already"), terminals.register_backend(repl):
+                pass
+            session = await terminals.open(agent, name="a", type="repl")
+        assert [*terminals.list_backends()] == before
+        with pytest.raises(DshError, match="repl"):
+            await terminals.open(agent, type="repl")
+        assert terminals.get(agent, "a") is session
+        await until_shown(session, ">>>")
+        await session.send(Input("import os; os.environ['WORD']", ["enter"]), _PATIENCE)
+        await until_shown(session, "'given'")
