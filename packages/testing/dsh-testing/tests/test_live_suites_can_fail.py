@@ -19,7 +19,7 @@ async def does_nothing(*_):
 
 
 def lists_everyones_jobs(self, owner):
-    return [job for roster in self._rosters.values() for job in roster.listed]
+    return [job for table in self._tables.values() for job in table.listed]
 
 
 async def always_makes_a_job(self, owner, work, patience):
