@@ -5,15 +5,15 @@ import select
 import shutil
 import signal
 import subprocess
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from dsh_host.errors import HostError
 from dsh_host.sandbox import SandboxHost, _backend
 from dsh_host.sandbox._path_policy import PathPolicy
+from dsh_portable import Program
+from dsh_remote_testing import python38
 
 pytestmark = pytest.mark.only_on("linux")
 
@@ -187,6 +187,48 @@ def test_a_runner_that_hangs_is_passed_over(policy, tmp_path, monkeypatch):
     assert "did not answer" in found["skipped"][0]
 
 
+def test_a_backend_that_crashes_gives_way_to_one_that_confines(policy, tmp_path, monkeypatch):
+    monkeypatch.setattr("dsh_host.sandbox._bubblewrap._proven", set())
+    monkeypatch.delattr(select, "poll")
+    with closing(SandboxHost()) as host:
+        found = host.inspect(policy)
+        assert "Permission denied" in run(host, policy, "touch in ../out")
+    assert found["backend"] == "landlock"
+    assert found["skipped"][0].startswith("bubblewrap: AttributeError: ")
+    assert [(tmp_path / name).exists() for name in ("ws/in", "out")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("backend", "why"),
+    [
+        ("auto", "bubblewrap: AttributeError: .*; landlock: AttributeError: "),
+        ("bubblewrap", "bubblewrap: AttributeError: [^;]*$"),
+        ("seatbelt", "seatbelt: it does not run on linux"),
+    ],
+)
+def test_with_no_backend_left_nothing_is_run(policy, monkeypatch, backend, why):
+    monkeypatch.delattr(os, "uname")
+    with closing(SandboxHost(backend)) as host, pytest.raises(HostError, match=why) as raised:
+        host.confine(["true"], {}, policy)
+    assert raised.value.code == "SANDBOX_UNAVAILABLE"
+
+
+def test_a_backend_that_breaks_after_its_trial_does_not_give_way(policy, tmp_path, monkeypatch):
+    (other := tmp_path / "other").mkdir()
+    with closing(SandboxHost()) as host:
+        assert host.inspect(policy)["backend"] == "bubblewrap"
+        monkeypatch.delattr(select, "poll")
+        with pytest.raises(HostError, match="cannot start: AttributeError"):
+            host.confine(["true"], {}, policy | {"temp_directory": str(other)})
+
+
+def test_bubblewrap_keeps_its_filter_on_a_python_without_memfd_create(policy, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with closing(SandboxHost()) as host:
+        assert host.inspect(policy) == {"backend": "bubblewrap", "gaps": {}, "skipped": []}
+        assert "not permitted" in run(host, policy, "unshare --user true")
+
+
 def test_a_custom_runner_gets_bubblewraps_arguments(policy, tmp_path):
     script = f'echo "$1" > {tmp_path}/called; shift; exec {shutil.which("bwrap")} "$@"'
     with closing(SandboxHost("auto", [program(tmp_path / "bin/run", script), "--mine"])) as host:
@@ -222,34 +264,20 @@ def test_landlock_reports_each_gap(policy, abi, machine, more):
     assert set(gaps) == {"protected", "metadata", "devices", "loopback"} | more
 
 
-_FROM_MEMORY = """
-import ast, importlib.util, os, subprocess, sys
-sources, backend, policy = ast.literal_eval(sys.stdin.read())
-class Memory:
-    def find_spec(self, name, *_):
-        if name in sources:
-            return importlib.util.spec_from_loader(name, self, is_package=True)
-    def create_module(self, spec): pass
-    def exec_module(self, module): exec(sources[module.__name__], vars(module))
-sys.meta_path.insert(0, Memory())
+_FROM_MEMORY = Program("""
+import os, subprocess
 from dsh_host.sandbox import SandboxHost
+backend, policy = request
 host = SandboxHost(backend)
 confined = host.confine(["touch", "in", "../out"], {}, policy)
 os.environ.update(confined["env"])
 subprocess.run(confined["argv"], cwd=policy["workspace_root"])
-"""
+""")
 
 
-def test_it_can_be_served_from_memory(host, policy, tmp_path):
-    source = Path(_backend.__file__).resolve().parents[2]
-    sources = {
-        ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__"): (
-            path.read_text()
-        )
-        for path in source.rglob("*.py")
-    }
-    given = repr((sources, host.inspect(policy)["backend"], policy))
-    subprocess.run([sys.executable, "-ISc", _FROM_MEMORY], input=given, text=True, check=True)
+def test_it_can_be_served_from_memory_on_python_38(host, policy, tmp_path):
+    given = _FROM_MEMORY.payload((host.inspect(policy)["backend"], policy))
+    subprocess.run([python38(), "-ISc", _FROM_MEMORY.source], input=given, check=True)
     assert (tmp_path / "ws/in").exists()
     assert not (tmp_path / "out").exists()
 

@@ -57,6 +57,7 @@ class HostSandbox(Sandbox):
             answer["backend"],
             tuple(answer["gaps"].values()),
             tuple(answer["denial_signatures"]),
+            tuple(answer.get("outdated_signatures", ())),
         )
 
     @override

@@ -95,11 +95,10 @@ async def _announce(sandbox: HostSandbox, agent: Agent) -> None:
     except DshError as error:
         agent.events.emit(NOTICE, f"No command can run. {error}")
         return
-    if gaps:
-        why = f" ({'; '.join(skipped)})" if skipped else ""
-        agent.events.emit(
-            NOTICE, f"The {backend} sandbox{why} has gaps: {'; '.join(gaps.values())}."
-        )
+    why = f" ({'; '.join(skipped)})" if skipped else ""
+    if gaps or skipped:
+        state = f"has gaps: {'; '.join(gaps.values())}" if gaps else "is in use"
+        agent.events.emit(NOTICE, f"The {backend} sandbox{why} {state}.")
 
 
 async def _standing_policy(scope: Scope, processes: Subprocess) -> Policy:

@@ -31,9 +31,6 @@ MODES: tuple[SandboxMode, ...] = get_args(SandboxMode)
 READY = b"ready"
 """What a runner writes on descriptor 3 once the sandbox is set up. The command never holds it."""
 
-# Other programs' sockets come and go, and each needs a mount point.
-_VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
-
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -95,6 +92,8 @@ class Confined:
     """The parts of the policy that this backend cannot enforce."""
     denial_signatures: tuple[str, ...]
     """Lower-case text that this backend's refusals cause programs to print."""
+    outdated_signatures: tuple[str, ...] = ()
+    """How this backend's runner begins its error when a path that it was to hide has vanished."""
 
     def runner_failed(self, ended: Exit) -> bool:
         """Whether the command never ran. No output of a command can imitate this."""
@@ -102,7 +101,8 @@ class Confined:
 
     def failure(self, what: str, said: str) -> SandboxUnavailableError:
         """The error for a runner that failed to start `what`, given its stderr."""
-        kind = SandboxOutdatedError if said.startswith(_VANISHED) else SandboxUnavailableError
+        is_outdated = said.startswith(self.outdated_signatures)
+        kind = SandboxOutdatedError if is_outdated else SandboxUnavailableError
         return kind(
             f"The {self.backend} sandbox failed, so {what} never ran: {said}\n"
             "`dsh doctor` shows what works on this machine."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import sys
+from typing import Any
 
 from dsh_portable._modules import bytecode, needed_by
 
@@ -51,9 +52,7 @@ class Program:
         self.source = _LOADER + script
         """For `python -I -S -c`."""
 
-    def payload(
-        self, request: object, *, compiled: bool = False, compressed: bool = False
-    ) -> bytes:
+    def payload(self, request: Any, *, compiled: bool = False, compressed: bool = False) -> bytes:
         """What to write to the program's input. `request` is made of built-in types.
 
         `compiled` adds bytecode, which spares a Python like ours the compiling. Others ignore it.

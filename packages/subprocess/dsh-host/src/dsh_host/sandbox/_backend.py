@@ -20,6 +20,8 @@ class UnusableError(Exception):
 class Backend(Protocol):
     name: str
     denial_signatures: tuple[str, ...]
+    outdated_signatures: tuple[str, ...]
+    """The fields of `dsh_sandbox.Confined` with these names."""
     reports: bool
     """Whether the runner writes `ready` on descriptor 3."""
 
@@ -30,6 +32,15 @@ class Backend(Protocol):
         self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
         """The argv and added environment to start instead."""
+
+
+def reason(error: Exception) -> str:
+    """Why a backend failed, for the user."""
+    if isinstance(error, subprocess.TimeoutExpired):
+        return f"it did not answer in {error.timeout:g} s"
+    if isinstance(error, (UnusableError, OSError)):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def on_path(name: str, untrusted: Sequence[str]) -> str | None:

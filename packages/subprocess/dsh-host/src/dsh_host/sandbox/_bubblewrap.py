@@ -10,21 +10,25 @@ import sys
 from typing import Mapping, NamedTuple, Sequence
 
 from dsh_host.sandbox import _seccomp
-from dsh_host.sandbox._backend import UnusableError, output_of, prove, required, system_program
+from dsh_host.sandbox._backend import (
+    UnusableError,
+    on_path,
+    output_of,
+    prove,
+    required,
+    system_program,
+)
 from dsh_host.sandbox._entry import entry
 from dsh_host.sandbox._mounts import mount_arguments
 from dsh_host.sandbox._path_policy import PathPolicy
+from dsh_host.sandbox._sessions import Sessions
 
 assert sys.platform == "linux"
-
-from dsh_host.sandbox._sessions import Sessions  # noqa: E402
 
 _SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)
 # Root needs these to work on files that others own. None of them can change a mount.
 _FILE_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
-# Another program's socket went before it could be hidden. That is no reason to settle for less.
-_VANISHED = ("bwrap: Can't create file", "bwrap: Can't mkdir")
 _proven: set[object] = set()
 """Trials that passed in this process. A batch would repeat the same one for every attempt."""
 
@@ -37,6 +41,8 @@ class Features(NamedTuple):
 
 class Bubblewrap:
     reports = True
+    # Another program's socket went before it could be hidden. That is no reason to settle for less.
+    outdated_signatures: tuple[str, ...] = ("bwrap: Can't create file", "bwrap: Can't mkdir")
     denial_signatures: tuple[str, ...] = (
         "read-only file system",
         "device or resource busy",
@@ -81,7 +87,7 @@ class Bubblewrap:
             try:
                 prove(self, path_policy._replace(network=False), (self._sh, "-c"))
             except UnusableError as error:
-                if not str(error).startswith(_VANISHED):
+                if not str(error).startswith(self.outdated_signatures):
                     raise
                 prove(self, path_policy._replace(network=False), (self._sh, "-c"))
         if shared:
@@ -130,6 +136,17 @@ class Bubblewrap:
         )
         user = [f"--user={spaces['user']}", "--preserve-credentials"]
         return [nsenter, *(user if self._features.user_namespace else ()), f"--net={spaces['net']}"]
+
+
+def probed_bubblewrap(
+    path_policy: PathPolicy, runner_command: Sequence[str], sessions: Sessions
+) -> Bubblewrap:
+    program, *options = runner_command or ["bwrap"]
+    runner = [required(on_path(program, path_policy.untrusted), program), *options]
+    name = "custom" if runner_command else "bubblewrap"
+    backend = Bubblewrap(name, runner, sessions, path_policy.untrusted)
+    backend.probe(path_policy)
+    return backend
 
 
 def _arrangements(nsenter: str | None) -> list[Features]:

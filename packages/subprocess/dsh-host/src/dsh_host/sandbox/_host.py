@@ -1,42 +1,31 @@
-"""Chooses a backend, and serves the operations."""
+"""Serves the operations, with the backend that suits each policy."""
 
 from __future__ import annotations
 
 import os
-import subprocess
-import sys
 import threading
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Iterator, Mapping, Sequence
 
 from dsh_host.errors import HostError
-from dsh_host.sandbox._backend import Backend, UnusableError, on_path, prove, required
+from dsh_host.sandbox._backend import Backend, UnusableError, reason
+from dsh_host.sandbox._backends import Trial, first_usable
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
-
-if sys.platform == "linux":
-    from dsh_host.sandbox._sessions import Sessions
-
-_NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",), "win32": ("windows",)}
-_REMEDY = (
-    "On Linux, install bubblewrap and allow user namespaces, or use a kernel with Landlock. "
-    "To run unconfined, pass --permission danger-full-access."
-)
+from dsh_host.sandbox._sessions import Sessions
 
 
 class SandboxHost:
     """A policy is a dict with the fields of `dsh_sandbox.Policy`."""
 
     def __init__(self, backend: str = "auto", runner_command: Sequence[str] = ()) -> None:
-        wanted = "custom" if runner_command else backend
-        self._candidates = _NATIVE.get(sys.platform, ()) if wanted == "auto" else (wanted,)
-        self._runner_command = runner_command
+        self._wanted = "custom" if runner_command else backend
+        self._runner_command = tuple(runner_command)
         self._chosen: dict[tuple[str, ...], tuple[Backend, list[str]]] = {}
         self._absent: dict[str, list[str]] = {}
         self._lock = threading.Lock()
-        if sys.platform == "linux":
-            self._sessions = Sessions()
+        self._sessions = Sessions()
 
     def survey(self, workspace: str, paths: Sequence[str]) -> dict[str, object]:
         """Real paths, with `~` and relative ones resolved, and where git keeps its data."""
@@ -81,6 +70,7 @@ class SandboxHost:
                 "backend": backend.name,
                 "gaps": _gaps(backend, path_policy),
                 "denial_signatures": list(backend.denial_signatures),
+                "outdated_signatures": list(backend.outdated_signatures),
             }
 
     def release(self, temp_directory: str) -> dict[str, object]:
@@ -89,22 +79,24 @@ class SandboxHost:
         Guarding a missing path would mean creating it, so the user is told of these instead.
         """
         with self._lock:
-            if sys.platform == "linux":
-                self._sessions.release(temp_directory)
+            self._sessions.release(temp_directory)
             return {"appeared": list(filter(os.path.lexists, self._absent.pop(temp_directory, ())))}
 
     def close(self) -> None:
-        if sys.platform == "linux":
-            with self._lock:
-                self._sessions.close()
+        with self._lock:
+            self._sessions.close()
 
     @contextmanager
     def _working(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield
-        except (UnusableError, subprocess.TimeoutExpired, OSError) as error:
-            raise HostError("SANDBOX_UNAVAILABLE", f"The sandbox cannot start: {error}") from None
+        except HostError:
+            raise
+        # A backend that fails once it is chosen does not give way: a command may have broken it.
+        except Exception as error:
+            message = f"The sandbox cannot start: {reason(error)}"
+            raise HostError("SANDBOX_UNAVAILABLE", message) from None
 
     def _choose(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
         # A runner starts unconfined, so the choice depends on where commands can write.
@@ -116,43 +108,7 @@ class SandboxHost:
     def _first_usable(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
         if inside_any(os.path.abspath(os.sep), path_policy.untrusted):
             raise UnusableError("the whole disk would be writable. Start in a project's directory.")
-        skipped: list[str] = []
-        for name in self._candidates:
-            try:
-                return self._probed(name, path_policy), skipped
-            except UnusableError as error:  # noqa: PERF203
-                skipped.append(f"{name}: {error}")
-            except subprocess.TimeoutExpired as error:
-                skipped.append(f"{name}: it did not answer in {error.timeout:g} s")
-        raise UnusableError(
-            f"no backend works here ({'; '.join(skipped) or sys.platform}). {_REMEDY}"
-        )
-
-    def _probed(self, name: str, path_policy: PathPolicy) -> Backend:
-        # Each is imported when it is tried, which keeps the others out of the launch.
-        if sys.platform == "linux":
-            if name in ("bubblewrap", "custom"):
-                from dsh_host.sandbox._bubblewrap import Bubblewrap
-
-                program, *options = self._runner_command or ["bwrap"]
-                runner = [required(on_path(program, path_policy.untrusted), program), *options]
-                namespaces = Bubblewrap(name, runner, self._sessions, path_policy.untrusted)
-                namespaces.probe(path_policy)
-                return namespaces
-            if name == "landlock":
-                from dsh_host.sandbox._landlock import probed_landlock
-
-                return probed_landlock(path_policy)
-        if (name, sys.platform) == ("seatbelt", "darwin"):
-            from dsh_host.sandbox._seatbelt import Seatbelt
-
-            prove(Seatbelt(), path_policy, ("/bin/sh", "-c"))
-            return Seatbelt()
-        if (name, sys.platform) == ("windows", "win32"):
-            from dsh_host.sandbox._windows import probed_restricted_token
-
-            return probed_restricted_token(path_policy)
-        raise UnusableError(f"it does not run on {sys.platform}")
+        return first_usable(self._wanted, Trial(path_policy, self._runner_command, self._sessions))
 
 
 def _checked(path_policy: PathPolicy) -> PathPolicy:

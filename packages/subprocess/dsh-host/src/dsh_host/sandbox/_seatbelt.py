@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence
 
+from dsh_host.sandbox._backend import prove
 from dsh_host.sandbox._entry import entry
 from dsh_host.sandbox._path_policy import HIDDEN, READ, WRITE, PathPolicy, access_at, ancestors
 
@@ -27,6 +28,7 @@ _RULES = {
 class Seatbelt:
     name = "seatbelt"
     reports = True
+    outdated_signatures: tuple[str, ...] = ()
     denial_signatures: tuple[str, ...] = ("operation not permitted", "could not resolve host")
 
     def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
@@ -43,6 +45,11 @@ class Seatbelt:
     ) -> tuple[list[str], dict[str, str]]:
         command, outer_env = entry("/bin/sh", argv, env, path_policy.temp_directory)
         return ["/usr/bin/sandbox-exec", "-p", profile(path_policy), "--", *command], outer_env
+
+
+def probed_seatbelt(path_policy: PathPolicy) -> Seatbelt:
+    prove(Seatbelt(), path_policy, ("/bin/sh", "-c"))
+    return Seatbelt()
 
 
 def profile(path_policy: PathPolicy) -> str:

@@ -17,8 +17,6 @@ from dsh_host.sandbox._backend import PROBE_SECONDS, UnusableError, last_line
 from dsh_host.sandbox._mounts import pinnable
 from dsh_host.sandbox._path_policy import PathPolicy
 
-assert sys.platform == "linux"
-
 
 class Sessions:
     def __init__(self) -> None:
@@ -42,8 +40,7 @@ class Sessions:
 
     def filter_path(self) -> str:
         if self._filter is None:
-            self._filter = os.memfd_create("dsh-seccomp")
-            os.write(self._filter, _seccomp.program(os.uname().machine, internet=True))
+            self._filter = _filter_in_memory()
         return _path_of(self._filter)
 
     def release(self, temp_directory: str) -> None:
@@ -58,6 +55,20 @@ class Sessions:
         if self._filter is not None:
             os.close(self._filter)
             self._filter = None
+
+
+def _filter_in_memory() -> int:
+    assert sys.platform == "linux"
+    program = _seccomp.program(os.uname().machine, internet=True)
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("dsh-seccomp")
+    else:  # A Python that was built for an old C library, as conda-forge's is.
+        import ctypes
+
+        close_on_exec = 1
+        descriptor = ctypes.CDLL(None).memfd_create(b"dsh-seccomp", close_on_exec)
+    os.write(descriptor, program)
+    return descriptor
 
 
 def _path_of(descriptor: int) -> str:
@@ -80,6 +91,7 @@ def _open_network(runner: Sequence[str], sh: str) -> dict[str, int]:
 
 
 def _namespaces_of(maker: subprocess.Popen[bytes]) -> dict[str, int]:
+    assert sys.platform == "linux"
     assert maker.stdout
     waiting = select.poll()
     waiting.register(maker.stdout, select.POLLIN)
