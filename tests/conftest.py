@@ -19,6 +19,7 @@ class Dsh:
     """Runs `dsh` in an empty workspace, with a home of its own."""
 
     program = str(Path(sys.executable).with_name("dsh"))
+    other_tools = ("--set", f"other.use={Path(__file__).with_name('other_tools.py')}")
 
     def __init__(self, workspace):
         self.workspace = workspace

@@ -354,3 +354,43 @@ async def test_a_thread_is_not_shown_the_notices_of_another(dsh):
                 await editor.prompt("Go")
     assert editor.text().endswith("Second")
     assert editor.text().count("[dsh: Retry 1") == 1
+
+
+async def test_a_loaded_session_leaves_out_what_was_undone_until_it_is_redone(dsh):
+    async def loaded():
+        async with editing(dsh, server) as editor:
+            await editor.agent.load_session(cwd=editor.cwd, session_id=first.id, mcp_servers=[])
+        titles = [each.title for each in editor.seen("tool_call")]
+        assert len(editor.seen("tool_call_update")) == len(titles)
+        return editor.text("user_message_chunk"), titles, editor.text()
+
+    script = [part for name in "abc" for part in (call("glob", pattern=name), say(name.upper()))]
+    with ModelServer(script) as server:
+        async with editing(dsh, server) as first:
+            await first.new()
+            await first.prompt("1")
+            await first.prompt("2")
+        dsh("undo", "--yes", first.id)
+        assert await loaded() == ("1", ["glob a"], "A")
+        dsh("undo", "--redo", "--yes", first.id)
+        assert await loaded() == ("12", ["glob a", "glob b"], "AB")
+        dsh("undo", "--yes", first.id)
+        dsh("run", "--resume", first.id, "3", server=server)
+        assert await loaded() == ("13", ["glob a", "glob c"], "AC")
+
+
+async def test_a_plugins_tools_are_shown_by_their_traits(dsh):
+    script = [
+        call("rewrite", name="tidy", target="a.txt"),
+        call("launch", name="odd", script="--- a\n+++ a\n@@ -1 +1 @@\n-x\n+y\n"),
+        say("Done"),
+    ]
+    with ModelServer(script) as server:
+        async with editing(dsh, server, *dsh.other_tools) as editor:
+            await editor.new()
+            editor.answers += ["allow_once"] * 2
+            await editor.prompt("Go")
+    edit, command = editor.seen("tool_call")
+    assert (edit.kind, edit.title, command.kind) == ("edit", "rewrite a.txt", "execute")
+    assert [place.path for place in edit.locations] == [str(dsh.workspace / "a.txt")]
+    assert [asked.content[1].type for asked in editor.questions] == ["diff", "content"]

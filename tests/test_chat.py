@@ -13,7 +13,7 @@ from pathlib import Path
 import pyte
 import pytest
 
-from dsh_testing.model_server import ModelServer, call, say
+from dsh_testing.model_server import ModelServer, call, http_error, say
 
 pytestmark = pytest.mark.only_on("linux", "darwin")
 
@@ -247,6 +247,30 @@ def test_to_dos_questions_reasoning_and_hostile_text(dsh, chat):
         terminal.expect("List<T> [bold]x[/bold]", r"a\x1b]0;title\x07", "Done.")
     assert server.requests[2].last_result == "Tabs"
     assert not re.search("\x1b]|\x1b\\[2J|\x07|\u202e", terminal.raw.decode(errors="replace"))
+
+
+def test_a_plugins_tools_are_shown_by_their_traits_also_on_resume(dsh, chat):
+    script = [
+        http_error(500, "Busy"),
+        call("todo_write", todos=[{"content": "Fly", "status": "completed"}]),
+        call("outline", steps=["Fly"]),
+        call("launch", name="rocket", script="ignite all"),
+        "Landed",
+    ]
+    shown = "Retry 1", "✓ Fly", "│ Outline noted", "● launch ignite all", "│ Lift-off", "Landed"
+    with ModelServer(script) as server:
+        terminal = chat(*dsh.other_tools, "--set", "llm-retry.first_delay=0", server=server)
+        terminal.send("go")
+        terminal.expect("Allow this?")
+        terminal.send("y")
+        terminal.expect(*shown)
+        terminal.idle()
+        terminal.press(CTRL_D)
+        assert terminal.ended() == 0
+        resumed = chat("--continue", server=server)
+        resumed.expect(*shown)
+    for each in (terminal, resumed):
+        assert (each.text.count("Retry 1"), each.text.count("1 of 1 completed")) == (1, 0)
 
 
 def test_editing_completion_history_and_commands(dsh, chat):

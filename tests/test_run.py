@@ -280,3 +280,8 @@ def test_a_models_control_sequences_stay_text_on_a_terminal(dsh):
         assert terminal.finish() == 0
     assert b"\x1b]" not in terminal.screen
     assert rb"\x1b]0;owned\x07" in terminal.screen
+
+
+def test_progress_shows_a_plugins_tool_by_its_subject(dsh):
+    with ModelServer([call("rewrite", name="tidy", target="a.txt"), "Done"]) as server:
+        assert "> rewrite a.txt\n" in dsh("run", "Go", *dsh.other_tools, server=server).stderr

@@ -298,6 +298,17 @@ def test_the_undo_button_shows_what_will_change_and_asks(web, dsh):
     press(page, "Yes")
     shows(page, "Turn 1 is undone")
     assert not (dsh.workspace / "made.txt").exists()
+    page.reload()
+    shows(page, "Turn 1 left the model's history")
+
+
+def test_a_plugins_tool_is_shown_by_its_traits(web, dsh):
+    page = web.start([call("rewrite", name="tidy", target="a.txt"), "Done"], *dsh.other_tools).tab()
+    send(page, "Go")
+    expect(page.locator(".call summary code")).to_have_text("a.txt")
+    shows(page, "+after", ".prompt .added")
+    press(page, "Allow once")
+    shows(page, "-before", ".call.done .removed")
 
 
 def test_todos_jobs_and_subagents_are_listed(web):

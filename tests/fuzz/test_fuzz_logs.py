@@ -11,7 +11,8 @@ from dsh_kernel import DshError, describe
 from dsh_session import SessionHeader, SessionPersistence, Sessions
 from dsh_session_export import FORMATS
 from dsh_storage import Storage, StorageError, Unit
-from dsh_web_ui._entries import entries_of
+from dsh_transcript import Transcript
+from dsh_web_ui._entries import for_page
 
 LOGS = sorted((Path(__file__).parents[1] / "logs").glob("*.jsonl"))
 
@@ -22,7 +23,7 @@ async def use(harness, name, require_clear):
     log = await store.inspect(name)
     for export in FORMATS.values():
         export(log).encode()
-    entries_of(log.events)
+    for_page(Transcript(log.events).entries)
     async with harness.agent(resume=name) as chat:
         result = await chat.run("Go on")
     if result.error:

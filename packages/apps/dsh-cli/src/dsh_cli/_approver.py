@@ -36,9 +36,8 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
 
 def _show(request: ApprovalRequest) -> None:
     note(f"{request.tool_name} needs your approval. {request.reason}", "yellow")
-    details = request.details
-    is_diff = details.startswith("--- ")
-    for line in details.split("\n"):
+    is_diff = request.is_diff
+    for line in request.details.split("\n"):
         note(f"  | {line}", _DIFF_STYLES.get(line[:1]) if is_diff else None)
     if request.can_keep:
         note(_KEEP)

@@ -10,22 +10,13 @@ from contextlib import asynccontextmanager
 import anyio
 
 from dsh_agent import MODEL_DELTA, Agent, ModelDelta
-from dsh_command import call_gist, note, one_line, paint
+from dsh_command import note, one_line, paint
 from dsh_kernel import task_group
 from dsh_llm import ReasoningDelta, TextDelta, dollars
 from dsh_sandbox import SandboxPolicy
-from dsh_session import (
-    SESSION_EVENT,
-    SPENDING,
-    Appended,
-    AssistantMessage,
-    StepStarted,
-    ToolCalled,
-    ToolReturned,
-    TurnEnded,
-    TurnReason,
-)
+from dsh_session import SESSION_EVENT, SPENDING, Appended, TurnReason
 from dsh_shell import Shell
+from dsh_transcript import Answer, Call, Result, StepStart, TurnEnd, entry_of
 
 QUIET_SECONDS = 15
 _ENDINGS = {"completed": "done", "error": "failed", "aborted": "interrupted"}
@@ -52,21 +43,21 @@ class Progress:
     def on_event(self, appended: Appended) -> None:
         own = appended.session is self._agent.session
         indent = "    " * appended.session.header.delegation_depth
-        match appended.event.record:
-            case ToolCalled(name=name, arguments=arguments):
-                note(f"{indent}> {one_line(f'{name} {call_gist(arguments)}', _width())}", "cyan")
-            case ToolReturned() as result:
+        match entry_of(appended):
+            case Call(name=name, gist=gist):
+                note(f"{indent}> {one_line(f'{name} {gist}', _width())}", "cyan")
+            case Result() as result:
                 outcome = one_line(_outcome(result), _width())
                 note(f"{indent}  {outcome}", "red" if result.error else "dim")
-            case StepStarted() if own:
+            case StepStart() if own:
                 self._steps += 1
                 self._activity, self._latest = "waiting for the model", ""
                 self._last_activity = time.monotonic()
-            case AssistantMessage(message=message) if own:
+            case Answer(message=message) if own:
                 self._activity = None
                 if message.tool_calls and message.text.strip():
                     note(message.text.strip())
-            case TurnEnded(reason=reason) if own:
+            case TurnEnd(reason=reason) if own:
                 self._activity, self._ending = None, reason
         if own:
             self._spent = SPENDING.apply(self._spent, appended.event)
@@ -120,13 +111,12 @@ def _width() -> int:
     return max(shutil.get_terminal_size((160, 24)).columns - 4, 20)
 
 
-def _outcome(result: ToolReturned) -> str:
+def _outcome(result: Result) -> str:
     lines = [line for line in result.message.text.splitlines() if line.strip()]
-    meta = result.meta or {}
     if result.error or len(lines) <= 1:
         return " ".join(lines) or "(no output)"
-    if "exitCode" in meta:
-        return " ".join(lines[-2:] if meta["exitCode"] else lines[-1:])
+    if result.is_output:
+        return " ".join(lines[-2:] if result.failed else lines[-1:])
     return f"{len(lines)} lines"
 
 

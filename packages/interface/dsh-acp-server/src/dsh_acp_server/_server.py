@@ -83,7 +83,7 @@ class AcpServer:
 
     async def _load(self, request: schema.LoadSessionRequest) -> schema.LoadSessionResponse:
         thread = await self._reopen(request)
-        thread.transcript.replay()
+        thread.updates.replay()
         choices = thread.choices
         return schema.LoadSessionResponse(modes=choices.modes(), config_options=choices.menus())
 

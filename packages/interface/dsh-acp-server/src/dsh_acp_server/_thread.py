@@ -9,14 +9,15 @@ from pydantic import BaseModel
 
 from dsh_acp_server import _tool_calls
 from dsh_acp_server._choices import Choices
-from dsh_acp_server._transcript import Transcript
+from dsh_acp_server._updates import Updates
 from dsh_agent import MODEL_DELTA, AgentHandle
 from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_attachments import Upload
 from dsh_interactive import Notices
 from dsh_kernel import DshError, Next
-from dsh_session import SESSION_EVENT, SessionEvent, TurnEnded, TurnReason
+from dsh_session import SESSION_EVENT, TurnReason
 from dsh_stdio_server import Connection, as_json, user_message
+from dsh_transcript import TRANSCRIPT, Entry, TurnEnd
 
 _OPTIONS = [
     schema.PermissionOption(option_id="allow-once", name="Allow", kind="allow_once"),
@@ -35,22 +36,22 @@ class Thread:
     def __init__(self, handle: AgentHandle, connection: Connection, notices: Notices) -> None:
         self.agent = handle.agent
         self.choices = Choices(self.agent)
-        self.transcript = Transcript(self.agent, self.update)
+        self.updates = Updates(self.agent, self.update)
         self._dispose = handle.dispose
         self._connection = connection
         self._notices = notices
         self._prompting = self._cancelled = False
         self._listeners = ExitStack()
         for listener in (
-            self.agent.events.on(SESSION_EVENT, self.transcript.on_event),
-            self.agent.events.on(MODEL_DELTA, self.transcript.on_delta),
+            self.agent.events.on(SESSION_EVENT, self.updates.on_event),
+            self.agent.events.on(MODEL_DELTA, self.updates.on_delta),
             self.agent.events.around(APPROVAL_REQUEST, self._ask),
         ):
             self._listeners.enter_context(listener)
 
     async def prompt(self, parts: Sequence[str | Upload]) -> schema.StopReason:
         self.require_idle()
-        agent, start = self.agent, len(self.agent.session.events)
+        agent, start = self.agent, len(self._entries)
         self._prompting, self._cancelled = True, False
         try:
             message = await user_message(agent, parts)
@@ -62,7 +63,7 @@ class Thread:
         finally:
             self._prompting = False
         self._show_notices()
-        return "cancelled" if self._cancelled else self._stop_reason(agent.session.events[start:])
+        return "cancelled" if self._cancelled else self._stop_reason(self._entries[start:])
 
     def require_idle(self) -> None:
         if self._prompting:
@@ -81,8 +82,12 @@ class Thread:
         params = {"sessionId": self.agent.id, "update": as_json(update)}
         self._connection.notify("session/update", params)
 
+    @property
+    def _entries(self) -> Sequence[Entry]:
+        return self.agent.session.project(TRANSCRIPT).entries
+
     async def _ask(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
-        shown_id = self.transcript.shown_id(request.agent, request.call_id)
+        shown_id = self.updates.shown_id(request.agent, request.call_id)
         question = schema.RequestPermissionRequest(
             session_id=self.agent.id,
             tool_call=_tool_calls.asked(shown_id, request),
@@ -99,10 +104,10 @@ class Thread:
 
     def _show_notices(self) -> None:
         for notice in self._notices.unread():
-            self.transcript.remark(notice)
+            self.updates.remark(notice)
 
-    def _stop_reason(self, events: Sequence[SessionEvent]) -> schema.StopReason:
-        endings = [event.record.reason for event in events if isinstance(event.record, TurnEnded)]
+    def _stop_reason(self, entries: Sequence[Entry]) -> schema.StopReason:
+        endings = [entry.reason for entry in entries if isinstance(entry, TurnEnd)]
         ending = endings[-1] if endings else TurnReason(kind="aborted")
         if ending.error:
             raise DshError(ending.error.code, ending.error.message)
@@ -112,10 +117,10 @@ class Thread:
             case "max-tokens":
                 return "max_tokens"
             case "limit":
-                self.transcript.remark(f"The turn reached its limit: {ending.reason}.")
+                self.updates.remark(f"The turn reached its limit: {ending.reason}.")
                 return "max_tokens" if ending.reason == "max-tokens-total" else "max_turn_requests"
             case "blocked":
-                self.transcript.remark(f"The prompt was blocked: {ending.reason}")
+                self.updates.remark(f"The prompt was blocked: {ending.reason}")
                 return "refusal"
             case _:
                 return "cancelled"

@@ -4,26 +4,21 @@ import os
 import re
 
 from acp import schema
-from pydantic_core import from_json
 
 from dsh_acp_server._diffs import Diff, parse_diff
 from dsh_approval import ApprovalRequest
-from dsh_command import call_gist, one_line, printable
-from dsh_session import ToolCalled, ToolReturned
+from dsh_command import one_line, printable
+from dsh_transcript import Call, Result
 
 _MAX_SHOWN_CHARACTERS = 16_000
-_KINDS: dict[str, schema.ToolKind] = {
+_EDITOR_KINDS: dict[str, schema.ToolKind] = {
     "read": "read",
-    "write": "edit",
+    "search": "search",
     "edit": "edit",
-    "glob": "search",
-    "grep": "search",
-    "lsp": "search",
-    "bash": "execute",
-    "pwsh": "execute",
-    "web_fetch": "fetch",
-    "web_search": "fetch",
-    "subagent": "think",
+    "execute": "execute",
+    "fetch": "fetch",
+    "delegate": "think",
+    "plan": "think",
 }
 
 _Content = (
@@ -34,29 +29,22 @@ _Content = (
 )
 
 
-def called(shown_id: str, call: ToolCalled, cwd: str) -> schema.ToolCallStart:
-    try:
-        parsed = from_json(call.arguments, allow_inf_nan=False)
-    except ValueError:
-        parsed = call.arguments
-    arguments = parsed if isinstance(parsed, dict) else {}
-    path = arguments.get("file_path")
-    paths = [os.path.join(cwd, path)] if isinstance(path, str) and path[:1] != "~" else []
+def called(shown_id: str, call: Call, cwd: str) -> schema.ToolCallStart:
+    paths = [os.path.join(cwd, path) for path in call.paths if not path.startswith("~")]
     return schema.ToolCallStart(
         tool_call_id=shown_id,
-        title=one_line(f"{call.name} {call_gist(call.arguments)}", 200),
-        kind=_KINDS.get(call.name, "other"),
+        title=one_line(f"{call.name} {call.gist}", 200),
+        kind=_EDITOR_KINDS.get(call.traits.kind, "other"),
         status="in_progress",
         locations=[schema.ToolCallLocation(path=path) for path in paths],
-        raw_input=parsed,
+        raw_input=call.parsed,
     )
 
 
 def asked(shown_id: str, request: ApprovalRequest) -> schema.ToolCallUpdate:
     """Nothing is shortened here: a person must see all that they allow."""
     content = [_verbatim(request.reason)]
-    # A command may be written to look like a diff, so only a file tool's preview is read as one.
-    if _KINDS.get(request.tool_name) == "edit" and (diff := parse_diff(request.preview or "")):
+    if request.is_diff and (diff := parse_diff(request.details)):
         content += _changes(diff)
     else:
         content.append(_verbatim(request.details))
@@ -65,18 +53,16 @@ def asked(shown_id: str, request: ApprovalRequest) -> schema.ToolCallUpdate:
     )
 
 
-def returned(shown_id: str, result: ToolReturned) -> schema.ToolCallProgress:
-    meta = result.meta or {}
+def returned(shown_id: str, result: Result) -> schema.ToolCallProgress:
     content, locations = [_verbatim(_shortened(result.message.text))], None
-    match meta:
-        case {"file": str(path), "diff": str(text)} if diff := parse_diff(text):
-            content = _changes(diff._replace(path=path))
-            locations = [schema.ToolCallLocation(path=path, line=hunk.line) for hunk in diff.hunks]
-        case {"file": str(path)}:
-            locations = [schema.ToolCallLocation(path=path)]
+    if (path := result.file) and (diff := parse_diff(result.diff)):
+        content = _changes(diff._replace(path=path))
+        locations = [schema.ToolCallLocation(path=path, line=hunk.line) for hunk in diff.hunks]
+    elif result.file:
+        locations = [schema.ToolCallLocation(path=result.file)]
     return schema.ToolCallProgress(
         tool_call_id=shown_id,
-        status="failed" if result.error or meta.get("exitCode") else "completed",
+        status="failed" if result.failed else "completed",
         content=content,
         locations=locations,
     )

@@ -18,7 +18,7 @@ from dsh_chat._dialog import Dialog
 from dsh_chat._formatting import styled
 from dsh_chat._prompts import Person
 from dsh_chat._screen import Occupant, Screen
-from dsh_chat._transcript import Transcript
+from dsh_chat._view import View
 from dsh_command import limits_from, one_line
 from dsh_interactive import Status, answered_by, carried_permission, status_of
 from dsh_kernel import DshError, describe, task_group
@@ -28,6 +28,7 @@ from dsh_session import SESSION_EVENT, Appended, InboxSpliced, SessionPersistenc
 from dsh_shell import COMMAND_STARTED, CommandStarted
 from dsh_slash import Choice, Frontend, SlashCommands
 from dsh_todo import TODOS
+from dsh_transcript import TRANSCRIPT, entry_of
 
 _SPINNER = "◐◓◑◒"
 _TICK_SECONDS = 0.15
@@ -35,7 +36,7 @@ _TICK_SECONDS = 0.15
 
 class Chat(Frontend, Occupant):
     _agent: Agent
-    _transcript: Transcript
+    _view: View
 
     def __init__(self, harness: Harness, screen: Screen, options: Namespace) -> None:
         self._harness, self._screen, self._options = harness, screen, options
@@ -130,20 +131,21 @@ class Chat(Frontend, Occupant):
 
     @override
     def unfold(self) -> None:
-        self._transcript.unfold()
+        self._view.unfold()
 
     @override
     def live_lines(self, width: int) -> list[str]:
-        transcript, running = self._transcript, self._agent.status == "running"
-        lines = transcript.live_lines(width)
+        view, running = self._view, self._agent.status == "running"
+        lines = view.live_lines(width)
         if running or self._command:
             now = time.monotonic()
-            doing = f"{transcript.activity} · {now - transcript.began:.0f} s" if running else "busy"
+            doing = f"{view.activity} · {now - view.began:.0f} s" if running else "busy"
             spinner = styled(_SPINNER[int(now / _TICK_SECONDS) % len(_SPINNER)], "cyan")
             lines += ["", f"{spinner} {styled(f'{doing} · Esc interrupts', 'dim')}"]
             todos = [t for t in self._agent.session.project(TODOS) if t.status != "completed"]
             lines += formatting.todo_lines(todos[:3], width)
-        waiting = [*transcript.waiting, *self._typed]
+        queued = self._agent.session.project(TRANSCRIPT).waiting
+        waiting = [*(message.text for message in queued), *self._typed]
         return lines + [styled(f"  ↳ {one_line(text, width - 4)}", "cyan") for text in waiting]
 
     @override
@@ -153,7 +155,9 @@ class Chat(Frontend, Occupant):
     def _attach(self, handle: AgentHandle, *, is_new: bool) -> None:
         agent, screen, stack = handle.agent, self._screen, self._attachment
         self._agent, screen.editor.completer = agent, Completions(agent)
-        self._transcript = Transcript(screen.print, lambda: screen.width, screen.editor.give_back)
+        self._view = View(
+            agent.session, screen.print, lambda: screen.width, screen.editor.give_back
+        )
         stack.enter_context(agent.events.on(SESSION_EVENT, self._on_event))
         stack.enter_context(agent.events.on(MODEL_DELTA, self._on_delta))
         stack.enter_context(agent.events.on(COMMAND_STARTED, self._on_command))
@@ -165,7 +169,7 @@ class Chat(Frontend, Occupant):
         hint = "/help, /keys" if is_new else agent.id
         where = f"in {formatting.short_path(agent.session.cwd)} · {hint}"
         screen.print("", f"{styled('dsh', 'bold')} {styled(where, 'dim')}")
-        self._transcript.replay(agent.session.events)
+        self._view.replay()
         self._changed.set()
 
     def _help_to_start(self) -> None:
@@ -194,20 +198,19 @@ class Chat(Frontend, Occupant):
                 await logs.delete(agent.id)
 
     def _on_event(self, appended: Appended) -> None:
-        if appended.session is self._agent.session:
-            self._transcript.on_event(appended.event)
-        else:
-            self._transcript.on_subagent_event(appended.event)
+        if entry := entry_of(appended):
+            own = appended.session is self._agent.session
+            (self._view.on_entry if own else self._view.on_subagent_entry)(entry)
         self._changed.set()
 
     def _on_delta(self, streamed: ModelDelta) -> None:
         if streamed.agent is self._agent:
-            self._transcript.on_delta(streamed.delta)
+            self._view.on_delta(streamed.delta)
             self._screen.refresh()
 
     def _on_command(self, started: CommandStarted) -> None:
         if started.session is self._agent.session:
-            self._transcript.watch(started.call_id, started.running)
+            self._view.watch(started.call_id, started.running)
 
     async def _deliver(self) -> None:
         """In order, so that a message typed after /new reaches the new session."""
@@ -251,7 +254,7 @@ class Chat(Frontend, Occupant):
             self._screen.refresh()
             await anyio.sleep(_TICK_SECONDS)
             with anyio.move_on_after(2):
-                await self._transcript.read_output()
+                await self._view.read_output()
             self._screen.refresh()
 
 

@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from dsh_command import Style, call_gist, one_line, paint, printable
+from dsh_command import Style, one_line, paint, printable
 from dsh_interactive import Status
 from dsh_llm import dollars
-from dsh_session import ToolCalled, ToolReturned
 from dsh_todo import Todo, TodoStatus
+from dsh_transcript import Call, Result
 
 _DIFF: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 _TODO: dict[TodoStatus, tuple[str, Style | None]] = {
@@ -81,9 +81,9 @@ def todo_lines(todos: Sequence[Todo], width: int) -> list[str]:
     return [styled(f"  {mark} {text}", style) for mark, style, text in marked]
 
 
-def call_line(call: ToolCalled, width: int, mark: Style) -> str:
+def call_line(call: Call, width: int, mark: Style) -> str:
     name = one_line(call.name, 40)
-    gist = one_line(call_gist(call.arguments), max(width - len(name) - 3, 10))
+    gist = one_line(call.gist, max(width - len(name) - 3, 10))
     return f"{styled('●', mark)} {styled(name, 'bold')} {gist}"
 
 
@@ -93,22 +93,21 @@ def output_lines(text: str, width: int) -> list[str]:
     return [styled(f"  │ {clipped(row, width - 4)}", "dim") for row in rows[-_OUTPUT_ROWS:]]
 
 
-def result_lines(call: ToolCalled, result: ToolReturned, width: int) -> list[str]:
-    meta, text = result.meta or {}, result.message.text.rstrip()
+def result_lines(call: Call, result: Result, width: int) -> list[str]:
+    text = result.message.text.rstrip()
     count = text.count("\n") + 1
     if result.error:
         body = [styled(f"  {one_line(text, 3 * width)}", "red")]
-    elif isinstance(diff := meta.get("diff"), str) and diff:
+    elif diff := result.diff:
         rows = diff.rstrip("\n").split("\n")[2 if diff.startswith("--- ") else 0 :]
         body = diff_lines([clipped(row.removesuffix("\r"), 3 * width) for row in rows[:_DIFF_ROWS]])
         body += folded(len(rows) - _DIFF_ROWS)
-    elif count <= 1 or "exitCode" in meta:
+    elif count <= 1 or result.is_output:
         shown = output_lines(text, width)
         body = [*folded(sum(bool(row.strip()) for row in text.split("\n")) - len(shown)), *shown]
     else:
         body = [styled(f"  │ {count:,} lines", "dim")]
-    failed = result.error or meta.get("exitCode")
-    return [call_line(call, width, "red" if failed else "green"), *body]
+    return [call_line(call, width, "red" if result.failed else "green"), *body]
 
 
 def status_line(status: Status, width: int) -> str:

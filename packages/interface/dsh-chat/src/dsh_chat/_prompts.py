@@ -52,8 +52,7 @@ class Person(Respondent):
 
 def _request_lines(request: ApprovalRequest) -> list[str]:
     """All of it: nothing that is being approved is folded or cut."""
-    details = request.details
-    rows = details.rstrip("\n").split("\n")
-    body = diff_lines(rows) if details.startswith("--- ") else [f"  │ {styled(r)}" for r in rows]
+    rows = request.details.rstrip("\n").split("\n")
+    body = diff_lines(rows) if request.is_diff else [f"  │ {styled(row)}" for row in rows]
     reason = " ".join(request.reason.split())
     return [styled(f"{request.tool_name} needs your approval. {reason}", "yellow"), *body]

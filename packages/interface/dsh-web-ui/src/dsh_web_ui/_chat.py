@@ -12,8 +12,9 @@ from dsh_jobs import Jobs
 from dsh_kernel import DshError, Scope
 from dsh_llm import ReasoningDelta, TextDelta
 from dsh_runtime import Harness
-from dsh_session import SESSION_EVENT, Appended, AssistantAttempt, AssistantMessage, StepEnded
-from dsh_web_ui._entries import entries_of, remark
+from dsh_session import SESSION_EVENT, Appended
+from dsh_transcript import TRANSCRIPT, Answer, Notice, TurnEnd, entry_of
+from dsh_web_ui._entries import for_page, remark
 from dsh_web_ui._outbox import Outbox, Update
 from dsh_web_ui._panels import panels_of
 from dsh_web_ui._prompts import Prompts
@@ -56,7 +57,7 @@ class Chat:
         """Nothing waits here, so no event can fall between the past and what follows."""
         session = self.agent.session
         self._show_notices()
-        entries = [*self._remarks, *entries_of(session.events)]
+        entries = [*self._remarks, *for_page(session.project(TRANSCRIPT).entries)]
         outbox.post({"type": "opened", "id": session.id, "cwd": session.cwd, "entries": entries})
         for part, pieces in self._draft.items():
             if pieces:
@@ -104,13 +105,13 @@ class Chat:
 
     def _on_event(self, appended: Appended) -> None:
         self.refresh()
-        if appended.session is not self.agent.session:
+        if appended.session is not self.agent.session or not (entry := entry_of(appended)):
             return
-        is_over = isinstance(appended.event.record, AssistantMessage | AssistantAttempt | StepEnded)
-        if is_over and any(self._draft.values()):
-            self._draft = {part: [] for part in self._draft}
-            self.broadcast({"type": "settled"})
-        if entries := entries_of([appended.event]):
+        match entry:
+            case Answer() | Notice(kind="attempt") | TurnEnd() if any(self._draft.values()):
+                self._draft = {part: [] for part in self._draft}
+                self.broadcast({"type": "settled"})
+        if entries := for_page([entry]):
             self.broadcast({"type": "entries", "entries": entries})
 
     def _on_delta(self, streamed: ModelDelta) -> None:

@@ -1,66 +1,53 @@
-"""A session's events as the entries that the page draws."""
+"""A transcript's entries, as the page gets them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from dsh_command import call_gist, printable
-from dsh_llm import Image, Message, Reasoning
-from dsh_session import (
-    AssistantAttempt,
-    AssistantMessage,
-    HistoryRewound,
-    InboxSpliced,
-    InboxTarget,
-    Projection,
-    SessionEvent,
-    ToolCalled,
-    ToolReturned,
-    TurnEnded,
-    TurnReason,
-    UserMessage,
-)
+from dsh_command import printable
+from dsh_llm import Image, Message
+from dsh_session import TurnReason
+from dsh_transcript import Answer, Call, Context, Entry, Notice, Prompt, Result, Rewind, TurnEnd
 from dsh_web_ui._outbox import Update
 
 _MAX_SHOWN = 100_000
 
 
-def entries_of(events: Iterable[SessionEvent]) -> list[Update]:
-    return [entry for event in events for entry in _entries(event)]
+def for_page(entries: Iterable[Entry]) -> list[Update]:
+    return [shown for entry in entries if (shown := _shown(entry))]
 
 
 def remark(text: str, *, failed: bool = False) -> Update:
     return {"kind": "remark", "text": text, "failed": failed}
 
 
-def _entries(event: SessionEvent) -> Iterator[Update]:
-    match event.record:
-        case UserMessage() if event.replaces:
-            yield remark("The history up to here was summarised for the model.")
-        case _ if event.replaces:
-            pass
-        case UserMessage(message=message) if message.source.kind == "user":
-            yield {"kind": "user", **_content(message)}
-        case AssistantMessage(message=message):
-            thoughts = (block.text for block in message.content if isinstance(block, Reasoning))
-            yield {"kind": "assistant", "text": message.text, "reasoning": "".join(thoughts)}
-        case AssistantAttempt(failure=failure):
-            yield remark(f"A model call failed: {failure.code}")
-        case ToolCalled(call_id=call_id, name=name, arguments=arguments):
-            gist = "" if name == "todo_write" else printable(call_gist(arguments)[:300])
-            whole = printable(_clipped(arguments))
-            yield {"kind": "call", "id": call_id, "name": name, "gist": gist, "arguments": whole}
-        case ToolReturned(message=message, error=error, meta=meta):
-            facts = meta or {}
-            yield {
-                "kind": "result",
-                "id": message.tool_call_id,
-                "failed": bool(error or facts.get("exitCode")),
-                "diff": _clipped(str(facts.get("diff", ""))),
-                **_content(message),
+def _shown(entry: Entry) -> Update | None:
+    match entry:
+        case Prompt(message=message):
+            return {"kind": "user", **_content(message)}
+        case Answer(message=message):
+            return {"kind": "assistant", "text": message.text, "reasoning": entry.reasoning}
+        case Call():
+            return {
+                "kind": "call",
+                "id": entry.id,
+                "name": entry.name,
+                "gist": printable(entry.gist[:300]),
+                "arguments": printable(_clipped(entry.arguments)),
             }
-        case HistoryRewound():
-            yield remark("The model's history was rewound to an earlier point.")
-        case TurnEnded(reason=reason) if reason.kind != "completed":
-            yield remark(_ending(reason), failed=reason.error is not None)
+        case Result(call=Call(id=call_id)):
+            return {
+                "kind": "result",
+                "id": call_id,
+                "failed": entry.failed,
+                "diff": _clipped(entry.diff),
+                **_content(entry.message),
+            }
+        case Context(kind="summary"):
+            return remark("The history up to here was summarised for the model.")
+        case Notice(kind="attempt") | Rewind():
+            return remark(entry.text)
+        case TurnEnd(reason=reason) if reason.kind != "completed":
+            return remark(_ending(reason), failed=reason.error is not None)
+    return None
 
 
 def _content(message: Message) -> Update:
@@ -87,16 +74,3 @@ def _ending(ending: TurnReason) -> str:
         "limit": f"The turn reached its limit: {ending.reason}.",
         "blocked": f"The message was blocked: {ending.reason}",
     }.get(ending.kind, "The turn failed.")
-
-
-_Queues = dict[InboxTarget, list[Message]]
-
-
-def _splice(queues: _Queues, event: SessionEvent) -> _Queues:
-    if isinstance(event.record, InboxSpliced):
-        event.record.apply(queues)
-    return queues
-
-
-QUEUED = Projection[_Queues](dict, _splice)
-"""The messages that the agent has not read yet."""

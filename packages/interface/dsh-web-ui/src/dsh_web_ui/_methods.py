@@ -15,7 +15,8 @@ from dsh_kernel import DshError, Value, describe, well_formed
 from dsh_llm import Message
 from dsh_session import SessionPersistence
 from dsh_slash import SlashCommands
-from dsh_web_ui._entries import entries_of
+from dsh_transcript import TRANSCRIPT, Transcript
+from dsh_web_ui._entries import for_page
 from dsh_web_ui._outbox import Update
 from dsh_web_ui._panels import seam_graph
 from dsh_web_ui._tab import Tab
@@ -113,8 +114,9 @@ class Methods:
         """A subagent's, which may still be at work."""
         harness = self._tab.chat.harness
         if agent := harness.get(AgentRegistry).get(session):
-            return entries_of(agent.session.events)
-        return entries_of((await harness.get(SessionPersistence).inspect(session)).events)
+            return for_page(agent.session.project(TRANSCRIPT).entries)
+        log = await harness.get(SessionPersistence).inspect(session)
+        return for_page(Transcript(log.events).entries)
 
     @_method
     async def graph(self) -> list[Update]:

@@ -6,7 +6,7 @@ from dsh_jobs import Jobs
 from dsh_runtime import Harness
 from dsh_subagent import Subagents
 from dsh_todo import TODOS
-from dsh_web_ui._entries import QUEUED
+from dsh_transcript import TRANSCRIPT
 from dsh_web_ui._outbox import Update
 
 
@@ -14,7 +14,6 @@ async def panels_of(harness: Harness, agent: Agent) -> Update:
     status, session = await status_of(harness, agent), agent.session
     jobs, subagents = agent.scope.find(Jobs), agent.scope.find(Subagents)
     children = await subagents.list(agent, descendants=True) if subagents else ()
-    queued = (message for queue in session.project(QUEUED).values() for message in queue)
     return {
         "type": "panels",
         "model": status.model,
@@ -22,7 +21,7 @@ async def panels_of(harness: Harness, agent: Agent) -> Update:
         "permission": status.permission,
         "context": status.context and status.context._asdict(),
         "cost": status.cost,
-        "queued": [message.text[:300] for message in queued if message.source.kind == "user"],
+        "queued": [message.text[:300] for message in session.project(TRANSCRIPT).waiting],
         "todos": [todo.model_dump() for todo in session.project(TODOS)],
         "jobs": [
             {"id": job.id, "label": job.work.label, "summary": job.summary, "over": job.over}

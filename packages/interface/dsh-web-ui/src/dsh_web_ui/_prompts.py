@@ -51,7 +51,7 @@ class Prompts(Respondent):
             text=printable(request.reason),
             preview=printable(request.preview or arguments),
             arguments=printable(arguments),
-            isDiff=bool(request.preview) and "file_path" in request.arguments,
+            isDiff=request.is_diff,
             bySubagent=bool(request.agent.session.header.delegation_depth),
             canKeep=request.can_keep,
         )

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from dsh_agent import Agent
 from dsh_kernel import DshError, Service, Waterfall
-from dsh_session import Session
+from dsh_session import Session, StepStarted, ToolCalled, ToolTraits
 
 __all__ = [
     "APPROVAL_REQUEST",
@@ -38,6 +38,22 @@ class ApprovalRequest:
     """The command with where it runs, or a unified diff of the change."""
     can_keep: bool = False
     """Whether `Answer.keep` would be honoured. Offer that choice only then."""
+
+    @property
+    def traits(self) -> ToolTraits:
+        """What the tool declares itself to be, from the log of this step."""
+        for event in reversed(self.agent.session.events):
+            match event.record:
+                case ToolCalled(call_id=self.call_id, name=self.tool_name, traits=traits) if traits:
+                    return traits
+                case StepStarted():
+                    break
+        return ToolTraits()
+
+    @property
+    def is_diff(self) -> bool:
+        """Whether to draw `preview` as a diff. A command may be written to look like one."""
+        return (self.preview or "").startswith("--- ") and self.traits.kind == "edit"
 
     @property
     def details(self) -> str:

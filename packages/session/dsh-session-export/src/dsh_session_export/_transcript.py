@@ -4,17 +4,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from dsh_llm import Image, Message, Reasoning, Text, ToolCall
-from dsh_session import (
-    AssistantMessage,
-    HistoryRewound,
-    SessionEvent,
-    StoredLog,
-    SystemMessage,
-    ToolReturned,
-    TurnEnded,
-    TurnStarted,
-    UserMessage,
-)
+from dsh_session import StoredLog
+from dsh_transcript import Answer, Context, Prompt, Result, Rewind, Transcript, TurnEnd, TurnStart
 
 Kind = Literal["turn", "user", "context", "assistant", "reasoning", "call", "result", "note"]
 
@@ -28,31 +19,33 @@ class Entry(NamedTuple):
 
 
 def transcript(log: StoredLog) -> list[Entry]:
-    return [entry for event in log.events for entry in _entries(event)]
+    return list(_labelled(Transcript(log.events)))
 
 
-def _entries(event: SessionEvent) -> Iterator[Entry]:
-    match event.record:
-        case TurnStarted(turn=turn):
-            yield Entry("turn", f"Turn {turn}")
-        case SystemMessage(message=message):
-            yield Entry("context", "System prompt", message.text)
-        case UserMessage(message=message) if event.replaces:
-            yield Entry("context", "Summary that replaced earlier messages", _text(message))
-        case UserMessage(message=message) if message.source.kind == "user":
-            yield Entry("user", "User", _text(message))
-        case UserMessage(message=message):
-            yield Entry("context", f"Context from {message.source.name}", _text(message))
-        case AssistantMessage(message=message):
-            yield from _answer(message)
-        case ToolReturned(message=message):
-            outcome = "Error from" if message.is_error else "Result of"
-            yield Entry("result", f"{outcome} {message.source.name}", _text(message))
-        case HistoryRewound(to=to):
-            yield Entry("note", f"The history was rewound to event {to}")
-        case TurnEnded(reason=reason) if reason.kind != "completed":
-            detail = reason.error.message if reason.error else reason.reason
-            yield Entry("note", f"The turn ended: {reason.kind}", detail or "")
+def _labelled(whole: Transcript) -> Iterator[Entry]:
+    for entry in whole.entries:
+        match entry:
+            case TurnStart(turn=turn):
+                yield Entry("turn", f"Turn {turn}")
+            case Prompt(message=message):
+                yield Entry("user", "User", _text(message))
+            case Context():
+                yield Entry("context", _origin(entry), _text(entry.message))
+            case Answer(message=message):
+                yield from _answer(message)
+            case Result(message=message):
+                outcome = "Error from" if message.is_error else "Result of"
+                yield Entry("result", f"{outcome} {message.source.name}", _text(message))
+            case Rewind(to=to):
+                yield Entry("note", f"The history was rewound to event {to}")
+            case TurnEnd(reason=reason) if reason.kind != "completed":
+                detail = reason.error.message if reason.error else reason.reason
+                yield Entry("note", f"The turn ended: {reason.kind}", detail or "")
+
+
+def _origin(context: Context) -> str:
+    labels = {"system": "System prompt", "summary": "Summary that replaced earlier messages"}
+    return labels.get(context.kind, f"Context from {context.message.source.name}")
 
 
 def _answer(message: Message) -> Iterator[Entry]:

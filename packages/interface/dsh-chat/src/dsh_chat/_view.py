@@ -1,4 +1,4 @@
-"""One session's events, as lines for the scrollback and for the live area below it."""
+"""One session's transcript, as lines for the scrollback and for the live area below it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,53 +9,53 @@ from dsh_chat import _formatting as formatting
 from dsh_chat._blocks import Blocks, Piece
 from dsh_chat._formatting import styled
 from dsh_command import one_line
-from dsh_compaction import CompactionEnded, CompactionStarted
 from dsh_jobs import JobSettled
 from dsh_kernel import DshError
-from dsh_llm import Delta, Message, Reasoning, ReasoningDelta, TextDelta
-from dsh_session import (
-    AssistantAttempt,
-    AssistantMessage,
-    HistoryRewound,
-    InboxSpliced,
-    InboxTarget,
-    Record,
-    SessionEvent,
-    StepStarted,
-    ToolCalled,
-    ToolReturned,
-    TurnEnded,
-    TurnReason,
-    TurnStarted,
-    UserMessage,
-)
+from dsh_llm import Delta, Message, ReasoningDelta, TextDelta
+from dsh_session import Session, TurnReason
 from dsh_shell import Running
 from dsh_subprocess import Stream
 from dsh_todo import TodosWritten
+from dsh_transcript import (
+    TRANSCRIPT,
+    Answer,
+    Call,
+    Dequeued,
+    Entry,
+    Notice,
+    Other,
+    Prompt,
+    Result,
+    Rewind,
+    StepStart,
+    TurnEnd,
+    TurnStart,
+)
 
 REPLAYED_EVENTS = 500
 _PREVIEW_ROWS = 12
 
 
 @dataclass
-class _Call:
-    record: ToolCalled
-    running: Running | None = None
-    offsets: dict[Stream, int] = field(default_factory=lambda: {"stdout": 0, "stderr": 0})
-    output: str = ""
+class _Output:
+    """The end of what a running command has printed."""
 
-    async def read_output(self) -> None:
+    running: Running
+    offsets: dict[Stream, int] = field(default_factory=lambda: {"stdout": 0, "stderr": 0})
+    text: str = ""
+
+    async def read(self) -> None:
         with suppress(DshError):  # It has just ended, and its result is on the way.
             for stream, offset in self.offsets.items():
-                if self.running:
-                    new = await self.running.collected(stream, offset)
-                    self.offsets[stream] = new.next_offset
-                    self.output = (self.output + new.text)[-4000:]
+                new = await self.running.collected(stream, offset)
+                self.offsets[stream] = new.next_offset
+                self.text = (self.text + new.text)[-4000:]
 
 
-class Transcript:
+class View:
     def __init__(
         self,
+        session: Session,
         show: Callable[..., None],
         width: Callable[[], int],
         give_back: Callable[[str], None],
@@ -63,30 +63,22 @@ class Transcript:
         self.activity = "working"
         self.began = time.monotonic()
         self._show, self._width, self._give_back = show, width, give_back
-        self._inbox: dict[InboxTarget, list[Message]] = {"next-turn": [], "next-step": []}
+        self._session = session
         self._echoed: set[str] = set()
-        self._calls: dict[str, _Call] = {}
+        self._outputs: dict[str, _Output] = {}
         self._answer: Blocks | None = None
         self._thoughts: list[str] = []
-        self._delegated: ToolCalled | None = None
+        self._delegated: Call | None = None
         self._folded: list[Callable[[], list[str]]] = []
-        self._replaying = False
+        self._replaying = self._drew_todos = False
 
-    @property
-    def waiting(self) -> list[str]:
-        """What the person has sent and the agent has not read yet."""
-        return [m.text for queue in self._inbox.values() for m in queue if m.source.kind == "user"]
-
-    def replay(self, events: Sequence[SessionEvent]) -> None:
-        start = max(len(events) - REPLAYED_EVENTS, 0)
-        for event in events[:start]:
-            if isinstance(event.record, InboxSpliced):
-                event.record.apply(self._inbox)
-        if start:
+    def replay(self) -> None:
+        if start := max(len(self._session.events) - REPLAYED_EVENTS, 0):
             self._note(f"{start:,} earlier events are left out. `dsh sessions show` has them.")
         self._replaying = True
-        for event in events[start:]:
-            self.on_event(event)
+        for entry in self._session.project(TRANSCRIPT).entries:
+            if entry.seq >= start:
+                self.on_entry(entry)
         self._replaying = False
 
     def on_delta(self, delta: Delta) -> None:
@@ -100,36 +92,32 @@ class Transcript:
             self._answer = self._answer or Blocks()
             self._draw(self._answer.feed(delta.text))
 
-    def on_event(self, event: SessionEvent) -> None:
-        match None if event.replaces else event.record:
-            case InboxSpliced() as splice:
-                self._on_splice(splice)
-            case UserMessage(message=message):
+    def on_entry(self, entry: Entry) -> None:
+        match entry:
+            case Dequeued():
+                self._on_dequeued(entry)
+            case Prompt(message=message):
                 self._echo(message)
-            case AssistantMessage(message=message):
-                self._on_answer(message)
-            case AssistantAttempt() if self._end_answer():
-                self._note("That answer was cut off, and is discarded.")
-            case ToolCalled() as call:
-                self._calls[call.call_id], self.activity = _Call(call), "working"
-            case ToolReturned() as result:
-                self._on_result(result)
-            case TurnEnded(reason=reason):
+            case Answer():
+                self._on_answer(entry)
+            case Result(call=Call() as call):
+                self._on_result(call, entry)
+            case TurnEnd(reason=reason):
                 self._on_end(reason)
-            case Record() as record:
-                self._on_news(record)
+            case _:
+                self._on_news(entry)
+        self._track_activity(entry)
 
-    def on_subagent_event(self, event: SessionEvent) -> None:
-        if isinstance(event.record, ToolCalled):
-            self._delegated = event.record
+    def on_subagent_entry(self, entry: Entry) -> None:
+        if isinstance(entry, Call):
+            self._delegated = entry
 
     def watch(self, call_id: str, running: Running) -> None:
-        if call := self._calls.get(call_id):
-            call.running = running
+        self._outputs[call_id] = _Output(running)
 
     async def read_output(self) -> None:
-        for call in list(self._calls.values()):
-            await call.read_output()
+        for output in list(self._outputs.values()):
+            await output.read()
 
     def live_lines(self, width: int) -> list[str]:
         lines: list[str] = []
@@ -137,9 +125,10 @@ class Transcript:
             lines += ["", styled(one_line(thought[2 - width :], width), "dim")]
         if self._answer and (piece := self._answer.unfinished()).text:
             lines += _markdown(piece, width)[-_PREVIEW_ROWS:]
-        for call in self._calls.values():
-            lines += ["", formatting.call_line(call.record, width, "yellow")]
-            lines += formatting.output_lines(call.output, width)
+        for call in self._session.project(TRANSCRIPT).running:
+            lines += ["", formatting.call_line(call, width, "yellow")]
+            if output := self._outputs.get(call.id):
+                lines += formatting.output_lines(output.text, width)
         if self._delegated:
             lines.append(f"  {formatting.call_line(self._delegated, width - 2, 'dim')}")
         return lines
@@ -149,41 +138,51 @@ class Transcript:
         if self._folded:
             self._show("", *self._folded.pop()())
 
-    def _on_news(self, record: Record) -> None:
-        match record:
-            case TurnStarted():
+    def _track_activity(self, entry: Entry) -> None:
+        match entry:
+            case TurnStart():
                 self.began, self.activity = time.monotonic(), "working"
-            case StepStarted() | CompactionEnded():
+            case Call():
+                self.activity = "working"
+            case StepStart() | Notice(kind="compacted"):
                 self.activity = "waiting for the model"
-            case CompactionStarted():
+            case Notice(kind="compacting"):
                 self.activity = "summarising the history"
-                self._note("Summarising the history to make room.")
-            case TodosWritten(todos=todos):
+
+    def _on_news(self, entry: Entry) -> None:
+        match entry:
+            case Notice(kind="attempt") if self._end_answer():
+                self._note("That answer was cut off, and is discarded.")
+            case Notice(kind="compacting") | Rewind():
+                self._note(entry.text)
+            case Notice(was_announced=True) if self._replaying:
+                self._note(entry.text)
+            case Other(record=TodosWritten(todos=todos)):
+                self._drew_todos = True
                 self._show(
                     "", styled("● To do", "bold"), *formatting.todo_lines(todos, self._width())
                 )
-            case JobSettled(id=job, status=status, detail=detail):
+            case Other(record=JobSettled(id=job, status=status, detail=detail)):
                 self._note(f"Job {job}: {status}{f', {detail}' if detail else ''}")
-            case HistoryRewound():
-                self._note("The model's history was rewound to an earlier point.")
 
-    def _on_splice(self, splice: InboxSpliced) -> None:
-        for message in splice.apply(self._inbox):
-            if splice.outcome is None:
+    def _on_dequeued(self, dequeued: Dequeued) -> None:
+        """A prompt is shown at once, as a slow summary or a refusal may come before its entry."""
+        for message in dequeued.messages:
+            if not dequeued.withdrawn:
                 self._echo(message)
-            elif message.source.kind == "user" and not self._replaying:
+            elif not self._replaying:
                 self._give_back(message.text)
 
     def _echo(self, message: Message) -> None:
-        if message.source.kind == "user" and message.id not in self._echoed:
+        if message.id not in self._echoed:
             self._echoed.add(message.id)
             self._show("", *formatting.prompt_lines(message.text))
 
-    def _on_answer(self, message: Message) -> None:
+    def _on_answer(self, answer: Answer) -> None:
         if not (self._answer or self._thoughts):  # It was not streamed to us.
-            self._thoughts = [each.text for each in message.content if isinstance(each, Reasoning)]
+            self._thoughts = [answer.reasoning]
         if not self._answer:
-            self.on_delta(TextDelta(message.text))
+            self.on_delta(TextDelta(answer.message.text))
         self._end_answer()
 
     def _end_thoughts(self) -> None:
@@ -204,24 +203,23 @@ class Transcript:
         for piece in pieces:
             self._show(*_markdown(piece, self._width()))
 
-    def _on_result(self, result: ToolReturned) -> None:
-        call, self._delegated = self._calls.pop(result.message.tool_call_id or "", None), None
-        if call is None or (call.record.name == "todo_write" and not result.error):
+    def _on_result(self, call: Call, result: Result) -> None:
+        self._outputs.pop(call.id, None)
+        drew_todos, self._drew_todos, self._delegated = self._drew_todos, False, None
+        if call.traits.kind == "plan" and drew_todos and not result.error:
             return
 
         def in_full() -> list[str]:
-            diff = str((result.meta or {}).get("diff") or "")
-            body = (
-                formatting.diff_lines(diff.split("\n")) if diff else [styled(result.message.text)]
-            )
-            return [formatting.call_line(call.record, self._width(), "dim"), *body]
+            diff, text = result.diff, result.message.text
+            body = formatting.diff_lines(diff.split("\n")) if diff else [styled(text)]
+            return [formatting.call_line(call, self._width(), "dim"), *body]
 
         self._folded.append(in_full)
-        self._show("", *formatting.result_lines(call.record, result, self._width()))
+        self._show("", *formatting.result_lines(call, result, self._width()))
 
     def _on_end(self, reason: TurnReason) -> None:
         self._end_answer()
-        self._calls.clear()
+        self._outputs.clear()
         self._delegated = None
         if reason.error:
             self._show("", styled(reason.error.message, "red"))

@@ -1,4 +1,4 @@
-"""A session's events and deltas, as updates for the editor."""
+"""A session's transcript and deltas, as updates for the editor."""
 
 from collections.abc import Callable
 
@@ -8,37 +8,31 @@ from pydantic import BaseModel
 from dsh_acp_server import _tool_calls
 from dsh_agent import Agent, ModelDelta
 from dsh_llm import Llm, Message, Reasoning, ReasoningDelta, Text, TextDelta, Usage
-from dsh_session import (
-    Appended,
-    AssistantAttempt,
-    AssistantMessage,
-    ToolCalled,
-    ToolReturned,
-    UserMessage,
-)
+from dsh_session import Appended, Session
+from dsh_transcript import TRANSCRIPT, Answer, Call, Notice, Prompt, Result, entry_of
 
 
-class Transcript:
+class Updates:
     """A subagent's tool calls are shown too, because they change the same files."""
 
     def __init__(self, agent: Agent, send: Callable[[BaseModel], None]) -> None:
         self._agent = agent
         self._send = send
-        self._open_calls: dict[tuple[str, str], str] = {}
         self._streamed = False
         """Whether the editor has part of the reply that is arriving."""
 
     def replay(self) -> None:
+        """An editor has no way to mark a turn as undone, so those are left out."""
         session = self._agent.session
-        for event in session.events:
-            match event.record:
-                case UserMessage(message=message) if message.source.kind == "user":
-                    if not event.replaces:
-                        self._show(message)
-                case AssistantMessage(message=message) if not event.replaces:
+        transcript = session.project(TRANSCRIPT)
+        for entry in transcript.entries:
+            match None if transcript.is_undone(entry) else entry:
+                case Prompt(message=message) | Answer(message=message):
                     self._show(message)
-                case ToolCalled() | ToolReturned():
-                    self.on_event(Appended(session, event))
+                case Notice(was_announced=True, text=text):
+                    self.remark(text)
+                case Call() | Result() as part:
+                    self._show_call(session, part)
 
     def on_delta(self, streamed: ModelDelta) -> None:
         delta = streamed.delta
@@ -47,31 +41,32 @@ class Transcript:
             self._say(delta.text, thought=isinstance(delta, ReasoningDelta))
 
     def on_event(self, appended: Appended) -> None:
-        session, event = appended
-        own = session is self._agent.session and not event.replaces
-        match event.record:
-            case ToolCalled() as call:
-                # Some models use one id again and again, and an editor would merge those calls.
-                shown_id = self._open_calls[session.id, call.call_id] = f"{session.id}:{event.seq}"
-                self._send(_tool_calls.called(shown_id, call, session.cwd or ""))
-            case ToolReturned(message=message) as result:
-                if opened := self._open_calls.pop((session.id, message.tool_call_id or ""), None):
-                    self._send(_tool_calls.returned(opened, result))
-            case AssistantMessage(message=message, usage=usage) if own:
+        own = appended.session is self._agent.session
+        match entry_of(appended):
+            case Call() | Result() as part:
+                self._show_call(appended.session, part)
+            case Answer(message=message, usage=usage) if own:
                 if not self._streamed:
                     self._show(message)
                 self._streamed = False
                 self._show_usage(usage)
-            case AssistantAttempt() if own and self._streamed:
+            case Notice(kind="attempt") if own and self._streamed:
                 self._streamed = False
                 self.remark("That reply broke off, and is discarded.")
 
     def shown_id(self, agent: Agent, call_id: str) -> str:
-        return self._open_calls.get((agent.id, call_id), call_id)
+        running = reversed(agent.session.project(TRANSCRIPT).running)
+        return next((_id(agent.session, each) for each in running if each.id == call_id), call_id)
 
     def remark(self, text: str) -> None:
         """Words of the harness's own, which the model never sees."""
         self._say(f"\n\n[dsh: {text}]\n\n")
+
+    def _show_call(self, session: Session, entry: Call | Result) -> None:
+        if isinstance(entry, Call):
+            self._send(_tool_calls.called(_id(session, entry), entry, session.cwd or ""))
+        elif entry.call:
+            self._send(_tool_calls.returned(_id(session, entry.call), entry))
 
     def _show(self, message: Message) -> None:
         for block in message.content:
@@ -91,3 +86,8 @@ class Transcript:
         model, llm = self._agent.options.model, self._agent.scope.get(Llm)
         if usage and (window := llm.model_info(model).window):
             self._send(schema.UsageUpdate(used=usage.total_tokens, size=window))
+
+
+def _id(session: Session, call: Call) -> str:
+    """Some models use one id again and again, and an editor would merge those calls."""
+    return f"{session.id}:{call.seq}"

@@ -1,0 +1,163 @@
+"""From events to entries. Only a rewind looks back further than its own step."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from dsh_compaction import CompactionEnded, CompactionStarted
+from dsh_llm import Message
+from dsh_session import (
+    Appended,
+    AssistantAttempt,
+    AssistantMessage,
+    FellBack,
+    HistoryRewound,
+    InboxSpliced,
+    InboxTarget,
+    Projection,
+    Record,
+    RetryScheduled,
+    SessionEvent,
+    StepStarted,
+    SystemMessage,
+    ToolCalled,
+    ToolReturned,
+    TurnEnded,
+    TurnStarted,
+    UserMessage,
+)
+from dsh_transcript._calls import Call, Result, traits_of
+from dsh_transcript._entries import (
+    Answer,
+    Context,
+    Dequeued,
+    Entry,
+    Notice,
+    Other,
+    Prompt,
+    Rewind,
+    StepStart,
+    TurnEnd,
+    TurnStart,
+)
+
+
+class Transcript:
+    def __init__(self, events: Iterable[SessionEvent] = ()) -> None:
+        self.entries: list[Entry] = []
+        """It only grows: neither compaction nor undo removes or changes an entry."""
+        self.running: list[Call] = []
+        """The calls that have no result yet."""
+        self.undone_turns: frozenset[int] = frozenset()
+        self._inbox: dict[InboxTarget, list[Message]] = {"next-turn": [], "next-step": []}
+        self._turns: list[TurnStart] = []
+        self._undone: list[range] = []
+        """The spans of events that the model no longer sees, oldest first."""
+        self._undone_before: dict[int, list[range]] = {}
+        """What `_undone` was just before each rewind, for a redo."""
+        for event in events:
+            self.add(event)
+
+    @property
+    def waiting(self) -> list[Message]:
+        """What the person has sent and the agent has not read yet."""
+        return [each for queue in self._inbox.values() for each in queue if _is_typed(each)]
+
+    def is_undone(self, entry: Entry) -> bool:
+        """As things stand: a redo brings it back."""
+        # A rewind to the start of a turn leaves nothing of that turn.
+        seq = entry.seq + isinstance(entry, TurnStart)
+        return any(seq in span for span in self._undone)
+
+    def add(self, event: SessionEvent) -> Self:
+        if event.replaces:
+            entry: Entry | None = _summary(event.seq, event.record)
+        else:
+            entry = self._tracked(event.seq, event.record) or _plain(event.seq, event.record)
+        if entry:
+            self.entries.append(entry)
+        return self
+
+    def _tracked(self, seq: int, record: Record) -> Entry | None:
+        """The entries that depend on earlier ones, or that later ones depend on."""
+        match record:
+            case ToolCalled(call_id=call_id, name=name, arguments=arguments, traits=traits):
+                self.running.append(Call(seq, call_id, name, arguments, traits_of(name, traits)))
+                return self.running[-1]
+            case ToolReturned(message=message, error=error, meta=meta):
+                return Result(seq, self._finish(message.tool_call_id), message, error, meta or {})
+            case InboxSpliced():
+                typed = tuple(filter(_is_typed, record.apply(self._inbox)))
+                return Dequeued(seq, typed, record.outcome is not None) if typed else None
+            case TurnStarted(turn=turn):
+                self._turns.append(TurnStart(seq, turn))
+                return self._turns[-1]
+            case TurnEnded(turn=turn, reason=reason):
+                self.running.clear()
+                return TurnEnd(seq, turn, reason)
+            case HistoryRewound(to=to):
+                return self._rewind(seq, to)
+        return None
+
+    def _finish(self, call_id: str | None) -> Call | None:
+        """Results keep the order of their calls, also of two that share an id."""
+        for index, call in enumerate(self.running):
+            if call.id == call_id:
+                return self.running.pop(index)
+        return None
+
+    def _rewind(self, seq: int, to: int) -> Rewind:
+        self._undone_before[seq] = self._undone
+        then = next((spans for at, spans in self._undone_before.items() if at > to), self._undone)
+        self._undone = [*then, range(to + 1, seq)]
+        before = self.undone_turns
+        now = self.undone_turns = frozenset(t.turn for t in self._turns if self.is_undone(t))
+        return Rewind(seq, to, tuple(sorted(now - before)), tuple(sorted(before - now)))
+
+
+def _is_typed(message: Message) -> bool:
+    return message.source.kind == "user"
+
+
+def _summary(seq: int, record: Record) -> Context | None:
+    """Any other replacement only shortens a message that has its entry already."""
+    if isinstance(record, UserMessage | AssistantMessage):
+        return Context(seq, "summary", record.message)
+    return None
+
+
+def _plain(seq: int, record: Record) -> Entry | None:
+    match record:
+        case StepStarted():
+            return StepStart(seq)
+        case AssistantMessage(message=message, usage=usage):
+            return Answer(seq, message, usage)
+        case UserMessage(message=message):
+            return Prompt(seq, message) if _is_typed(message) else Context(seq, "plugin", message)
+        case SystemMessage(message=message):
+            return Context(seq, "system", message)
+    return _notice(seq, record) or (Other(seq, record) if record.ignorable else None)
+
+
+def _notice(seq: int, record: Record) -> Notice | None:
+    match record:
+        case AssistantAttempt(failure=failure):
+            return Notice(seq, "attempt", f"A model call failed: {failure.code}")
+        case RetryScheduled(retry=number, failure=failure):
+            return Notice(seq, "retry", f"Retry {number}, after: {failure.message}")
+        case FellBack(failed=failed, model=model):
+            return Notice(seq, "fallback", f"Using {model} for this turn, as {failed} failed.")
+        case CompactionStarted():
+            return Notice(seq, "compacting", "Summarising the history to make room.")
+        case CompactionEnded(error=error, tokens=tokens):
+            text = error.message if error else f"The history is now about {tokens:,} tokens."
+            return Notice(seq, "compacted", text)
+    return None
+
+
+TRANSCRIPT = Projection(Transcript, Transcript.add)
+
+
+def entry_of(appended: Appended) -> Entry | None:
+    """For a listener of `SESSION_EVENT`: the entry that this event has just added, if any."""
+    entries = appended.session.project(TRANSCRIPT).entries
+    return entries[-1] if entries and entries[-1].seq == appended.event.seq else None
