@@ -22,7 +22,7 @@ from dsh_subprocess_local import subprocess_local
 from dsh_tool_bash import tool_bash
 from dsh_tool_fs import tool_fs
 from dsh_tool_subagent import tool_subagent
-from dsh_tools import Tool, ToolResult, Tools
+from dsh_tools import Tool, ToolResult, Tools, ToolTraits
 
 RECORD = "cat >> seen.jsonl"
 DENY = "echo 'not here' >&2; exit 2"
@@ -168,16 +168,62 @@ async def test_updated_input_runs_and_later_hooks_see_it(hooked, work, codex):
 
 
 async def test_a_bash_hook_sees_and_rewrites_what_is_typed_into_a_terminal(hooked):
-    async def send(call):
-        return json.dumps(call.arguments)
-
-    terminal = Tool(ToolSpec(name="terminal_send", description="", parameters={}), send)
     hooks = on("PreToolUse", RECORD, answers(updatedInput={"command": "ls"}), matcher="Bash")
     async with hooked(hooks) as b:
-        with b.scope.get(Tools).register(terminal):
+        with b.scope.get(Tools).register(echoing("terminal_send")):
             sent = await b.call("terminal_send", session_id="1", text="rm m")
     assert b.seen()[0]["tool_input"] == {"command": "rm m"}
     assert json.loads(sent.text) == {"session_id": "1", "text": "ls"}
+
+
+def echoing(name, **traits):
+    async def echo(call):
+        return json.dumps(call.arguments)
+
+    return Tool(
+        ToolSpec(name=name, description="", parameters={}), echo, traits=ToolTraits(**traits)
+    )
+
+
+@pytest.mark.parametrize("codex", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "rule", "allowed", "refused"),
+    [
+        ("execute", "Bash(rm -rf *)", "ls", "rm -rf a"),
+        ("execute", "Bash(rm -rf *)", ["ls", "a"], ["rm", "-rf", "a"]),
+        ("read", "Read(.env)", "a.txt", "a/../.env"),
+        ("edit", "Edit(.env)", "a.txt", ".env"),
+        ("edit", "Write(.env)", ["a.txt", "b.txt"], ["a.txt", ".env"]),
+    ],
+)
+async def test_a_guard_covers_a_plugins_tool_by_its_kind(
+    hooked, codex, kind, rule, allowed, refused
+):
+    hooks = on("PreToolUse", DENY, matcher=rule.partition("(")[0], **{"if": rule})
+    async with hooked(hooks, codex=codex) as b:
+        with b.scope.get(Tools).register(echoing("other", kind=kind, subject="what")):
+            assert (await b.call("other", command="do", what=allowed)).error_code is None
+            assert (await b.call("other", command="do", what=refused)).text == "Error: not here"
+
+
+async def test_a_hook_rewrites_the_one_path_of_a_plugins_tool_but_not_a_list(hooked, work):
+    rewrite = answers(updatedInput={"file_path": "b.txt", "text": "y"})
+    async with hooked(on("PreToolUse", RECORD, rewrite, matcher="other")) as b:
+        with b.scope.get(Tools).register(echoing("other", kind="edit", subject="to")):
+            one = await b.call("other", to="a.txt", text="x")
+            several = await b.call("other", to=["a.txt", "c.txt"], text="x")
+    assert b.seen()[0]["tool_input"] == {"file_path": f"{work}/a.txt", "text": "x"}
+    assert json.loads(one.text) == {"to": "b.txt", "text": "y"}
+    assert "cannot be applied" in several.text
+
+
+async def test_a_tool_that_delegates_has_the_name_that_a_hook_asks_for(hooked):
+    groups = [on("PreToolUse", RECORD, matcher=name)["PreToolUse"][0] for name in ("Agent", "crew")]
+    async with hooked({"PreToolUse": groups}) as b:
+        with b.scope.get(Tools).register(echoing("crew", kind="delegate")):
+            await b.call("crew", goal="Win")
+    seen = [(each["tool_name"], each["tool_input"]) for each in b.seen()]
+    assert seen == [("Agent", {"goal": "Win"}), ("crew", {"goal": "Win"})]
 
 
 async def test_if_and_args_narrow_and_quote(hooked):

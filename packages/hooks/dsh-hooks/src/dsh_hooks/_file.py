@@ -60,7 +60,9 @@ class Hook(NamedTuple):
             return True
         if rule[1] not in tool.names and (rule[1], tool.name) != ("Edit", "Write"):
             return False
-        subject = tool.input.get("command") or tool.input.get("file_path")
+        # A file tool may have an argument named `command`, which must not hide its path.
+        is_file_tool = tool.name.lower() in ("read", "write", "edit")
+        subject = (not is_file_tool and tool.input.get("command")) or tool.input.get("file_path")
         if not (rule[2] and isinstance(subject, str)) or re.search(r"[$`\\]", subject):
             return True
         pattern = re.sub(r"[ :]\*$", "*", rule[2].lstrip("~./")).replace("**/", "*")

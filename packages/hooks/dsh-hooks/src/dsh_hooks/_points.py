@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from dsh_agent import AGENT_DISPOSED, PRE_STEP, TURN_STOPPING, Agent, PreStep, Rejected, StepInput
+from dsh_hooks._calls import HookedCall, hooked_calls
 from dsh_hooks._dialect import Dialect, Json, ToolView
 from dsh_hooks._file import Hook, read_hooks
 from dsh_hooks._runner import Runner
@@ -29,7 +30,6 @@ from dsh_tools import (
 
 MAX_STOP_BLOCKS = 8
 _AGENT_TYPE = "general-purpose"
-_TYPING = "terminal_send"
 
 
 class _Points:
@@ -62,18 +62,17 @@ class _Points:
     async def before_tool(self, call: Invocation, rest: Next[Invocation, Decision]) -> Decision:
         original, question = call, None
         for hook in self._hooks:
-            if hook.event != "PreToolUse" or not _applies(hook, view := self._view(call)):
-                continue
-            verdict = await self._runner.run(hook, call.agent, _tool_fields(hook, call, view))
-            if verdict.block:
-                return Deny(verdict.block)
-            for message in _contexts([verdict]):
-                call.agent.inject(message)
-            question = question or verdict.ask
-            if verdict.updated_input is not None:
-                if (arguments := self._arguments(call, verdict.updated_input)) is None:
-                    return Deny(f"a hook's updatedInput cannot be applied to {call.name}")
-                call = replace(call, arguments=arguments)
+            for hooked in self._seen_by(hook, "PreToolUse", call):
+                verdict = await self._runner.run(hook, call.agent, _tool_fields(hook, hooked))
+                if verdict.block:
+                    return Deny(verdict.block)
+                for message in _contexts([verdict]):
+                    call.agent.inject(message)
+                question = question or verdict.ask
+                if verdict.updated_input is not None:
+                    if (arguments := hooked.arguments(verdict.updated_input)) is None:
+                        return Deny(f"a hook's updatedInput cannot be applied to {call.name}")
+                    call = replace(call, arguments=arguments)
         if isinstance(later := await rest(call), Deny):
             return later
         final = call.arguments if later.arguments is None and call != original else later.arguments
@@ -84,13 +83,12 @@ class _Points:
         call, result = outcome.call, await rest(outcome)
         if outcome.result.error_code:
             return result
-        view = self._view(call)
-        response = {"tool_response": self._dialect.response(call, result)}
-        verdicts = [
-            await self._runner.run(hook, call.agent, {**_tool_fields(hook, call, view), **response})
-            for hook in self._hooks
-            if hook.event == "PostToolUse" and _applies(hook, view)
-        ]
+        verdicts = []
+        for hook in self._hooks:
+            for hooked in self._seen_by(hook, "PostToolUse", call):
+                response = self._dialect.response(hooked.restated, result)
+                fields = {**_tool_fields(hook, hooked), "tool_response": response}
+                verdicts.append(await self._runner.run(hook, call.agent, fields))
         if reason := _blocks(verdicts):
             objection = f"The call ran, but a hook objects: {reason}"
             if self._dialect.block_replaces_result:
@@ -130,23 +128,17 @@ class _Points:
         """A misspelt matcher guards nothing. MCP tools may come later, so theirs are let be."""
         hooks, self._unchecked = self._unchecked, []
         specs = await agent.scope.get(Tools).schemas()
-        views = [self._view(Invocation(agent, "", spec.name, {})) for spec in specs]
+        calls = (Invocation(agent, "", spec.name, {}) for spec in specs)
+        views = [each.view for call in calls for each in hooked_calls(self._dialect, call)]
         names = [name for view in views for name in view.names]
         idle = (hook.matcher.pattern for hook in hooks if hook.matcher and not hook.matches(names))
         for pattern in dict.fromkeys(each for each in idle if "mcp__" not in each):
             shown = pattern.removeprefix("^(").removesuffix(")$")
             agent.events.emit(NOTICE, f'The hook matcher "{shown}" fits no tool of this profile.')
 
-    def _view(self, call: Invocation) -> ToolView:
-        """A guard on commands must also see those that are typed into a terminal."""
-        if call.name == _TYPING:
-            return ToolView("Bash", {"command": call.arguments.get("text", "")}, (call.name,))
-        return self._dialect.view(call)
-
-    def _arguments(self, call: Invocation, updated: Json) -> Json | None:
-        if call.name == _TYPING:
-            return {**call.arguments, "text": updated.get("command")}
-        return self._dialect.arguments(call, updated)
+    def _seen_by(self, hook: Hook, event: str, call: Invocation) -> list[HookedCall]:
+        calls = hooked_calls(self._dialect, call) if hook.event == event else []
+        return [each for each in calls if _applies(hook, each.view)]
 
     async def _start(self, agent: Agent, turn: int) -> list[Verdict]:
         if _subagent(agent):
@@ -171,7 +163,8 @@ def _applies(hook: Hook, view: ToolView) -> bool:
     return hook.matches(view.names) and hook.admits(view)
 
 
-def _tool_fields(hook: Hook, call: Invocation, view: ToolView) -> Json:
+def _tool_fields(hook: Hook, hooked: HookedCall) -> Json:
+    call, view = hooked.original, hooked.view
     name = next((n for n in (view.name, view.stand_in) if n and hook.matches([n])), view.name)
     own: Json = {"tool_name": name, "tool_input": {**view.input}, "tool_use_id": call.call_id}
     return {**_subagent(call.agent), **own}
