@@ -7,9 +7,11 @@ import pytest
 
 from dsh_compaction import CompactionEnded
 from dsh_harness import Limits
+from dsh_llm import ToolSpec
 from dsh_replay import Replay
 from dsh_session import SessionPersistence
 from dsh_testing.model_server import ROUTES, ModelServer, call, calls, http_error
+from dsh_tools import Tool, Tools, ToolTraits
 
 CAT = call("bash", command="cat a.txt")
 
@@ -99,6 +101,24 @@ async def test_paths_and_times_may_differ_and_calls_follow_the_workspace(
     assert await play(log, profile="default") == (6, 0, None)
     assert (elsewhere / "new.txt").exists()
     assert not (dsh.workspace / "new.txt").exists()
+
+
+@pytest.mark.parametrize(("kind", "matched"), [("search", 1), ("read", 0)])
+async def test_only_a_search_may_give_its_lines_in_another_order(served, kind, matched):
+    async def run(script, model, text):
+        async def find(_):
+            return text
+
+        spec = ToolSpec(name="find", description="", parameters={"type": "object"})
+        async with served(script, model) as (harness, _), harness.agent() as chat:
+            with harness.get(Tools).register(Tool(spec, find, traits=ToolTraits(kind=kind))):
+                await chat.run("go")
+            log = harness.get(SessionPersistence).location(chat.session_id)
+            return log, harness.get(Replay).verdict(chat.agent)
+
+    log, _ = await run([call("find"), "Done"], "openai", "a\nb")
+    _, verdict = await run([], f"replay/{log}", "b\na")
+    assert (verdict.matched, verdict.difference is None) == (matched, bool(matched))
 
 
 async def test_more_can_be_ignored(record, play):

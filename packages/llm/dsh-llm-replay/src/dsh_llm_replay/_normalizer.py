@@ -20,7 +20,6 @@ _VOLATILE = {
     "<duration>": r"(?<![\w.])(?:\d+m)?\d+(?:\.\d+)? ?(?:[nµum]?s|secs?|seconds?)\b",
     "<address>": r"(?<= at )0x[0-9a-fA-F]{8,16}\b",
 }
-_SORTED_BY_TIME = ("glob",)
 _SHOWN_LINES, _SHOWN_CHARACTERS = 6, 200
 
 
@@ -48,12 +47,14 @@ class Normalizer:
         translated = self._translate_all(parsed)
         return arguments if translated == parsed else to_json(translated).decode()
 
-    def difference(self, recorded: Message, now: Message) -> str | None:
+    def difference(self, recorded: Message, now: Message, *, any_order: bool = False) -> str | None:
         """The lines from the first that differs."""
         before, after = (
             self._lines(recorded, self._translate(recorded.text)),
             self._lines(now, now.text),
         )
+        if any_order:
+            before, after = sorted(before), sorted(after)
         if before == after:
             for pattern in (_TEMP, _SPILL):
                 names = (re.findall(pattern, each.text) for each in (recorded, now))
@@ -70,8 +71,6 @@ class Normalizer:
         for pattern, mask in self._masks:
             text = pattern.sub(mask, text)
         lines = text.split("\n")
-        if message.source.name in _SORTED_BY_TIME:
-            lines.sort()
         images = (each.attachment for each in message.content if isinstance(each, Image))
         lines += [f"(image {image.attachment_id})" for image in images]
         return [*lines, "(the call failed)"] if message.is_error else lines

@@ -4,9 +4,10 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from dsh_llm import Block, LlmError, Message, Request, Text, ToolCall
+from dsh_llm import Block, LlmError, Request, Text, ToolCall
 from dsh_llm_replay._normalizer import Normalizer
 from dsh_llm_replay._recording import Expected, RecordedCall, Recording
+from dsh_transcript import Result
 
 _NO_SUMMARY = RecordedCall((Text(text="The recording holds no summary of this part."),))
 
@@ -49,12 +50,15 @@ class Playback:
         self.played[purpose] += 1
         return recorded._replace(content=tuple(self._for_this_run(recorded.content, request)))
 
-    def compare(self, result: Message) -> None:
-        performance = self.performance
-        if performance.difference or not (awaited := self._awaited.pop(result.tool_call_id, None)):
+    def compare(self, result: Result) -> None:
+        performance, now = self.performance, result.message
+        if performance.difference or not (awaited := self._awaited.pop(now.tool_call_id, None)):
             return
         call, expected = awaited
-        if (lines := performance.normalizer.difference(expected.message, result)) is None:
+        # The order of what a search finds may depend on the files' times.
+        is_search = result.call is not None and result.call.traits.kind == "search"
+        lines = performance.normalizer.difference(expected.message, now, any_order=is_search)
+        if lines is None:
             performance.matched += 1
             return
         performance.difference = (

@@ -11,8 +11,9 @@ from dsh_llm import CallConfig, LlmError, Message, Reply, Streaming
 from dsh_llm_replay._adapter import ReplayAdapter
 from dsh_llm_replay._playback import Playback
 from dsh_replay import Replay, Verdict
-from dsh_session import Appended, ToolReturned
+from dsh_session import Appended
 from dsh_subagent import Child, SubagentStarted
+from dsh_transcript import Other, Result, entry_of
 
 
 class Verifier(Replay):
@@ -55,10 +56,10 @@ class Verifier(Replay):
     def on_event(self, appended: Appended) -> None:
         if not (playback := self._playing.get(appended.session.id)):
             return
-        match appended.event.record:
-            case ToolReturned(message=message) if self._compares and not appended.event.replaces:
-                playback.compare(message)
-            case SubagentStarted(child=child) if (
+        match entry_of(appended):
+            case Result() as result if self._compares:
+                playback.compare(result)
+            case Other(record=SubagentStarted(child=child)) if (
                 child.in_process and child.id not in self._children
             ):
                 recorded = next(
