@@ -1,13 +1,14 @@
 """One request, in a form that its server takes."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 import anyio
 from pydantic_core import from_json
 
+import dsh_http
 from dsh_llm import LlmError, ModelInfo, OnDelta, Reply, Request, TextDelta
-from dsh_llm_http._connections import Connections
 from dsh_llm_http._endpoint import Endpoint
 from dsh_llm_http._failures import Complaint, RefusedError
 from dsh_llm_http._history import EncodedHistory, Transcript
@@ -20,7 +21,6 @@ _HEADERS = {
     "content-type": "application/json",
     "accept": "text/event-stream",
     "accept-encoding": "identity",
-    "user-agent": "dsh",
 }
 _MOST_FORMS = 6
 _MAX_LOOKUP_BYTES = 16 << 20
@@ -55,7 +55,7 @@ class Client:
         self._slot = slot
         self._dialects: dict[tuple[str, str], _Dialect] = {}
         """By address and model, the last that got an answer."""
-        self._connections = Connections()
+        self._http = dsh_http.Client()
 
     async def ask(
         self, endpoint: Endpoint, request: Request, on_delta: OnDelta, info: ModelInfo
@@ -88,9 +88,9 @@ class Client:
     ) -> object:
         """The JSON at `path`, or `None` if the server does not give it in time."""
         headers = _headers(self._wire, endpoint) | {"accept": "application/json"}
-        data, sent = bytearray(), dump(body) if body else b""
+        data, sent = bytearray(), dump(body) if body else None
         with anyio.move_on_after(seconds):
-            async with self._connections.send(endpoint, path, headers, sent) as response:
+            async with self._request(endpoint, path, headers, sent) as response:
                 async for chunk in response.chunks:
                     data += chunk
                     if len(data) > _MAX_LOOKUP_BYTES:
@@ -102,7 +102,21 @@ class Client:
         return None
 
     async def aclose(self) -> None:
-        await self._connections.aclose()
+        await self._http.aclose()
+
+    @asynccontextmanager
+    async def _request(
+        self, endpoint: Endpoint, path: str, headers: dict[str, str], body: bytes | None
+    ) -> AsyncIterator[dsh_http.Response]:
+        path, _, query = path.partition("?")
+        query = "&".join(filter(None, (query, endpoint.url.query)))
+        url = endpoint.url._replace(path=path, query=query)
+        wording = dsh_http.Wording(endpoint.address, endpoint.url_source, endpoint.secrets)
+        try:
+            async with self._http.send(url, headers, body, wording) as response:
+                yield response
+        except dsh_http.HttpError as error:
+            raise LlmError.of(error.code, str(error)) from None
 
     def _write(self, dialect: _Dialect, endpoint: Endpoint, request: Request) -> _Form:
         """The messages come last, so that each request starts with the bytes of the one before."""
@@ -119,9 +133,7 @@ class Client:
         receiver = Receiver(endpoint, draft, wire.reader(draft), on_delta, patience)
         try:
             with receiver.deadline:
-                async with self._connections.send(
-                    endpoint, form.path, headers, form.body
-                ) as answer:
+                async with self._request(endpoint, form.path, headers, form.body) as answer:
                     await receiver.receive(answer)
         except LlmError as error:
             if not (error.code == "TRANSPORT" and draft.ending):

@@ -34,11 +34,14 @@ class Endpoint(NamedTuple):
     def is_loopback(self) -> bool:
         return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", self.url.hostname or ""))
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
+        return (self.key or "", self.url.query, *tokens, *url_secrets(self.url.geturl()))
+
     def quote(self, text: str) -> str:
         """Words from outside, made fit for a terminal and a log: short, printable, no secrets."""
-        tokens = [value.rpartition(" ")[2] for value in self.headers.values()]
-        secrets = (self.key or "", self.url.query, *tokens, *url_secrets(self.url.geturl()))
-        return excerpt(text, secrets).removesuffix(".")
+        return excerpt(text, self.secrets).removesuffix(".")
 
 
 def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import anyio
 from pydantic_core import from_json
 
+from dsh_http import Response
 from dsh_kernel import describe
 from dsh_llm import LlmError, OnDelta
-from dsh_llm_http._connections import Response
 from dsh_llm_http._endpoint import Endpoint
 from dsh_llm_http._failures import refusal, stream_failure
 from dsh_llm_http._sse import EventParser

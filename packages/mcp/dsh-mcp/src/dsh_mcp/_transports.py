@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 from typing_extensions import override
 
 from dsh_host.processes import Process
+from dsh_http import Route, route_to
 from dsh_kernel import DshError, reveal, task_group
 from dsh_mcp._config import McpConfig
 from dsh_mcp._stdio import exit_of
@@ -94,6 +96,31 @@ class _CappedBody(httpx2.AsyncByteStream):
         await self._packed.aclose()
 
 
+class _Routed(httpx2.AsyncBaseTransport):
+    """The SDK needs an httpx client, which would read the proxy variables in its own way."""
+
+    def __init__(self) -> None:
+        self._transports: dict[Route, httpx2.AsyncHTTPTransport] = {}
+
+    @override
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        # For each request, since the SDK follows a redirect from HTTP to HTTPS.
+        route = route_to(urlsplit(str(request.url)))
+        if route not in self._transports:
+            proxy = route.proxy and httpx2.Proxy(
+                route.proxy.address, headers=route.proxy.headers, ssl_context=route.proxy_tls
+            )
+            self._transports[route] = httpx2.AsyncHTTPTransport(
+                verify=route.tls or True, trust_env=False, proxy=proxy or None
+            )
+        return await self._transports[route].handle_async_request(request)
+
+    @override
+    async def aclose(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+
 @asynccontextmanager
 async def over_http(config: McpConfig, lost: Lost) -> AsyncIterator[Any]:
     url = reveal(config.url or "").strip()
@@ -115,7 +142,7 @@ async def over_http(config: McpConfig, lost: Lost) -> AsyncIterator[Any]:
     timeout = httpx2.Timeout(config.startup_timeout, read=None)
     async with (
         httpx2.AsyncClient(
-            headers=headers, timeout=timeout, event_hooks={"response": [check]}
+            transport=_Routed(), headers=headers, timeout=timeout, event_hooks={"response": [check]}
         ) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES

@@ -65,8 +65,9 @@ class HttpFetcher(FetchProvider):
         raise WebError("WEB_FETCH_TIMEOUT", message)
 
     async def _get(self, url: SplitResult) -> "Reply":
+        from dsh_http import proxy_variable
         from dsh_web_fetch_http._pinned import PinnedNetwork
-        from dsh_web_http.exchange import exchange, proxy_variable
+        from dsh_web_http.exchange import exchange
 
         host, proxy = url.hostname or "", proxy_variable(url)
         if proxy and not self._config.trust_proxy:
