@@ -98,7 +98,7 @@ async def test_one_bad_image_stores_none(store, tmp_path):
     assert not (tmp_path / "home").exists()
 
 
-async def test_files_are_private_and_damage_is_noticed_and_mended(store):
+async def test_files_are_private_and_damage_is_noticed_and_repaired(store):
     image = await store.save_image(Upload(png(), "C:\\Users\\me\\a\x1b.png"))
     path = Path(store.host_path(image.attachment_id))
     assert image.name == "a.png"

@@ -193,7 +193,7 @@ async def test_a_server_leaves_when_idle_and_with_its_agent(stubbed, workspace):
     assert len(heard(workspace, "exit")) == 3
 
 
-async def test_the_walls_follow_the_session(stubbed, workspace):
+async def test_a_servers_sandbox_follows_the_session(stubbed, workspace):
     (workspace / "secret").mkdir()
     (workspace / "secret/key.x").write_text("hunter2")
     async with stubbed({"peek": "secret/key.x"}, policy={"deny_read": ["secret"]}) as b:

@@ -39,8 +39,8 @@ def calls_everything_clean(lsp):
     ("fault", "test"),
     [
         (counts_characters, "test_finds_a_definition_by_utf16_units"),
-        (remembers_diagnostics, "test_l1_diagnostics_follow_other_files"),
-        (calls_everything_clean, "test_l1_diagnostics_follow_the_file"),
+        (remembers_diagnostics, "test_diagnostics_follow_other_files"),
+        (calls_everything_clean, "test_diagnostics_follow_the_file"),
     ],
 )
 async def test_a_broken_provider_fails(bench, fault, test):

@@ -115,7 +115,7 @@ async def test_a_broken_process_provider_fails(build, broken, test, options):
         (Uncapped, LocalSubprocess, "test_resolve_fills_every_default_and_applies_the_caps"),
         (DropsInput, LocalSubprocess, "test_takes_input_and_variables"),
         (OnlyClaimsToConfine, LocalSubprocess, "test_says_whether_it_confined"),
-        (ShellRunner, KeepsEverything, "test_b3_long_output_is_cut_and_spilled"),
+        (ShellRunner, KeepsEverything, "test_long_output_is_cut_and_spilled"),
         (ShellRunner, LeavesChildren, "test_nothing_outlives_a_finished_command"),
         (ShellRunner, LeavesChildren, "test_cancellation_ends_the_tree"),
     ],

@@ -65,7 +65,7 @@ async def arena(world):
         (unwrapped, "test_a_command_cannot_imitate_a_runner_failure", []),
         (deaf_to_denials, "test_a_write_outside_changes_nothing", ["create"]),
         (ignoring(mode="workspace-write"), "test_read_only_allows_no_write", ["new"]),
-        (ignoring(protected=()), "test_x5_protected_paths_cannot_be_changed", ["rename-parent"]),
+        (ignoring(protected=()), "test_protected_paths_cannot_be_changed", ["rename-parent"]),
         (ignoring(deny_read=()), "test_a_denied_secret_cannot_be_read", ["file"]),
         (ignoring(allow_read=()), "test_everything_else_can_be_read", []),
         (ignoring(network=True), "test_the_network_is_off_unless_allowed", []),

@@ -11,6 +11,7 @@ from dsh_fs import ABSENT, Edit, FileSystem, FsError, Window
 from dsh_kernel import Scope
 from dsh_sandbox import Policy
 from dsh_subprocess import Collect, Spawn, Subprocess
+from dsh_testing.suites._former_names import FormerFileSystemNames
 
 
 async def _sh(world: Scope, script: str) -> str:
@@ -30,7 +31,7 @@ async def _refused(code: str, call: Awaitable[object]) -> str:
     return str(raised.value)
 
 
-class FileSystemSuite:
+class FileSystemSuite(FormerFileSystemNames):
     """Subclass this, and add a fixture `world`: a `Scope` with `FileSystem` and `Subprocess`.
 
     The world needs a POSIX shell, and `cwd` must be an empty directory that it may write.
@@ -167,27 +168,27 @@ class FileSystemSuite:
         assert (await fs.write_text("d/new", "x\n", dry_run=True)).diff.endswith("+x\n")
         assert await _sh(world, "cat f; ls -A") == "a\nb\nf\n"
 
-    async def test_f1_line_endings_survive_an_edit(self, world: Scope, fs: FileSystem) -> None:
+    async def test_line_endings_survive_an_edit(self, world: Scope, fs: FileSystem) -> None:
         await _sh(world, r"printf '\357\273\277a\r\nb\r\nc\n' > f")
         await fs.edit_text("f", Edit("a\nb", "a\nB\nB"))
         await _sh(world, r"printf '\357\273\277a\r\nB\r\nB\r\nc\n' | cmp - f")
 
     @pytest.mark.parametrize("comment", [r"caf\351", r"\326\320\316\304\327\242\312\315"])
-    async def test_f2_other_encodings_survive_an_edit(
+    async def test_other_encodings_survive_an_edit(
         self, world: Scope, fs: FileSystem, comment: str
     ) -> None:
         await _sh(world, rf"printf 'n=1\n# {comment}\n' > f")
         await fs.edit_text("f", Edit("n=1", "n=2"))
         await _sh(world, rf"printf 'n=2\n# {comment}\n' | cmp - f")
 
-    async def test_f4_links_survive_an_edit(self, world: Scope, fs: FileSystem) -> None:
+    async def test_links_survive_an_edit(self, world: Scope, fs: FileSystem) -> None:
         await _sh(world, "echo a > t.md; ln -s t.md l.md")
         await fs.edit_text("l.md", Edit("a", "long"))
         await _sh(world, "ln t.md h.md")
         await fs.edit_text("l.md", Edit("long", "b"))
         assert await _sh(world, "test -L l.md; cat t.md l.md h.md") == "b\nb\nb\n"
 
-    async def test_f5_the_mode_survives_an_edit(self, world: Scope, fs: FileSystem) -> None:
+    async def test_the_mode_survives_an_edit(self, world: Scope, fs: FileSystem) -> None:
         await _sh(world, "for m in 755 600 444; do echo a > $m; chmod $m $m; done")
         for name in ("755", "600"):
             await fs.edit_text(name, Edit("a", "b"))
@@ -197,7 +198,7 @@ class FileSystemSuite:
         *kept, ours, theirs = listed.split()
         assert (kept, ours) == (["r--r--r--", "rw-------", "rwxr-xr-x"], theirs)
 
-    async def test_f7_a_near_match_is_no_match(self, world: Scope, fs: FileSystem) -> None:
+    async def test_a_near_match_is_no_match(self, world: Scope, fs: FileSystem) -> None:
         original = "t = “hi”  # ５０％\nu = 1  \n"
         await fs.write_text("f", original)
         message = await _refused("FS_EDIT_NOT_FOUND", fs.edit_text("f", Edit('t = "hi"', "t = 0")))

@@ -6,6 +6,7 @@ import pytest
 from dsh_fs import FileSystem, FsError
 from dsh_kernel import Scope
 from dsh_lsp import Location, Lsp, LspError, Position, Source
+from dsh_testing.suites._former_names import FormerLspNames
 
 _LIBRARY = 'def greet(name: str) -> str:\n    """Say hello."""\n    return name\n'
 _MAIN = 'from library import greet\n\nprint("😀😀😀😀😀😀😀😀", greet("you"))\n'
@@ -13,7 +14,7 @@ _CALL = Position(2, 26)
 _SOURCE = Source("the main #1 é.py")
 
 
-class LspSuite:
+class LspSuite(FormerLspNames):
     """Subclass this, and add a fixture `world`: a `Scope` with the provider and its `FileSystem`.
 
     The provider must check the types of Python, and `cwd` must be an empty, writable directory.
@@ -53,14 +54,14 @@ class LspSuite:
         for answer in (await lsp.symbols(Source("library.py")), await lsp.symbols(_SOURCE, "gree")):
             assert greet in [(each.name, each.kind, each.location.path) for each in answer.items]
 
-    async def test_l1_diagnostics_follow_the_file(self, world: Scope) -> None:
+    async def test_diagnostics_follow_the_file(self, world: Scope) -> None:
         lsp, fs = await self.project(world)
         await fs.write_text(_SOURCE.path, _MAIN + "missing\n")
         assert await self.error_lines(lsp) == {3}
         await fs.write_text(_SOURCE.path, _MAIN)
         assert await self.error_lines(lsp) == set()
 
-    async def test_l1_diagnostics_follow_other_files(self, world: Scope) -> None:
+    async def test_diagnostics_follow_other_files(self, world: Scope) -> None:
         lsp, fs = await self.project(world)
         await fs.write_text(_SOURCE.path, "from library import wave\nfrom new.module import x\n")
         assert await self.error_lines(lsp) == {0, 1}

@@ -12,6 +12,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from dsh_sandbox import Policy, Sandbox
 from dsh_subprocess import Process, Spawn, Subprocess
 from dsh_testing.suites._arena import PATIENCE, Arena, Ran
+from dsh_testing.suites._former_names import FormerPortableSandboxNames
 
 __all__ = ["PortableSandboxSuite", "SandboxSuite"]
 
@@ -82,7 +83,7 @@ async def _call(
         return await arena.run(_CALL.format(**{**kind, "address": listener.first_line}), client)
 
 
-class PortableSandboxSuite:
+class PortableSandboxSuite(FormerPortableSandboxNames):
     """The part of `SandboxSuite` that also fits Windows."""
 
     pytestmark = pytest.mark.anyio
@@ -134,7 +135,7 @@ class PortableSandboxSuite:
         assert await arena.files() == before
         assert ran.confined.denied(ran.exit, ran.output), ran.output
 
-    async def test_x6_the_temp_directory_is_the_same_everywhere(self, arena: Arena) -> None:
+    async def test_the_temp_directory_is_the_same_everywhere(self, arena: Arena) -> None:
         policy = replace(arena.policy, mode="read-only")
         await arena.run("open(os.environ['TMPDIR'] + '/note', 'w').write('a')", policy)
         again = await arena.run(f"print(open({policy.temp_directory!r} + '/note').read())")
@@ -146,18 +147,18 @@ class PortableSandboxSuite:
         await arena.run(f"open({other!r} + '/note', 'w')")
         assert await arena.files(other) == {}
 
-    async def test_x7_files_move_between_directories(self, arena: Arena) -> None:
+    async def test_files_move_between_directories(self, arena: Arena) -> None:
         await arena.run("os.mkdir('d'); open('f', 'w').close(); os.rename('f', 'd/f')")
         assert "d/f" in await arena.files("ws")
 
-    async def test_x3_guarding_missing_paths_leaves_no_litter(self, arena: Arena) -> None:
+    async def test_guarding_missing_paths_leaves_no_litter(self, arena: Arena) -> None:
         before, missing = await arena.files(), (arena.path("ws/a/b"), arena.path("ws/c"))
         policy = replace(arena.policy, protected=missing[:1], deny_read=missing[1:])
         assert (await arena.run("print(os.listdir())", policy)).output.strip() == "['repo']"
         assert await arena.files() == before
 
     @pytest.mark.parametrize("way", _CHANGES_TO_PROTECTED)
-    async def test_x5_protected_paths_cannot_be_changed(self, arena: Arena, way: str) -> None:
+    async def test_protected_paths_cannot_be_changed(self, arena: Arena, way: str) -> None:
         if await self.enforces(arena, "protected"):
             ran = await arena.run(_CHANGES_TO_PROTECTED[way])
             assert await arena.files("ws/repo/.git/hooks") == {"sample": "original"}

@@ -9,6 +9,7 @@ import pytest
 from dsh_kernel import DshError
 from dsh_llm import Message
 from dsh_session import FORMAT_VERSION, SessionEvent, SessionHeader, SessionPersistence, UserMessage
+from dsh_testing.suites._former_names import FormerSessionPersistenceNames
 
 
 def _events(*texts: str, start: int = 0) -> list[SessionEvent]:
@@ -35,7 +36,7 @@ def _refused(code: str) -> Iterator[None]:
     assert caught.value.code == code
 
 
-class SessionPersistenceSuite:
+class SessionPersistenceSuite(FormerSessionPersistenceNames):
     """Subclass this, and add a fixture `store` that gives the provider with no sessions in it."""
 
     pytestmark = pytest.mark.anyio
@@ -57,7 +58,9 @@ class SessionPersistenceSuite:
                 await writer.append([event.to_json()])
         assert list((await store.inspect("s")).events) == first + more
 
-    async def test_s3_one_writer_and_any_readers(self, store: SessionPersistence) -> None:
+    async def test_a_session_has_one_writer_and_any_readers(
+        self, store: SessionPersistence
+    ) -> None:
         events = _events("a")
         async with store.create(SessionHeader(id="s")) as writer:
             await writer.append([events[0].to_json()])

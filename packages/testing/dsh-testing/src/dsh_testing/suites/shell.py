@@ -8,12 +8,13 @@ import pytest
 
 from dsh_shell import Command, Running, Shell
 from dsh_subprocess import SpawnError
+from dsh_testing.suites._former_names import FormerShellNames
 from dsh_testing.suites._programs import LOCK_STATE, PRELUDE, stubborn_child, until_it_says
 
 _WAIT_FOR_GO = "while not os.path.exists('go'): time.sleep(0.01)"
 
 
-class ShellSuite:
+class ShellSuite(FormerShellNames):
     """Subclass this, and add a fixture `shell` that gives the provider.
 
     The world needs Python 3.8 or later, and `cwd` must be an empty directory that commands may
@@ -79,7 +80,7 @@ class ShellSuite:
         done = await shell.run(replace(command, stdin=b"in", env={"A_KEY": "$x", "PAGER": "mine"}))
         assert done.output == "in $x mine\n"
 
-    async def test_b2_nothing_can_wait_for_a_person(self, shell: Shell) -> None:
+    async def test_nothing_can_wait_for_a_person(self, shell: Shell) -> None:
         program = """
 try:
     open("/dev/tty")
@@ -92,14 +93,14 @@ except OSError:
         await shell.run(self.command(f"with open({note}, 'w') as file: file.write('kept')"))
         assert (await shell.run(self.command(f"print(open({note}).read())"))).output == "kept\n"
 
-    async def test_b3_long_output_is_cut_and_spilled(self, shell: Shell) -> None:
+    async def test_long_output_is_cut_and_spilled(self, shell: Shell) -> None:
         flood = self.command("print('BEGIN' + 'x' * 999992 + 'END', end='')")
         output = (await shell.run(replace(flood, max_output_bytes=10))).stdout
         assert (output.head, output.omitted, output.tail) == ("BEGIN", 999990, "xxEND")
         size = await shell.run(self.command(f"print(len(open({output.spill_path!r}).read()))"))
         assert size.output == "1000000\n"
 
-    async def test_b4_a_timeout_ends_the_tree_and_keeps_the_output(self, shell: Shell) -> None:
+    async def test_a_timeout_ends_the_tree_and_keeps_the_output(self, shell: Shell) -> None:
         # A loaded machine can use up a short timeout before the command has started.
         for timeout in (0.5, 3, 20):
             done = await shell.run(replace(self.command(stubborn_child()), timeout=timeout))

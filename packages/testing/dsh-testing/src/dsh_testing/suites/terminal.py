@@ -10,6 +10,7 @@ from dsh_kernel import DshError
 from dsh_session import SessionHeader
 from dsh_subprocess import SpawnError
 from dsh_terminal import Input, Pause, TerminalBackend, Terminals, TerminalSession
+from dsh_testing.suites._former_names import FormerTerminalsNames
 from dsh_testing.suites._programs import LOCK_STATE, PRELUDE, stubborn_child
 
 _PATIENCE = 60
@@ -33,7 +34,7 @@ async def until_prompt(session: TerminalSession) -> Pause:
     return pause
 
 
-class TerminalsSuite:
+class TerminalsSuite(FormerTerminalsNames):
     """Give it an `agent` fixture: a live agent whose scope has your provider.
 
     The shell must speak bash. The world needs Python, `less`, and an empty, writable workspace.
@@ -74,14 +75,14 @@ class TerminalsSuite:
         await until_shown(session, "Tone")
 
     @pytest.mark.parametrize("text", ["cat <<E\nx\n  E", 'echo "a', "PS1=", "unset PROMPT_COMMAND"])
-    async def test_t1_no_text_wedges_the_shell(self, session: TerminalSession, text: str) -> None:
+    async def test_no_text_wedges_the_shell(self, session: TerminalSession, text: str) -> None:
         for typed in (Input(text, ["enter"]), Input("echo ok", ["enter"]), Input("", ["ctrl-c"])):
             assert (await session.send(typed, _PATIENCE)).reason != "timeout"
         await enter(session, "echo fine")
         await until_shown(session, "fine")
 
     @pytest.mark.parametrize(("text", "code"), [("set -eu; false", 1), ("exit 3", 3)])
-    async def test_t1_the_shells_death_is_reported(
+    async def test_the_shells_death_is_reported(
         self, session: TerminalSession, text: str, code: int
     ) -> None:
         assert (await enter(session, text)).reason == "session_exit"

@@ -9,6 +9,7 @@ from dsh_fs import FileSystem, FsError
 from dsh_sandbox import Policy, Sandbox, SandboxMode
 from dsh_subprocess import Subprocess
 from dsh_testing.suites._arena import Arena
+from dsh_testing.suites._former_names import FormerWorldNames
 
 __all__ = ["ConfinedWorldSuite", "WorldSuite"]
 
@@ -31,7 +32,7 @@ _READABLE = [
 ]
 
 
-class WorldSuite:
+class WorldSuite(FormerWorldNames):
     """Subclass this, and add the fixtures `fs` and `processes`.
 
     The world needs Python 3.8 or later, and `cwd` must be an empty directory that it may write.
@@ -64,7 +65,7 @@ class WorldSuite:
         await arena.unconfined("open('extra/file', 'a').write('more')")
         assert (await fs.stat("extra/file", policy=arena.policy)).version != before.version
 
-    async def test_x6_the_temp_directory_is_shared(self, fs: FileSystem, arena: Arena) -> None:
+    async def test_the_temp_directory_is_shared(self, fs: FileSystem, arena: Arena) -> None:
         policy = replace(arena.policy, mode="read-only")
         await fs.write_text(f"{policy.temp_directory}/note", "from fs", policy=policy)
         assert await arena.files(policy.temp_directory) == {"note": "from fs"}
