@@ -11,7 +11,9 @@ __all__ = ["fs_observation_policy"]
 
 
 @plugin
-async def fs_observation_policy(events: Events, fs: FileSystem | None) -> AsyncIterator[None]:
+async def fs_observation_policy(
+    events: Events, fs: FileSystem | None = None
+) -> AsyncIterator[None]:
     versions: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def key_of(path: str) -> str:

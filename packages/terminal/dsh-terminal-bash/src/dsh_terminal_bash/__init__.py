@@ -231,7 +231,7 @@ async def terminal_bash(
     processes: Subprocess,
     sandbox: Sandbox | None,
     policy: SandboxPolicy | None,
-    events: Events,
+    events: Events | None = None,
 ) -> AsyncIterator[Terminals]:
     terminals = BashTerminals(config, processes, sandbox, policy, events)
     try:

@@ -164,7 +164,7 @@ def _open_tool(offered: TerminalTools, backends: Sequence[TerminalBackend]) -> T
 
 @plugin
 async def tool_terminal(
-    tools: Tools, terminals: Terminals, jobs: Jobs | None, events: Events
+    tools: Tools, terminals: Terminals, jobs: Jobs | None, events: Events | None = None
 ) -> AsyncIterator[None]:
     offered = TerminalTools(terminals, jobs)
     hidden = [] if jobs else ["run_in_background"]
@@ -176,7 +176,7 @@ async def tool_terminal(
 
     with (
         registered,
-        events.on(BACKENDS_CHANGED, offer_open),
+        (events or Events()).on(BACKENDS_CHANGED, offer_open),
         tools.register(
             tool(offered.terminal_send, timeout=_LONGEST_WAIT + 60, without=hidden, traits=_TYPES)
         ),
