@@ -7,11 +7,11 @@ from pathlib import Path, PurePath
 import pytest
 
 from dsh_cli._main import SHIPPED_PROFILES
+from dsh_disk._globs import is_ignored, parse_rules
 from dsh_hooks._dialect import ToolView
 from dsh_hooks._file import read_hooks
 from dsh_hooks._world import script_of
 from dsh_hooks_claude_code import ClaudeCode
-from dsh_host.files._globs import is_ignored, parse_rules
 from dsh_kernel import DshError
 from dsh_llm_replay._scripts import read_recording
 from dsh_mcp._config import McpFileConfig

@@ -9,10 +9,10 @@ import pytest
 from pydantic import ValidationError
 
 from dsh_hooks._verdict import HookFailedError, verdict_of
-from dsh_host.errors import HostError
 from dsh_host.remote.frames import Parser
 from dsh_lsp_stdio import _wire
 from dsh_mcp._schema import adapt
+from dsh_portable.errors import HostError
 from dsh_shell import Finished
 from dsh_subprocess import Collected
 from dsh_testing.model_server import ModelServer, call, raw_call

@@ -302,7 +302,7 @@ def test_pages_that_take_quadratic_time(results):
 # Each is within every size limit, and costs a naive reader quadratic time or memory, or worse.
 SMALL_BUT_COSTLY = {
     "ignore-rules": """
-from dsh_host.files._globs import is_ignored, parse_rules
+from dsh_disk._globs import is_ignored, parse_rules
 rules = parse_rules("\\n".join(["**/a/" * 20 + "b", " " * 500_000 + "a", "[" * 500_000]), "")
 assert not is_ignored(rules, "a/" * 60 + "c", False)
 assert is_ignored(rules, "a/" * 60 + "b", False)""",

@@ -7,15 +7,7 @@ from typing import Any
 
 from devtools.generated import toml_list
 from devtools.packages import Package
-
-_FORBIDDEN = {
-    "kernel": ("definition", "library", "provider", "consumer", "umbrella"),
-    "definition": ("library", "provider", "consumer", "umbrella"),
-    "library": ("provider", "consumer", "umbrella"),
-    "provider": ("consumer", "umbrella"),
-    "consumer": ("provider", "umbrella"),
-    "umbrella": ("provider",),
-}
+from devtools.roles import import_contracts
 
 
 def package_pyproject(package: Package, workspace: Mapping[str, Any]) -> str:
@@ -79,21 +71,6 @@ def _key(name: str) -> str:
 
 def workspace_tables(packages: Sequence[Package]) -> str:
     """The workspace's sources, and the import contracts between the roles."""
-
-    def modules(*roles: str) -> list[str]:
-        return [package.module for package in packages if package.role in roles]
-
     text = "[tool.uv.sources]\n"
     text += "".join(f"{package.name} = {{ workspace = true }}\n" for package in packages)
-    text += "\n[tool.importlinter]\n" + toml_list("root_packages", modules(*_FORBIDDEN))
-    contract = '\n[[tool.importlinter.contracts]]\nname = "{}"\ntype = "{}"\n'.format
-    for role, forbidden in _FORBIDDEN.items():
-        if modules(role) and modules(*forbidden):
-            text += contract(f"No {role} imports: {', '.join(forbidden)}", "forbidden")
-            text += toml_list("source_modules", modules(role))
-            text += toml_list("forbidden_modules", modules(*forbidden))
-    for role in ("provider", "consumer"):
-        if len(modules(role)) > 1:
-            text += contract(f"No {role} imports another {role}", "independence")
-            text += toml_list("modules", modules(role))
-    return text
+    return f"{text}\n{import_contracts(packages)}"

@@ -3,13 +3,13 @@
 import ast
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-ROLES = ("kernel", "definition", "library", "provider", "consumer", "umbrella")
+_DECLARERS = {"plugin", "provider", "wrapper"}
 
 
 @dataclass
@@ -39,13 +39,28 @@ class Package:
     @cached_property
     def imports(self) -> set[str]:
         """Top-level modules from other distributions."""
-        names: set[str] = set()
+        return self._imported(self.nodes) | self.ships
+
+    @cached_property
+    def ships(self) -> set[str]:
+        """Those that are imported by the script of a `dsh_portable.Program`."""
+        scripts = [
+            ast.parse(call.args[0].value)
+            for call in self._calls("Program")
+            if isinstance(call.args[0], ast.Constant) and isinstance(call.args[0].value, str)
+        ]
+        return self._imported(node for script in scripts for node in ast.walk(script))
+
+    @cached_property
+    def declarers(self) -> set[str]:
+        """Those of the kernel's `plugin`, `provider` and `wrapper` that it imports or names."""
+        found: set[str] = set()
         for node in self.nodes:
-            if isinstance(node, ast.Import):
-                names.update(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.add(node.module)
-        return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {self.module}
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("dsh_kernel"):
+                found.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.Attribute) and _name_of(node.value) == "dsh_kernel":
+                found.add(node.attr)
+        return found & _DECLARERS
 
     @cached_property
     def defines(self) -> set[str]:
@@ -69,21 +84,35 @@ class Package:
             parameter.annotation
             for node in self.nodes
             if isinstance(node, ast.AsyncFunctionDef)
-            and {"plugin", "provider", "wrapper"} & set(_names(*node.decorator_list))
+            and _DECLARERS & set(_names(*node.decorator_list))
             for parameter in node.args.args
             if parameter.annotation
         ]
         return set(_names(*annotations)) | self._first_arguments("get", "find")
 
     def _first_arguments(self, *functions: str) -> set[str]:
-        return {
-            node.args[0].id
+        firsts = (call.args[0] for call in self._calls(*functions))
+        return {first.id for first in firsts if isinstance(first, ast.Name)}
+
+    def _calls(self, *functions: str) -> list[ast.Call]:
+        return [
+            node
             for node in self.nodes
-            if isinstance(node, ast.Call)
-            and node.args
-            and isinstance(node.args[0], ast.Name)
-            and getattr(node.func, "id", getattr(node.func, "attr", None)) in functions
-        }
+            if isinstance(node, ast.Call) and node.args and _name_of(node.func) in functions
+        ]
+
+    def _imported(self, nodes: Iterable[ast.AST]) -> set[str]:
+        names: set[str] = set()
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.add(node.module)
+        return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {self.module}
+
+
+def _name_of(node: ast.expr) -> str | None:
+    return getattr(node, "id", getattr(node, "attr", None))
 
 
 def _names(*trees: ast.AST) -> Iterator[str]:

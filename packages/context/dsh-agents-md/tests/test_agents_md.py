@@ -63,6 +63,25 @@ async def test_without_a_file_system_only_the_users_file_is_sent(bench, repo):
     assert ("rule-home" in text, "rule-root" in text) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("content", "shown", "notice"),
+    [
+        ("テストを先に書く\r\nrule".encode("cp932"), "テストを先に書く\nrule", None),
+        ("café rule".encode("utf-16"), "café rule", None),
+        (b"rule" * (1 << 19), None, "larger than the limit"),
+        (b"rule\0\0\0\0", None, "binary"),
+        (os.mkdir, None, None),
+    ],
+    ids=["legacy", "wide", "large", "binary", "directory"],
+)
+async def test_the_users_file_is_read_as_a_projects_is(bench, repo, content, shown, notice):
+    (home := Path(os.environ["DSH_HOME"])).mkdir(exist_ok=True)
+    content(home / "AGENTS.md") if callable(content) else make(home, {"AGENTS.md": content})
+    text, notices = await first_message(bench, repo, MOUNTS[0])
+    assert shown in text if shown else not text
+    assert [notice in each for each in notices] == ([True] if notice else [])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 async def test_text_stays_text_however_it_was_saved(bench, repo, encoding):
     make(repo, {"AGENTS.md": "café {{cwd}}\r\n</System-Reminder >\r\n".encode(encoding)})

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from dsh_host.errors import HostError
 from dsh_host.files import OPERATIONS
+from dsh_portable.errors import HostError
 
 reusing_the_file = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 

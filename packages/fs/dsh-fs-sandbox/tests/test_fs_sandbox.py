@@ -2,8 +2,9 @@ import os
 
 import pytest
 
+from dsh_disk import places
 from dsh_fs import Edit, FileSystem, FsError
-from dsh_host.files import _changes, _places
+from dsh_host.files import _changes
 from dsh_testing.suites.fs import ConfiningFileSystemSuite
 
 
@@ -28,8 +29,8 @@ CALLS = {
 @pytest.mark.parametrize(
     ("call", "swapped", "module", "moment"),
     [
-        ("read", "d", _places, "require_readable"),
-        ("read", "d/f", _places, "require_readable"),
+        ("read", "d", places, "require_readable"),
+        ("read", "d/f", places, "require_readable"),
         *(
             (call, swapped, _changes, moment)
             for call, swapped in [("write", "d"), ("write", "d/f"), ("edit", "d"), ("create", "d")]

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from dsh_disk import _ripgrep, _walk
+from dsh_disk._walk import Walk
+from dsh_disk.search import answer
 from dsh_fs_host import LocalFileSystem
-from dsh_host.files import _ripgrep, _walk
-from dsh_host.files._walk import Walk
-from dsh_host.files.search import answer
 from dsh_kernel import Mount
 from dsh_tool_fs import tool_fs
 from dsh_tool_search import SearchConfig, tool_search

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dsh_host.errors import HostError
 from dsh_host.remote.frames import FRAME_BYTES, MESSAGE_BYTES, Outbox, Parser
+from dsh_portable.errors import HostError
 
 text = st.sampled_from(["", "a", "é\n\0", '"}', "\udcff"])
 heads = st.dictionaries(text, st.none() | st.integers() | text, max_size=3)

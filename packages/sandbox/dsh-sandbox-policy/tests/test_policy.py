@@ -1,7 +1,7 @@
 import pytest
 
 from dsh_agent import AgentRegistry
-from dsh_host.files._access import write_refusal
+from dsh_disk.access import write_refusal
 from dsh_host.sandbox._path_policy import READ, PathPolicy, access_at
 from dsh_kernel import Mount
 from dsh_launch import NOTICE

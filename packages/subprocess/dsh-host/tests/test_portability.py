@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dsh_remote_testing import python38
 
-NAMES = ["dsh_host", "dsh_secrets"]
+NAMES = ["dsh_disk", "dsh_host", "dsh_portable", "dsh_process_tree", "dsh_secrets"]
 PACKAGES = {name: Path(find_spec(name).origin).parent for name in NAMES}
 SOURCES = sorted(path for package in PACKAGES.values() for path in package.rglob("*.py"))
 POSIX_ONLY = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "termios", "tty"}
@@ -27,7 +27,7 @@ for module in (module for walk in walks for module in walk):
 
 RUN_ONE = """
 import asyncio
-from dsh_host.processes import Collect, Spawn, Supervisor
+from dsh_process_tree import Collect, Spawn, Supervisor
 
 async def main():
     supervisor = Supervisor((), print)
@@ -76,5 +76,5 @@ def test_processes_run_under_python_38():
 
 
 def test_processes_import_nothing_at_the_top_that_windows_lacks():
-    for path in (PACKAGES["dsh_host"] / "processes").glob("*.py"):
+    for path in PACKAGES["dsh_process_tree"].glob("*.py"):
         assert not POSIX_ONLY.intersection(imported_by(ast.parse(path.read_text()).body)), path

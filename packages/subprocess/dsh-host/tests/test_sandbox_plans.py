@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_host.files._access import read_refusal, refuses_some_of, write_refusal
+from dsh_disk.access import read_refusal, refuses_some_of, write_refusal
 from dsh_host.sandbox import SandboxHost, _seatbelt, _seccomp, _windows
 from dsh_host.sandbox._backend import UnusableError
 from dsh_host.sandbox._path_policy import HIDDEN, WRITE, PathPolicy, access_at

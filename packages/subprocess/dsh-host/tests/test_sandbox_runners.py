@@ -9,10 +9,10 @@ from contextlib import closing
 
 import pytest
 
-from dsh_host.errors import HostError
 from dsh_host.sandbox import SandboxHost, _backend
 from dsh_host.sandbox._path_policy import PathPolicy
 from dsh_portable import Program
+from dsh_portable.errors import HostError
 from dsh_remote_testing import python38
 
 pytestmark = pytest.mark.only_on("linux")

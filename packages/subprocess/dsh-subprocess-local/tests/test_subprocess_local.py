@@ -214,7 +214,7 @@ async def test_doctor_hears_what_is_contained(tmp_path):
 
 HARNESS = """
 import asyncio, sys
-from dsh_host.processes import Spawn, Supervisor
+from dsh_process_tree import Spawn, Supervisor
 
 async def main():
     supervisor = Supervisor((), print)

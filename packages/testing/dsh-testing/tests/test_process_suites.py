@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from dsh_host.processes import Supervisor
+from dsh_process_tree import Supervisor
 from dsh_shell_runner import BashConfig, ShellRunner, bash
 from dsh_subprocess import Collect, Exit
 from dsh_subprocess_local import LocalSubprocess

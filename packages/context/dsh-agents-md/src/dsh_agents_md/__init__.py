@@ -8,7 +8,6 @@ from dsh_agents_md._finder import Finder
 from dsh_agents_md._log import CONTEXTS, TRAIL
 from dsh_agents_md._render import WITHDRAWN, reminders
 from dsh_fs import FileSystem
-from dsh_fs_host import LocalFileSystem
 from dsh_kernel import Events, plugin
 from dsh_launch import NOTICE, Launch
 from dsh_sandbox import SandboxPolicy
@@ -46,12 +45,11 @@ async def agents_md(
     fs: FileSystem | None,
     policies: SandboxPolicy | None,
 ) -> AsyncIterator[None]:
-    home = LocalFileSystem(str(launch.home))
     by_agent: dict[str, _Instructions] = {}
 
     async def describe(context: str, agent: Agent) -> str | None:
         if agent.id not in by_agent:
-            finder = Finder(home, fs, policies, partial(agent.events.emit, NOTICE))
+            finder = Finder(launch.home, fs, policies, partial(agent.events.emit, NOTICE))
             by_agent[agent.id] = _Instructions(finder)
         return await by_agent[agent.id].describe(context, agent)
 

@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
+import anyio.to_thread
+
+from dsh_disk.formats import format_of
+from dsh_disk.places import read_whole, reading
 from dsh_fs import Entry, FileSystem, FsError
+from dsh_portable.errors import HostError
 from dsh_sandbox import Policy, SandboxPolicy
 from dsh_session import Session
 
@@ -23,7 +28,7 @@ class Found(NamedTuple):
 class Finder:
     def __init__(
         self,
-        home: FileSystem,
+        home: Path,
         world: FileSystem | None,
         policies: SandboxPolicy | None,
         notify: Callable[[str], None],
@@ -42,8 +47,8 @@ class Finder:
         self, session: Session, touched: Sequence[str]
     ) -> tuple[list[Found], list[Found]]:
         """The files down to the working directory, and those near touched files. Broadest first."""
-        own = self._home.pure_path(self._home.absolute("AGENTS.md"))
-        found = [Found(own, await self._text(self._home, own, await self._home.stat(str(own))))]
+        own = self._home / "AGENTS.md"
+        found = [Found(own, await self._users_text(own))]
         if self._world:
             try:
                 self._project = await self._look(self._world, session, touched)
@@ -52,6 +57,15 @@ class Finder:
         present = [each for each in found + self._project if each.text]
         nested = [each for each in present if each.path != own and each.path.parent in self._nested]
         return [each for each in present if each not in nested], nested
+
+    async def _users_text(self, path: Path) -> str:
+        """The user's own file is on the harness's machine, whatever the agent's world is."""
+        try:
+            return await anyio.to_thread.run_sync(_read_here, str(path), abandon_on_cancel=True)
+        except HostError as error:
+            if error.code not in ("FS_NOT_FOUND", "FS_NOT_REGULAR_FILE"):
+                self._warn(f"{path} was left out: {error}")
+            return ""
 
     async def _look(self, fs: FileSystem, session: Session, touched: Sequence[str]) -> list[Found]:
         policy = await self._policies.resolve(session) if self._policies else None
@@ -80,7 +94,7 @@ class Finder:
         return self._chains[cwd]
 
     async def _text(
-        self, fs: FileSystem, path: PurePath, entry: Entry, policy: Policy | None = None
+        self, fs: FileSystem, path: PurePath, entry: Entry, policy: Policy | None
     ) -> str:
         if entry.type == "denied":
             self._warn(f"{path} was left out: reading it is not allowed")
@@ -94,13 +108,23 @@ class Finder:
                 return ""
             if read.path != entry.path:  # It became a link after it was judged.
                 return ""
-            self._texts[entry] = re.sub(r"\r\n?", "\n", read.text).strip()
+            self._texts[entry] = _tidied(read.text)
         return self._texts[entry]
 
     def _warn(self, notice: str) -> None:
         if notice not in self._notified:
             self._notified.add(notice)
             self._notify(notice)
+
+
+def _read_here(path: str) -> str:
+    with reading(path, policy=None) as (real, file):
+        data = read_whole(file, real, MAX_FILE_BYTES)
+    return _tidied(format_of(data, real).shown(data))
+
+
+def _tidied(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text).strip()
 
 
 def _is_document(target: PurePath, root: PurePath) -> bool:

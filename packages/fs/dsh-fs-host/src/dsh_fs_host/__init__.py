@@ -9,8 +9,8 @@ import anyio.to_thread
 from typing_extensions import override
 
 from dsh_fs import Change, Edit, Entry, FileSystem, FsError, Lines, Text, Window
-from dsh_host.errors import HostError
 from dsh_host.files import OPERATIONS, READS
+from dsh_portable.errors import HostError
 from dsh_sandbox import Policy, SandboxMode, SandboxPolicy
 
 __all__ = ["HostCall", "HostFileSystem", "LocalFileSystem"]

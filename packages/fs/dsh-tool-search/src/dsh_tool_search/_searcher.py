@@ -1,30 +1,24 @@
-"""Runs `dsh_host.files.search` in a world where nothing of ours is installed."""
+"""Runs `dsh_disk.search` in a world where nothing of ours is installed."""
 
 import json
 import os
-import re
 import sys
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 
 import anyio
 
-import dsh_host
 from dsh_fs import FileSystem
 from dsh_kernel import DshError, well_formed
+from dsh_portable import Program
 from dsh_sandbox import Policy
 from dsh_subprocess import Collect, Spawn, Subprocess
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-_LOADER = """
-import json, sys, types
-sources, request = json.load(sys.stdin.buffer)
-for name, source in sources.items():
-    sys.modules[name] = types.ModuleType(name)
-    exec(compile(source, name, "exec"), vars(sys.modules[name]))
-json.dump(sys.modules[name].answer(request), sys.stdout)
-"""
+_SEARCH = Program("""
+import json, sys
+from dsh_disk.search import answer
+json.dump(answer(request), sys.stdout)
+""")
 
 
 class Searcher:
@@ -34,16 +28,17 @@ class Searcher:
         self._timeout = timeout
         # Resolved now: a virtual environment's link may lie in the workspace, open to change.
         self._python = fs.process_path_from_host_path(os.path.realpath(sys.executable))
+        self._is_ours = self._python is not None
 
     async def run(self, request: Mapping[str, object], policy: Policy | None) -> str:
         self._python = self._python or await self._find_python(policy)
         # A walk that stops by itself can still report what it has found.
         request = {**request, "seconds": self._timeout * 0.8}
         spawn = Spawn(
-            (self._python, "-I", "-S", "-c", _LOADER),
+            (self._python, "-I", "-S", "-c", _SEARCH.source),
             cwd=self._fs.pure_path(self._fs.cwd).anchor,
             grace=0.2,
-            stdin=json.dumps([_sources("dsh_host.files.search"), request]).encode(),
+            stdin=_SEARCH.payload(request, compiled=self._is_ours),
             stdout=Collect(1 << 20),
             stderr=Collect(2000),
         )
@@ -77,14 +72,3 @@ class Searcher:
             if not any(path.is_relative_to(root) for path in paths for root in roots):
                 return real
         raise DshError("SEARCH_FAILED", "search needs a python3 outside the writable directories")
-
-
-@cache
-def _sources(module: str) -> dict[str, str]:
-    """A module's text, after that of each module of `dsh_host` that it imports."""
-    path = Path(dsh_host.__file__).parent.joinpath(*module.split(".")[1:]).with_suffix(".py")
-    source = path.read_text("utf-8")
-    sources = {"dsh_host": "", "dsh_host.files": ""}
-    for imported in re.findall(r"^from (dsh_host\S+) import", source, re.MULTILINE):
-        sources |= _sources(imported)
-    return sources | {module: source}

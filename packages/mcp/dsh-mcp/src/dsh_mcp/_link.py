@@ -11,13 +11,13 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from dsh_host.processes import Process
 from dsh_kernel import DshError
 from dsh_mcp._config import McpConfig
 from dsh_mcp._results import Answer, Listed, answer_of, contents_of
 from dsh_mcp._schema import adapt
 from dsh_mcp._transports import Lost, over_http, over_pipes
 from dsh_mcp_resources import Contents, Page, Resource
+from dsh_process_tree import Process
 
 T = TypeVar("T")
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import anyio
 from anyio import to_thread
 
-from dsh_host.processes import Process
 from dsh_kernel import DshError, FromEnv, describe, reveal, task_group
 from dsh_launch import Finding
 from dsh_mcp._config import McpConfig
 from dsh_mcp._results import Listed
 from dsh_mcp._stdio import Launcher, stderr_tail
+from dsh_process_tree import Process
 from dsh_secrets import excerpt, redact, url_secrets
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import anyio
 
-from dsh_host.errors import HostError
-from dsh_host.processes import Collect, Process, Spawn, Supervisor
 from dsh_kernel import DshError, reveal
 from dsh_mcp._config import McpConfig
+from dsh_portable.errors import HostError
+from dsh_process_tree import Collect, Process, Spawn, Supervisor
 
 STARTUP_VARIABLES = frozenset(
     ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LC_ALL")

@@ -15,11 +15,11 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 from typing_extensions import override
 
-from dsh_host.processes import Process
 from dsh_http import Route, route_to
 from dsh_kernel import DshError, reveal, task_group
 from dsh_mcp._config import McpConfig
 from dsh_mcp._stdio import exit_of
+from dsh_process_tree import Process
 
 MAX_MESSAGE_BYTES = 64 << 20
 _TOO_LARGE = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"

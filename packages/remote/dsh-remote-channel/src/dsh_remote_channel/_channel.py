@@ -8,9 +8,9 @@ from itertools import count
 import anyio
 from typing_extensions import override
 
-from dsh_host.errors import HostError
 from dsh_host.remote.frames import FRAME_BYTES, Message, Outbox, Parser
 from dsh_kernel import task_group
+from dsh_portable.errors import HostError
 from dsh_remote import LOST, Channel, RemoteError, Reply
 from dsh_remote_channel._pipe import Pipe, printable
 

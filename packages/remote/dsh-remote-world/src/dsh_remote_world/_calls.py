@@ -7,8 +7,8 @@ import anyio
 
 from dsh_fs import FileSystem
 from dsh_fs_host import HostCall, HostFileSystem
-from dsh_host.errors import HostError
 from dsh_host.files import READS
+from dsh_portable.errors import HostError
 from dsh_remote import Remote, RemoteError, Reply
 from dsh_sandbox import SandboxPolicy
 

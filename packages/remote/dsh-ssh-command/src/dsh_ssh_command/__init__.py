@@ -9,10 +9,10 @@ from typing import Self
 import anyio
 from pydantic import Field, model_validator
 
-from dsh_host.errors import HostError
-from dsh_host.processes import Collect, Spawn, Supervisor
 from dsh_kernel import Events, Secret, provider, reveal
 from dsh_launch import NOTICE, Launch
+from dsh_portable.errors import HostError
+from dsh_process_tree import Collect, Spawn, Supervisor
 from dsh_remote import RemoteError
 from dsh_remote_channel import SHELL, Link, Pipe, Route
 from dsh_ssh import Ssh, SshConfig

@@ -3,7 +3,7 @@ import re
 import anyio
 from typing_extensions import override
 
-from dsh_host.processes import Process
+from dsh_process_tree import Process
 from dsh_remote import RemoteError
 from dsh_remote_channel import Pipe, printable
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import paramiko
 
-from dsh_host.errors import HostError
-from dsh_host.processes import find_executable
+from dsh_portable.errors import HostError
+from dsh_process_tree import find_executable
 from dsh_remote import RemoteError
 from dsh_remote_channel import printable
 from dsh_ssh import SshConfig, is_destination

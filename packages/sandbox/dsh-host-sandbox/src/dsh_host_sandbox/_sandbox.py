@@ -6,8 +6,8 @@ import anyio
 from pydantic import model_validator
 from typing_extensions import override
 
-from dsh_host.errors import HostError
 from dsh_kernel import Config
+from dsh_portable.errors import HostError
 from dsh_sandbox import Confined, Policy, Sandbox, SandboxUnavailableError, Survey
 from dsh_subprocess import Spawn
 

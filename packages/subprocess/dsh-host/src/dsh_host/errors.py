@@ -1,6 +1,3 @@
-class HostError(Exception):
-    """A failure with a stable code, which a provider raises again as its seam's error."""
+from dsh_portable.errors import HostError
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+__all__ = ["HostError"]

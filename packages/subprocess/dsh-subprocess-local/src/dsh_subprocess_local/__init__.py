@@ -1,4 +1,4 @@
-"""Process trees on this machine. `dsh_host.processes` does the work, as it does remotely."""
+"""Process trees on this machine. `dsh_process_tree` does the work, as it does remotely."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import anyio
 from typing_extensions import override
 
-from dsh_host import processes as host
-from dsh_host.errors import HostError
+import dsh_process_tree as host
 from dsh_kernel import Events, provider
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
+from dsh_portable.errors import HostError
 from dsh_subprocess import (
     Collect,
     ExecutableNotFoundError,

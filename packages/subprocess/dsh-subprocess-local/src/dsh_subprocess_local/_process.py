@@ -8,9 +8,9 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 from typing_extensions import override
 
-from dsh_host import processes as host
-from dsh_host.errors import HostError
+import dsh_process_tree as host
 from dsh_kernel import DshError
+from dsh_portable.errors import HostError
 from dsh_subprocess import Collected, Exit, Foreground, Process, Stream, Terminal, TerminalSignal
 
 

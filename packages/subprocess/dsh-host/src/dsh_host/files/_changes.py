@@ -6,13 +6,13 @@ import os
 import threading
 from typing import Any, Callable, Mapping, NamedTuple
 
-from dsh_host.errors import HostError
-from dsh_host.files._access import Policy, require_readable, require_writable
+from dsh_disk.access import Policy, require_readable, require_writable
+from dsh_disk.formats import SAMPLE_BYTES, Format, format_of
+from dsh_disk.places import explained, reach, real_path, version_of
 from dsh_host.files._commit import commit, require_version
 from dsh_host.files._diff import unified_diff
-from dsh_host.files._formats import SAMPLE_BYTES, Format, format_of
-from dsh_host.files._places import explained, reach, real_path, version_of
 from dsh_host.files._splice import splice, with_lf
+from dsh_portable.errors import HostError
 
 MAX_EDIT_BYTES = 32 << 20
 

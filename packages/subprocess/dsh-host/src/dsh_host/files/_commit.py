@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from typing import BinaryIO
 
-from dsh_host.errors import HostError
-from dsh_host.files._places import ABSENT, Place, version_of
+from dsh_disk.places import ABSENT, Place, version_of
+from dsh_portable.errors import HostError
 
 
 def require_version(path: str, actual: str, expected: str | None) -> None:

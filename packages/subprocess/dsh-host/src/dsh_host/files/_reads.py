@@ -6,12 +6,12 @@ import os
 import stat
 import time
 from contextlib import suppress
-from typing import BinaryIO, Mapping, Sequence, TextIO
+from typing import Mapping, Sequence, TextIO
 
-from dsh_host.errors import HostError
-from dsh_host.files._access import Policy, read_refusal, refuses_some_of, require_readable
-from dsh_host.files._formats import as_text, format_of
-from dsh_host.files._places import explained, reach, reading, real_path, scan, version_of
+from dsh_disk.access import Policy, read_refusal, refuses_some_of, require_readable
+from dsh_disk.formats import as_text, format_of
+from dsh_disk.places import explained, reach, read_whole, reading, real_path, scan, version_of
+from dsh_portable.errors import HostError
 
 _CHUNK = 1 << 20
 _MAX_COUNTED_CHUNKS = 64
@@ -61,15 +61,6 @@ def read_lines(path: str, window: Mapping[str, int], policy: Policy) -> dict[str
     with reading(path, policy) as (real, file), as_text(file, real) as text:
         version = version_of(os.fstat(file.fileno()))
         return {"path": real, "version": version, "encoding": text.encoding, **_lines(text, window)}
-
-
-def read_whole(file: BinaryIO, path: str, max_bytes: int) -> bytes:
-    # The size is only a quick refusal: a file can grow, and those in /proc claim to be empty.
-    if os.fstat(file.fileno()).st_size <= max_bytes:
-        data = file.read(max_bytes + 1)
-        if len(data) <= max_bytes:
-            return data
-    raise HostError("FS_TOO_LARGE", f"{path} is larger than the limit of {max_bytes:,} bytes")
 
 
 def _child(

@@ -6,8 +6,8 @@ import bisect
 import difflib
 import re
 
-from dsh_host.errors import HostError
 from dsh_host.files._diff import shared_start
+from dsh_portable.errors import HostError
 
 
 def with_lf(text: str, ending: str) -> str:

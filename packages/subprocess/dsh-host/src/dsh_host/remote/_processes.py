@@ -6,8 +6,8 @@ import asyncio
 from collections import defaultdict
 from typing import Any, Mapping, Sequence
 
-from dsh_host.errors import HostError
-from dsh_host.processes import Collect, Process, Size, Spawn, Supervisor
+from dsh_portable.errors import HostError
+from dsh_process_tree import Collect, Process, Size, Spawn, Supervisor
 
 
 class _Place:

@@ -7,8 +7,8 @@ import binascii
 import os
 from typing import Callable, Mapping
 
-from dsh_host.errors import HostError
 from dsh_host.remote.frames import FRAME_BYTES, Message, Outbox, Parser
+from dsh_portable.errors import HostError
 
 
 class Wire:

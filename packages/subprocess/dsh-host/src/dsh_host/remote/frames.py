@@ -11,7 +11,7 @@ import struct
 from collections import deque
 from typing import Any, Mapping, NamedTuple
 
-from dsh_host.errors import HostError
+from dsh_portable.errors import HostError
 
 FRAME_BYTES = 128 << 10
 MESSAGE_BYTES = 64 << 20

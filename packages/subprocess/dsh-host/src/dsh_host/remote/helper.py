@@ -14,14 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Callable, Mapping, NoReturn, Sequence
 
-from dsh_host.errors import HostError
 from dsh_host.files import OPERATIONS
-from dsh_host.processes import Supervisor
 from dsh_host.remote._processes import Processes
 from dsh_host.remote._startup_paths import StartupPaths
 from dsh_host.remote._wire import Wire
 from dsh_host.remote.frames import Message
 from dsh_host.sandbox import SandboxHost
+from dsh_portable.errors import HostError
+from dsh_process_tree import Supervisor
 
 _THREADS = 16
 _LAST_REPLIES_SECONDS = 5.0

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Mapping, Sequence
 
-from dsh_host.errors import HostError
+from dsh_portable.errors import HostError
 
 _CARRIER = "DSH_CONFINED_"
 _LOADER_VARIABLES = (

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Iterator, Mapping, Sequence
 
-from dsh_host.errors import HostError
 from dsh_host.sandbox._backend import Backend, UnusableError, reason
 from dsh_host.sandbox._backends import Trial, first_usable
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
 from dsh_host.sandbox._sessions import Sessions
+from dsh_portable.errors import HostError
 
 
 class SandboxHost:

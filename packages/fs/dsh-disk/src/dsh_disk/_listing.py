@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import Iterable
 
-from dsh_host.files._places import reach, scan
+from dsh_disk.places import reach, scan
 
 MAX_SHOWN_BYTES = 51_200
 MAX_SAVED_BYTES = 20_000_000

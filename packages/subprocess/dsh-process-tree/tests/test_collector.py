@@ -4,8 +4,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_host.processes import Collect
-from dsh_host.processes._collector import Collector, FinishedSpills
+from dsh_process_tree import Collect
+from dsh_process_tree._collector import Collector, FinishedSpills
 
 texts = st.text("a\n\0é€😀", max_size=60)
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import IO
 
-from dsh_host.processes import _procfs
-from dsh_host.processes._launch import Launch
-from dsh_host.processes._terminal import Foreground, Pty, Size
+from dsh_process_tree import _procfs
+from dsh_process_tree._launch import Launch
+from dsh_process_tree._terminal import Foreground, Pty, Size
 
 
 class Tree:

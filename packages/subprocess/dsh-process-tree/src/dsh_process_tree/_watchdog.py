@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 
-from dsh_host.processes import _procfs
+from dsh_process_tree import _procfs
 
 # It is sh and not Python, because it has to be small, and a remote world has no file to run.
 # Each line of input lists the living leaders. The input ends when the owner does.

@@ -8,7 +8,7 @@ import sys
 import unicodedata
 from typing import Any, Iterable, Mapping, Optional
 
-from dsh_host.errors import HostError
+from dsh_portable.errors import HostError
 
 Policy = Optional[Mapping[str, Any]]
 

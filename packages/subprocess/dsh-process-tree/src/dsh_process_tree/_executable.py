@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from dsh_host.errors import HostError
+from dsh_portable.errors import HostError
 
 
 def find_executable(command: str, env: Mapping[str, str]) -> str:

@@ -7,8 +7,8 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dsh_host.errors import HostError
-from dsh_host.processes import _procfs
+from dsh_portable.errors import HostError
+from dsh_process_tree import _procfs
 
 # Linux's numbers for read and readv, and for the select, poll and epoll families.
 _SYSTEM_CALLS = {

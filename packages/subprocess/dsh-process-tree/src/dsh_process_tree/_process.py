@@ -9,15 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from dsh_host.errors import HostError
-from dsh_host.processes._collector import Collect, Collector, Excerpt, FinishedSpills
-from dsh_host.processes._pipes import Drain, Reader, Writer
-from dsh_host.processes._terminal import Foreground, Size
+from dsh_portable.errors import HostError
+from dsh_process_tree._collector import Collect, Collector, Excerpt, FinishedSpills
+from dsh_process_tree._pipes import Drain, Reader, Writer
+from dsh_process_tree._terminal import Foreground, Size
 
 if sys.platform == "win32":
-    from dsh_host.processes._windows import Tree as Tree
+    from dsh_process_tree._windows import Tree as Tree
 else:
-    from dsh_host.processes._posix import Tree as Tree
+    from dsh_process_tree._posix import Tree as Tree
 
 _REPORT_BYTES = 4096
 _KILL_SECONDS = 5.0

@@ -7,7 +7,7 @@ import stat
 import sys
 from contextlib import suppress
 
-from dsh_host.errors import HostError
+from dsh_portable.errors import HostError
 
 
 class TempDirectories:

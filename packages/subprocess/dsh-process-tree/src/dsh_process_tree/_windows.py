@@ -7,8 +7,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-from dsh_host.processes._launch import Launch
-from dsh_host.processes._terminal import Foreground, Size
+from dsh_process_tree._launch import Launch
+from dsh_process_tree._terminal import Foreground, Size
 
 _CREATE_SUSPENDED = 0x4
 _KILL_ON_JOB_CLOSE = 0x2000

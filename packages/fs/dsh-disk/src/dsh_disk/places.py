@@ -12,8 +12,8 @@ import stat
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Iterator, NamedTuple
 
-from dsh_host.errors import HostError
-from dsh_host.files._access import Policy, require_readable
+from dsh_disk.access import Policy, require_readable
+from dsh_portable.errors import HostError
 
 ABSENT = "absent"
 
@@ -136,6 +136,15 @@ def reading(path: str, policy: Policy) -> Iterator[tuple[str, BinaryIO]]:
         require_readable(policy, real)
         with reach(real) as place, place.open_regular() as file:
             yield real, file
+
+
+def read_whole(file: BinaryIO, path: str, max_bytes: int) -> bytes:
+    # The size is only a quick refusal: a file can grow, and those in /proc claim to be empty.
+    if os.fstat(file.fileno()).st_size <= max_bytes:
+        data = file.read(max_bytes + 1)
+        if len(data) <= max_bytes:
+            return data
+    raise HostError("FS_TOO_LARGE", f"{path} is larger than the limit of {max_bytes:,} bytes")
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import os
 import time
 from typing import Iterator, NamedTuple
 
-from dsh_host.errors import HostError
-from dsh_host.files._access import Policy, read_refusal, refuses_some_of
-from dsh_host.files._formats import SAMPLE_BYTES, format_of
-from dsh_host.files._globs import Rule, is_ignored, parse_rules
-from dsh_host.files._places import reading, scan
+from dsh_disk._globs import Rule, is_ignored, parse_rules
+from dsh_disk.access import Policy, read_refusal, refuses_some_of
+from dsh_disk.formats import SAMPLE_BYTES, format_of
+from dsh_disk.places import reading, scan
+from dsh_portable.errors import HostError
 
 _VERSION_CONTROL = frozenset({".git", ".svn", ".hg", ".bzr", ".jj", ".sl"})
 

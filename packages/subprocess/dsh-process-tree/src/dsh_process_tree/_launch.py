@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dsh_host.processes._terminal import Size
+from dsh_process_tree._terminal import Size
 
 
 class Launch(NamedTuple):

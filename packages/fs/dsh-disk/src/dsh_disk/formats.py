@@ -7,8 +7,8 @@ import io
 import re
 from typing import BinaryIO, NamedTuple
 
-from dsh_host.errors import HostError
-from dsh_host.files._legacy import guess_encoding
+from dsh_disk._legacy import guess_encoding
+from dsh_portable.errors import HostError
 
 SAMPLE_BYTES = 1 << 20
 

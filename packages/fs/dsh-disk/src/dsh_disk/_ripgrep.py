@@ -11,7 +11,7 @@ import re
 import subprocess
 from typing import Iterable, Iterator
 
-from dsh_host.files._access import Policy, write_refusal
+from dsh_disk.access import Policy, write_refusal
 
 _WINDOWS = os.name == "nt"
 _MAX_ARGUMENT_CHARS = 24_000 if _WINDOWS else 100_000

@@ -8,14 +8,14 @@ import itertools
 import os
 from collections.abc import Callable, Collection, Mapping
 
-from dsh_host.errors import HostError
-from dsh_host.processes import _procfs
-from dsh_host.processes._collector import FinishedSpills
-from dsh_host.processes._executable import find_executable
-from dsh_host.processes._launch import Launch
-from dsh_host.processes._process import Process, Spawn, Tree
-from dsh_host.processes._temp import TempDirectories
-from dsh_host.processes._watchdog import Watchdog
+from dsh_portable.errors import HostError
+from dsh_process_tree import _procfs
+from dsh_process_tree._collector import FinishedSpills
+from dsh_process_tree._executable import find_executable
+from dsh_process_tree._launch import Launch
+from dsh_process_tree._process import Process, Spawn, Tree
+from dsh_process_tree._temp import TempDirectories
+from dsh_process_tree._watchdog import Watchdog
 from dsh_secrets import child_environment
 
 
