@@ -114,7 +114,8 @@ async def test_only_a_search_may_give_its_lines_in_another_order(served, kind, m
             with harness.get(Tools).register(Tool(spec, find, traits=ToolTraits(kind=kind))):
                 await chat.run("go")
             log = harness.get(SessionPersistence).location(chat.session_id)
-            return log, harness.get(Replay).verdict(chat.agent)
+            replay = harness.scope.find(Replay)
+            return log, replay and replay.verdict(chat.agent)
 
     log, _ = await run([call("find"), "Done"], "openai", "a\nb")
     _, verdict = await run([], f"replay/{log}", "b\na")
