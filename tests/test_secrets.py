@@ -1,7 +1,13 @@
+import json
+import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
+from dsh_testing.model_server import ModelServer, call
+
+MCP_SERVER = Path(__file__).parents[1] / "packages/mcp/dsh-mcp/tests/stub_server.py"
 PROFILE = """
 extends = "default"
 [llm-openai]
@@ -31,3 +37,28 @@ def test_show_hides_secrets_in_arguments_and_addresses(dsh, profile):
 
 def test_show_hides_them_in_json_too(dsh, profile):
     assert "SECRET-" not in dsh("profile", "show", profile, "--json").stdout
+
+
+@pytest.mark.parametrize("users_value", [None, "1", "my-plugin"])
+def test_children_do_not_inherit_what_dsh_set_for_itself(dsh, tmp_path, monkeypatch, users_value):
+    name = "PYDANTIC_DISABLE_PLUGINS"
+    monkeypatch.delenv(name, raising=False)
+    tools = {"tools": [{"name": "env", "inputSchema": {}}]}
+    (settings := tmp_path / "server.json").write_text(json.dumps(tools))
+    (profile := tmp_path / "profile.toml").write_text(
+        f"""
+        extends = "default"
+        [stub]
+        use = "mcp"
+        command = '{sys.executable}'
+        args = ['{MCP_SERVER}', '{settings}']
+        """
+    )
+    script = [call("bash", command=f'echo "[${{{name}-unset}}]"'), call("mcp__stub__env"), "Done."]
+    with ModelServer(script) as server:
+        env = {name: users_value} if users_value else {}
+        dsh("run", "Look", "--profile", profile, server=server, env=env)
+    shell, mcp = (seen.last_result for seen in server.requests[1:])
+    assert f"[{users_value or 'unset'}]" in shell
+    # An MCP server gets only what any program needs to start, so not the user's value either.
+    assert {"PATH", name, "DSH_OWN_VARIABLE"} & json.loads(mcp).keys() == {"PATH"}

@@ -25,7 +25,9 @@ def secret_values(environment: Mapping[str, str]) -> list[str]:
 
 def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -> dict[str, str]:
     """This process's environment less its secrets, then `extra`, which always survives."""
-    named = {name.upper() for name in secret_names}
+    # The `dsh` command names there a variable that it set for itself, and that the user had not.
+    own = os.environ.get("DSH_OWN_VARIABLE", "")
+    named = {name.upper() for name in (*secret_names, own)}
     inherited = {
         name: value
         for name, value in os.environ.items()
