@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
-from dsh_llm import ModelInfo, Price
+from dsh_llm import REASONING_EFFORTS, ModelInfo, Price
 from dsh_llm_http._client import Client
 from dsh_llm_http._endpoint import Endpoint
 from dsh_llm_http.wire import Json, token_count
 
 Found = dict[str, ModelInfo]
 
-_EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _FREE = Price(input=0, output=0)
 _OLLAMA_WINDOW = 4096
 """What it gives a model on most machines."""
@@ -70,7 +69,7 @@ def _claude(row: object) -> ModelInfo:
     )
     if supports("thinking", "types", "adaptive"):
         off = ("off",) * (supports("thinking", "types", "disabled") is not False)
-        efforts = (*off, *(effort for effort in _EFFORTS if supports("effort", effort)))
+        efforts = (*off, *(effort for effort in REASONING_EFFORTS if supports("effort", effort)))
         return replace(info, reasoning_efforts=efforts, thinking="adaptive")
     return replace(info, thinking="budget") if supports("thinking", "types", "enabled") else info
 
@@ -87,7 +86,7 @@ async def _openrouter(server: Server, model: str | None) -> Found:
 
 def _routed(row: object) -> ModelInfo:
     named = _words(_at(row, "reasoning", "supported_efforts"))
-    efforts = tuple(each for each in _EFFORTS if each.replace("off", "none") in named)
+    efforts = tuple(each for each in REASONING_EFFORTS if each.replace("off", "none") in named)
     inputs = _words(_at(row, "architecture", "input_modalities"))
     window = _size(_at(row, "context_length"))
     cap = _size(_at(row, "top_provider", "max_completion_tokens"))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dsh_llm import CallConfig, LlmError, ModelInfo
+from dsh_llm import CallConfig, ModelInfo, check_effort
 from dsh_llm_http._catalogue import catalogued, current_models
 from dsh_llm_http._endpoint import is_vendors_slot
 from dsh_llm_http._settings import EndpointConfig, ModelConfig, Vendor
@@ -55,10 +55,8 @@ class Models:
         is_sure = self._vendor.any_model.reasoning_efforts or any(
             each.reasoning_efforts for each in settings
         )
-        if effort and is_sure and info.reasoning_efforts and effort not in info.reasoning_efforts:
-            choices = ", ".join(info.reasoning_efforts)
-            message = f'{call.route} has no reasoning effort "{effort}". Choose from: {choices}.'
-            raise LlmError.of("UNSUPPORTED_REASONING_EFFORT", message)
+        if is_sure:
+            check_effort(call.route, effort or None, info.reasoning_efforts)
         cap = call.max_tokens or (info.max_output_tokens if self._sends_cap(call.model) else None)
         return call.model_copy(update={"reasoning_effort": effort, "max_tokens": cap})
 

@@ -18,10 +18,10 @@ from dsh_compaction import (
     Trigger,
 )
 from dsh_compaction_basic._settings import SMALLEST_WINDOW, CompactionConfig, Room
-from dsh_compaction_basic._tokens import TokenCounter, fixed_tokens
+from dsh_compaction_basic._tokens import TokenCounter
 from dsh_kernel import DshError, Events, Next, provider
 from dsh_launch import NOTICE
-from dsh_llm import CallConfig, Failure, Llm, Message, ModelInfo, Request
+from dsh_llm import CallConfig, Failure, Llm, Message, ModelInfo, Request, fixed_tokens
 from dsh_session import HISTORY, Session, UserMessage
 from dsh_system_prompt import SystemPrompt
 from dsh_tools import Tools

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from dsh_compaction_basic._tokens import text_tokens, tokens_of
-from dsh_llm import Message, Text
+from dsh_llm import Message, Text, message_tokens, text_tokens
 
 SHORTEST_RESULT = 64
 
@@ -22,7 +21,7 @@ def choose_cut(messages: Sequence[Message], keep: int) -> int:
     """Where the newest steps that fit into `keep` begin. The last step always counts as one."""
     cut, size = len(messages), 0
     for start in reversed(step_starts(messages)):
-        size += tokens_of(messages[start:cut])
+        size += message_tokens(messages[start:cut])
         if size > keep and cut < len(messages):
             break
         cut = start
@@ -65,6 +64,6 @@ def _pruned(message: Message, limit: int) -> Message:
 def squeeze(step: Sequence[Message], limit: int) -> list[Message]:
     """Shorten the largest results until the whole fits, or they can get no shorter."""
     squeezed, each = list(step), limit
-    while tokens_of(squeezed) > limit and each >= SHORTEST_RESULT:
+    while message_tokens(squeezed) > limit and each >= SHORTEST_RESULT:
         squeezed, each = prune(step, each), each * 3 // 4
     return squeezed

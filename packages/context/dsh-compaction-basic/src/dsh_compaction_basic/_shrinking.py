@@ -7,9 +7,9 @@ from dsh_compaction import Trigger
 from dsh_compaction_basic._cuts import choose_cut, prune, shorten, squeeze
 from dsh_compaction_basic._settings import Room
 from dsh_compaction_basic._summary import Summariser
-from dsh_compaction_basic._tokens import TokenCounter, tokens_of
+from dsh_compaction_basic._tokens import TokenCounter
 from dsh_kernel import DshError
-from dsh_llm import Message, Source, Text
+from dsh_llm import Message, Source, Text, message_tokens
 from dsh_session import HISTORY, MessageShortened, UserMessage
 
 _LONGEST_OLD_RESULT = 2048
@@ -30,12 +30,12 @@ class Shrinking:
         messages, seqs, stamp = history.messages[:], history.seqs[:], history.rewritten_at
         cut, pruned = self._plan(messages)
         # Pruning alone must free a good share, or the cached prefix would break at every step.
-        enough = self.trigger != "demand" and tokens_of(pruned) <= self._spare() * 3 // 4
+        enough = self.trigger != "demand" and message_tokens(pruned) <= self._spare() * 3 // 4
         summary = None
         if cut and not (enough and pruned != messages):
             text = await self.summariser.summarise(messages[:cut], pruned[:cut])
             summary = self._summary_message(text, messages[:cut], [*pruned[cut:], *self.pending])
-            if tokens_of([summary]) >= tokens_of(messages[:cut]):
+            if message_tokens([summary]) >= message_tokens(messages[:cut]):
                 if pruned[cut:] == messages[cut:]:
                     message = "The summary was no shorter than the history, so it was not used."
                     raise DshError("COMPACTION_SUMMARY", message)
@@ -56,7 +56,7 @@ class Shrinking:
         return (
             int(self.room.trigger / self.counter.scale)
             - self.counter.fixed
-            - tokens_of(self.pending)
+            - message_tokens(self.pending)
         )
 
     def _plan(self, messages: list[Message]) -> tuple[int, list[Message]]:
@@ -65,7 +65,7 @@ class Shrinking:
         cut = len(messages) if self.trigger == "demand" else choose_cut(messages, keep)
         most = max(keep, self._spare() // 2)
         kept = squeeze(messages[cut:], most)
-        if tokens_of(kept) > most and any(message.role == "assistant" for message in kept):
+        if message_tokens(kept) > most and any(message.role == "assistant" for message in kept):
             cut, kept = len(messages), []  # The bulk is not in results, so only a summary helps.
         longest = min(_LONGEST_OLD_RESULT, self.room.prompt // 8)
         return cut, prune(messages[:cut], longest) + kept

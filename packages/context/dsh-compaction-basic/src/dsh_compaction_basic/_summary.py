@@ -7,9 +7,8 @@ import anyio
 
 from dsh_compaction import SummaryWritten
 from dsh_compaction_basic._cuts import shorten, squeeze
-from dsh_compaction_basic._tokens import fixed_tokens, text_tokens, tokens_of
 from dsh_kernel import DshError
-from dsh_llm import Llm, LlmError, Message, Request
+from dsh_llm import Llm, LlmError, Message, Request, fixed_tokens, message_tokens, text_tokens
 from dsh_session import Session, UsageCharged
 
 OVERFLOW = "CONTEXT_WINDOW_EXCEEDED"
@@ -39,8 +38,10 @@ class Summariser:
     async def summarise(self, messages: Sequence[Message], pruned: Sequence[Message]) -> str:
         """Repeat the agent's request where it fits, since the provider has that cached."""
         ask = Message.from_plugin("compaction", self._instruction())
-        spare = self.room - fixed_tokens(self.prefix.system, self.prefix.tools) - tokens_of([ask])
-        whole = next((each for each in (messages, pruned) if tokens_of(each) <= spare), None)
+        spare = (
+            self.room - fixed_tokens(self.prefix.system, self.prefix.tools) - message_tokens([ask])
+        )
+        whole = next((each for each in (messages, pruned) if message_tokens(each) <= spare), None)
         text = await self._ask(replace(self.prefix, messages=(*whole, ask))) if whole else ""
         return text or await self._in_pieces(pruned)
 
@@ -77,7 +78,9 @@ class Summariser:
                 if error.usage:
                     self.session.append(UsageCharged.of("compaction", request.config, error.usage))
                 if error.code == OVERFLOW:
-                    sent = fixed_tokens(request.system, request.tools) + tokens_of(request.messages)
+                    sent = fixed_tokens(request.system, request.tools) + message_tokens(
+                        request.messages
+                    )
                     self.room = min(self.room // 2, sent)
                 if error.code in (OVERFLOW, "EMPTY_RESPONSE"):
                     break

@@ -1,34 +1,9 @@
-"""Counting tokens without a tokenizer."""
+"""The size of a session, from the provider's counts and from estimates."""
 
 from collections.abc import Iterable
 
-from dsh_llm import Image, Message, ToolCall, ToolSpec
+from dsh_llm import Message, message_tokens
 from dsh_session import HISTORY, AssistantMessage, Session
-
-_FRAMING = 16
-_IMAGE = 1600
-
-
-def text_tokens(text: str) -> int:
-    """A quarter of a token for an ASCII character, and about one for a Chinese one."""
-    wide_bytes = 0 if text.isascii() else len(text.encode(errors="replace")) - len(text)
-    return len(text) // 4 + wide_bytes * 2 // 5
-
-
-def tokens_of(messages: Iterable[Message]) -> int:
-    total = 0
-    for message in messages:
-        total += _FRAMING
-        for block in message.content:
-            if isinstance(block, ToolCall):
-                total += _FRAMING + text_tokens(block.arguments)
-            else:
-                total += _IMAGE if isinstance(block, Image) else text_tokens(block.text)
-    return total
-
-
-def fixed_tokens(system: str, tools: Iterable[ToolSpec]) -> int:
-    return text_tokens(system) + sum(text_tokens(tool.model_dump_json()) for tool in tools)
 
 
 class TokenCounter:
@@ -48,7 +23,7 @@ class TokenCounter:
 
     def read(self, session: Session, pending: Iterable[Message] = ()) -> int:
         self._catch_up(session)
-        guessed = self._guessed + tokens_of(pending)
+        guessed = self._guessed + message_tokens(pending)
         if self._anchor is None:
             return int((self.fixed + guessed) * self.scale)
         counted, guessed_then = self._anchor
@@ -68,5 +43,5 @@ class TokenCounter:
                 usage = record.usage if isinstance(record, AssistantMessage) else None
                 if usage and usage.prompt_tokens:
                     self._anchor = usage.prompt_tokens, self._guessed
-            self._guessed += tokens_of((message,))
+            self._guessed += message_tokens((message,))
         self._seen = len(history.messages)

@@ -1,7 +1,7 @@
 """The model seam: messages, requests, replies and adapters."""
 
 from dsh_llm._messages import Block, Image, ImageRef, Message, Reasoning, Source, Text, ToolCall
-from dsh_llm._models import Account, ModelInfo
+from dsh_llm._models import REASONING_EFFORTS, Account, ModelInfo, check_effort
 from dsh_llm._prices import Price, dollars
 from dsh_llm._service import LLM_STREAM, Adapter, Llm, Streaming
 from dsh_llm._streams import (
@@ -18,9 +18,11 @@ from dsh_llm._streams import (
     ToolSpec,
     Usage,
 )
+from dsh_llm._tokens import fixed_tokens, message_tokens, text_tokens
 
 __all__ = [
     "LLM_STREAM",
+    "REASONING_EFFORTS",
     "Account",
     "Adapter",
     "Block",
@@ -47,5 +49,9 @@ __all__ = [
     "ToolCallDelta",
     "ToolSpec",
     "Usage",
+    "check_effort",
     "dollars",
+    "fixed_tokens",
+    "message_tokens",
+    "text_tokens",
 ]

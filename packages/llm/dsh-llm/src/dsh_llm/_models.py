@@ -1,9 +1,22 @@
 """What is known about a model, and about the account through which it is reached."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
 from dsh_llm._prices import Price
+from dsh_llm._streams import LlmError
+
+REASONING_EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+"""Every name that some vendor takes, from least to most."""
+
+
+def check_effort(route: str, effort: str | None, choices: Sequence[str] | None) -> None:
+    """Raise `LlmError` if `effort` is not one of the model's `choices`. With none, any will do."""
+    if effort is not None and choices and effort not in choices:
+        problem = f'{route} has no reasoning effort "{effort[:80]}".'
+        remedy = f"Choose from: {', '.join(choices)}."
+        raise LlmError.of("UNSUPPORTED_REASONING_EFFORT", f"{problem} {remedy}")
 
 
 @dataclass(frozen=True, slots=True)
