@@ -30,6 +30,7 @@ from dsh_transcript import (
     Prompt,
     Result,
     Transcript,
+    TurnStart,
     entry_of,
 )
 
@@ -159,3 +160,5 @@ def test_what_is_not_undone_is_what_the_model_sees(moves):
         history = HISTORY.apply(history, event)
     prompts = [entry for entry in transcript.entries if isinstance(entry, Prompt)]
     assert [each.message for each in prompts if not transcript.is_undone(each)] == history.messages
+    starts = [entry for entry in transcript.entries if isinstance(entry, TurnStart)]
+    assert {each.turn for each in starts if transcript.is_undone(each)} == transcript.undone_turns

@@ -1,7 +1,8 @@
 """From events to entries. Only a rewind looks back further than its own step."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 from dsh_compaction import CompactionEnded, CompactionStarted
 from dsh_llm import Message
@@ -41,19 +42,24 @@ from dsh_transcript._entries import (
 )
 
 
+class _Undone(NamedTuple):
+    """What the model no longer sees, from the event `since` until the next rewind."""
+
+    since: int
+    spans: tuple[range, ...] = ()
+    """Of events, in order and apart."""
+    turns: frozenset[int] = frozenset()
+
+
 class Transcript:
     def __init__(self, events: Iterable[SessionEvent] = ()) -> None:
         self.entries: list[Entry] = []
         """It only grows: neither compaction nor undo removes or changes an entry."""
         self.running: list[Call] = []
         """The calls that have no result yet."""
-        self.undone_turns: frozenset[int] = frozenset()
         self._inbox: dict[InboxTarget, list[Message]] = {"next-turn": [], "next-step": []}
         self._turns: list[TurnStart] = []
-        self._undone: list[range] = []
-        """The spans of events that the model no longer sees, oldest first."""
-        self._undone_before: dict[int, list[range]] = {}
-        """What `_undone` was just before each rewind, for a redo."""
+        self._undone = [_Undone(0)]
         for event in events:
             self.add(event)
 
@@ -62,11 +68,17 @@ class Transcript:
         """What the person has sent and the agent has not read yet."""
         return [each for queue in self._inbox.values() for each in queue if _is_typed(each)]
 
+    @property
+    def undone_turns(self) -> frozenset[int]:
+        return self._undone[-1].turns
+
     def is_undone(self, entry: Entry) -> bool:
         """As things stand: a redo brings it back."""
         # A rewind to the start of a turn leaves nothing of that turn.
         seq = entry.seq + isinstance(entry, TurnStart)
-        return any(seq in span for span in self._undone)
+        spans = self._undone[-1].spans
+        begun = bisect_right(spans, seq, key=lambda span: span.start)
+        return begun > 0 and seq in spans[begun - 1]
 
     def add(self, event: SessionEvent) -> Self:
         if event.replaces:
@@ -106,11 +118,11 @@ class Transcript:
         return None
 
     def _rewind(self, seq: int, to: int) -> Rewind:
-        self._undone_before[seq] = self._undone
-        then = next((spans for at, spans in self._undone_before.items() if at > to), self._undone)
-        self._undone = [*then, range(to + 1, seq)]
-        before = self.undone_turns
-        now = self.undone_turns = frozenset(t.turn for t in self._turns if self.is_undone(t))
+        """What was undone at `to` is undone again, and so is all that came after it."""
+        then = self._undone[bisect_right(self._undone, to, key=lambda each: each.since) - 1]
+        later = self._turns[bisect_left(self._turns, to, key=lambda start: start.seq) :]
+        before, now = self.undone_turns, then.turns.union(start.turn for start in later)
+        self._undone.append(_Undone(seq, (*then.spans, range(to + 1, seq)), now))
         return Rewind(seq, to, tuple(sorted(now - before)), tuple(sorted(before - now)))
 
 
