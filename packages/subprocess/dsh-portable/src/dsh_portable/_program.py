@@ -8,8 +8,9 @@ from typing import Any
 
 from dsh_portable._modules import bytecode, needed_by
 
-# It imports only built-in modules, as a checkpoint holds up a tool call. It reads not a byte more
-# than the payload, as the rest of the input is the script's. Any Python 3 can parse it.
+# A checkpoint holds up a tool call, so it imports only built-in modules and avoids `compile`, whose
+# first call costs a third of a save. It reads not a byte more than the payload, as the rest of the
+# input is the script's. Any Python 3 can parse it.
 _LOADER = """
 import marshal, sys
 def receive():
@@ -32,10 +33,8 @@ def receive():
             return None
         def exec_module(self, module):
             name = module.__name__
-            if name in compiled and version == sys.version:
-                exec(marshal.loads(compiled[name]), vars(module))
-            else:
-                exec(compile(sources[name], "<%s>" % name, "exec"), vars(module))
+            code = compiled.get(name) if version == sys.version else None
+            exec(marshal.loads(code) if code else sources[name], vars(module))
     sys.meta_path.insert(0, FromMemory())
     return request
 request = receive()
