@@ -7,7 +7,7 @@ from pydantic import Field
 
 from dsh_agent import Agent, Limits
 from dsh_kernel import Config
-from dsh_llm import Failure, Message, Request
+from dsh_llm import Failure, Message, Request, message_tokens, text_tokens
 from dsh_session import SPENDING, USAGE, TurnReason
 from dsh_tools import ToolResult
 
@@ -58,20 +58,18 @@ class Budget:
         self._tokens_before = self._session.project(USAGE).total_tokens
         self._estimated_tokens = 0
         self._measured: tuple[Sequence[Message], int] = (), 0
-        """The messages of the last unmetered request, and their characters."""
+        """The messages of the last unmetered request, and their tokens."""
         self._unusable: list[ToolResult] = []
 
     def note_unmetered(self, request: Request) -> None:
         """A server that reports no usage must not switch the token limit off."""
         if self._max_tokens < math.inf:
-            earlier, characters = self._measured
+            earlier, tokens = self._measured
             if not request.continues(earlier):
-                earlier, characters = (), 0
-            characters += sum(
-                len(new.model_dump_json()) for new in request.messages[len(earlier) :]
-            )
-            self._measured = request.messages, characters
-            self._estimated_tokens += (len(request.system) + characters) // 4
+                earlier, tokens = (), 0
+            tokens += message_tokens(request.messages[len(earlier) :])
+            self._measured = request.messages, tokens
+            self._estimated_tokens += text_tokens(request.system) + tokens
 
     def note_results(self, results: Sequence[ToolResult]) -> None:
         unusable = all(result.error_code in _UNUSABLE for result in results)

@@ -1,14 +1,13 @@
 """A window that is too small shows only as bad answers: some servers cut a prompt in silence."""
 
-from dsh_llm import Request
+from dsh_llm import Request, fixed_tokens, message_tokens
 
 
 def window_warning(request: Request, window: int | None) -> str | None:
     if not window:
         return None
-    schemas = sum(len(tool.description) + len(str(tool.parameters)) for tool in request.tools)
-    fixed = (len(request.system) + schemas) // 4
-    whole = fixed + sum(len(message.text) for message in request.messages) // 4
+    fixed = fixed_tokens(request.system, request.tools)
+    whole = fixed + message_tokens(request.messages)
     # What compaction cannot shorten must leave most of the window for the work.
     if whole < window and fixed <= window // 4:
         return None

@@ -1,14 +1,12 @@
-from dsh_llm import CallConfig, Llm
+from dsh_llm import REASONING_EFFORTS, CallConfig, Llm, LlmError, check_effort
 from dsh_stdio_server._methods import invalid
-
-# For a model that its adapter does not know: every name that some vendor takes.
-_ANY_EFFORT = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 def with_effort(llm: Llm, model: CallConfig, effort: str | None) -> CallConfig:
     """Refuses a wrong effort now, and not in the middle of a turn."""
-    known = llm.model_info(model).reasoning_efforts or _ANY_EFFORT
-    if effort is not None and effort not in known:
-        choices = ", ".join(known)
-        raise invalid(f"{model.route} has no reasoning effort {effort!r:.80}. Choose: {choices}.")
+    known = llm.model_info(model).reasoning_efforts or REASONING_EFFORTS
+    try:
+        check_effort(model.route, effort, known)
+    except LlmError as error:
+        raise invalid(str(error)) from None
     return model.model_copy(update={"reasoning_effort": effort})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsh_kernel import DshError
-from dsh_llm import Account, CallConfig, Llm, ModelInfo
+from dsh_llm import Account, CallConfig, Llm, ModelInfo, check_effort
 from dsh_runtime import account_named, choose_model, credentials_of
 from dsh_slash import Choice, Frontend
 
@@ -68,11 +68,7 @@ async def _pick_served(frontend: Frontend, provider: str) -> bool:
 
 def _use(frontend: Frontend, model: CallConfig, effort: str = "") -> None:
     llm = frontend.agent.scope.get(Llm)
-    efforts = llm.model_info(model).reasoning_efforts
-    if effort and efforts and effort not in efforts:
-        choices = ", ".join(efforts)
-        message = f'{model.route} has no reasoning effort "{effort}". Choose: {choices}.'
-        raise DshError("INVALID_MODEL", message)
+    check_effort(model.route, effort or None, llm.model_info(model).reasoning_efforts)
     choose_model(frontend.agent, model.model_copy(update={"reasoning_effort": effort or None}))
     frontend.show(f"The model is now {model.route}{f', with effort {effort}' if effort else ''}.")
     if problem := llm.problem(model.provider):
