@@ -14,7 +14,10 @@ REFERENCE = (ROOT / "docs/reference.md").read_text()
 SERVICE = """
 from abc import ABC, abstractmethod
 
-class Box(ABC):
+class Thing(ABC): ...
+class Holder(Thing): ...
+
+class Box(Thing):
     size: int
 
     @abstractmethod
@@ -38,6 +41,8 @@ def breaks(monkeypatch):
         ("_box", "_moved", None),
         ("value=None", "value=None, ttl=0", None),
         ("    size: int", "    size: int\n    def get(self): ...", None),
+        ("Box(Thing)", "Box(Holder)", None),
+        ("Box(Thing)", "Box(ABC)", "Box: Base class was removed"),
         ("Box", "Crate", "dsh_one.Box: Public object was removed"),
         ("size", "length", "size: Public object was removed"),
         ("value=None", "value", "put(value): Parameter is now required"),

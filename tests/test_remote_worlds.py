@@ -108,7 +108,7 @@ def far_sides():
 
 @pytest.fixture
 def place(kind, far_sides, tmp_path, monkeypatch, request):
-    """A profile, the settings that give it an empty workspace, and a back door to that."""
+    """A profile, the settings that give it an empty workspace, and direct access to that."""
     request.node.user_properties.append(("world", kind))
     if kind in LOCAL:
         profile, settings, env = LOCAL[kind], {}, SubprocessSuite.environment

@@ -241,7 +241,7 @@ class TestDsh(Isolated, RealProgram):
 
 class TestAll(Isolated):
     def delegate(self, dsh, tmp_path, providers, command, *options):
-        """Have each provider run `command`, which must meet a wall."""
+        """Have each provider run `command`, which the sandbox must refuse."""
 
         def script(seen):
             if "Delegate it" not in seen.text:

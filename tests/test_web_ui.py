@@ -396,7 +396,7 @@ def test_the_host_the_origin_and_the_token_are_checked(web):
     assert "default-src 'none'" in get().headers["Content-Security-Policy"]
     assert get(Host=f"other.test:{web.address.port}").status == 403
     assert get(Origin="http://other.test").status == 403
-    assert get("/..%2f_door.py").status == 404
+    assert get("/..%2f_auth.py").status == 404
     for origin in (None, "null", "http://127.0.0.1:1"):
         with pytest.raises(InvalidStatus, match="403"), web.socket(origin=origin):
             pass

@@ -123,7 +123,7 @@ def shares(traced: Run) -> Counter[str]:
 
 def main() -> None:
     median = statistics.median
-    libraries = "import anyio, pydantic.main, pydantic.fields, h11; anyio.run(anyio.sleep, 0)"
+    libraries = "import anyio, pydantic.main, pydantic.fields, httpcore2; anyio.run(anyio.sleep, 0)"
     pairs = [(run([answer()]), timed(sys.executable, "-c", libraries)) for _ in range(LAUNCHES)]
     short = [each for each, _ in pairs]
     traced = [shares(run([answer()], trace=True)) for _ in range(LAUNCHES)]

@@ -16,8 +16,7 @@ def in_python(old_root: Path, new_root: Path) -> Iterator[str]:
             yield f"{name}: The package was removed"
             continue
         for found in griffe.find_breaking_changes(module, new[name]):
-            # A constant's expression changes with every rewording or reordering.
-            if found.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE:
+            if not _is_harmless(found):
                 values = (found.old_value, found.new_value)
                 about = next((f"({v.name})" for v in values if isinstance(v, griffe.Parameter)), "")
                 yield f"{found.obj.path}{about}: {found.kind.value}"
@@ -25,6 +24,16 @@ def in_python(old_root: Path, new_root: Path) -> Iterator[str]:
         for owner in before.keys() & after.keys():
             for method in after[owner] - before[owner]:
                 yield f"{name}.{owner}.{method}: Subclasses must now implement it"
+
+
+def _is_harmless(found: griffe.Breakage) -> bool:
+    if found.kind is griffe.BreakageKind.CLASS_REMOVED_BASE:
+        # griffe also reports a base that has moved to another module, or is now a grandparent.
+        assert isinstance(found.obj, griffe.Class)
+        name = str(found.old_value[0]).rpartition(".")[2]
+        return any(ancestor.name == name for ancestor in found.obj.mro())
+    # A constant's expression changes with every rewording or reordering.
+    return found.kind is griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE
 
 
 def _load(root: Path) -> dict[str, griffe.Module]:

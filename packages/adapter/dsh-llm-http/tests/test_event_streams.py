@@ -121,7 +121,7 @@ async def test_either_ending_makes_an_answer_whole(talk, stream):
         assert (await chat.ask()).content == (Text(text="Hi"),)
 
 
-async def test_broken_characters_are_mended(talk):
+async def test_broken_characters_are_repaired(talk):
     halves = [chat_chunk(content=text) for text in ("\ud83d", "\ude42", "\ud83d!")]
     latin = (
         b"data: " + json.dumps(chat_chunk(content="?")).encode().replace(b"?", b"\xe9") + b"\n\n"

@@ -298,7 +298,7 @@ def test_a_process_tries_bubblewrap_once_until_the_program_changes(policy, tmp_p
         inspect()
 
 
-def test_a_socket_that_vanishes_during_the_trial_changes_no_wall(policy, tmp_path, monkeypatch):
+def test_a_socket_that_vanishes_during_the_trial_weakens_nothing(policy, tmp_path, monkeypatch):
     trials, real = tmp_path / "trials", shutil.which("bwrap")
     script = f"""case "$*" in *FORBIDDEN*)
         echo "$1 $2 $3" >> {trials}

@@ -25,7 +25,7 @@ class QuestionArgs(ToolArgs):
 
 
 @plugin
-async def _asking(tools: Tools, session: Session, respondent: Respondent) -> AsyncIterator[None]:
+async def _offer_question_tool(tools: Tools, session: Session, respondent: Respondent) -> AsyncIterator[None]:
     async def ask_user(args: QuestionArgs, call: Invocation) -> str:
         """Ask the user one question and wait. Only for a choice that is theirs to make."""
         question = Question(call.agent, call.call_id, args.question, tuple(args.options or ()))
@@ -44,7 +44,7 @@ async def _asking(tools: Tools, session: Session, respondent: Respondent) -> Asy
 async def tool_question(events: Events) -> AsyncIterator[None]:
     async def equip(agent: Agent, rest: Next[Agent, None]) -> None:
         if agent.scope.find(Respondent):
-            await agent.scope.mount(Mount("ask-user", _asking))
+            await agent.scope.mount(Mount("ask-user", _offer_question_tool))
         await rest(agent)
 
     with events.around(AGENT_CREATED, equip):

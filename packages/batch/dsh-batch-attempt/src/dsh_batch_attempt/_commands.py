@@ -1,6 +1,7 @@
 """Commands in an attempt's workspace. They are confined as the agent is: it may have planted
 anything there."""
 
+import math
 from base64 import b64decode
 from pathlib import Path
 from typing import NamedTuple
@@ -47,8 +48,7 @@ class Commands(NamedTuple):
     """The workspace, if it is on this machine."""
 
     async def run(self, script: str, max_output_bytes: int | None = None, **env: str) -> Finished:
-        timeout = self.shell.config.max_timeout
-        command = Command(script, timeout, env=env, max_output_bytes=max_output_bytes)
+        command = Command(script, math.inf, env=env, max_output_bytes=max_output_bytes)
         return await self.shell.run(command)
 
     async def baseline(self) -> str:

@@ -34,9 +34,9 @@ class _Member:
 
 
 class Pool:
-    def __init__(self, meter: Meter, members: "_Members", retries: int, *, far: bool) -> None:
+    def __init__(self, meter: Meter, seats: "_Members", retries: int, *, far: bool) -> None:
         self._meter = meter
-        self._members = members
+        self._members = seats  # Callers may pass it by this released name.
         self._retries = retries
         self._far = far
         self._keys = count()

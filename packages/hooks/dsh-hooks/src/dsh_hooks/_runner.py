@@ -125,7 +125,7 @@ class Runner:
             policy=policy,
             max_output_bytes=_MAX_OUTPUT_BYTES,
         )
-        return await world.shell.run(command), world.shell.timeout_for(command)
+        return await world.shell.run(command), world.shell.resolve(command).timeout
 
     async def _unusable(self, scripts: Sequence[Script]) -> list[str]:
         if not scripts:

@@ -87,32 +87,32 @@ class Link:
         tools: list[types.Tool] = []
         cursor = None
         for _ in range(_MAX_PAGES):
-            page = await self._asking(self._client.list_tools(cursor=cursor))
+            page = await self._request(self._client.list_tools(cursor=cursor))
             tools += page.tools
             if not (cursor := page.next_cursor):
                 return list(map(_listed, tools))
         raise DshError("MCP_ERROR", f"its list of tools has over {_MAX_PAGES} pages")
 
     async def call(self, name: str, arguments: Mapping[str, JsonValue]) -> Answer:
-        result = await self._asking(self._client.call_tool(name, dict(arguments)))
+        result = await self._request(self._client.call_tool(name, dict(arguments)))
         return answer_of(result.model_dump(by_alias=True, mode="json", exclude_none=True))
 
     async def list_resources(self, cursor: str | None) -> Page:
-        page = await self._asking(self._client.list_resources(cursor=cursor))
+        page = await self._request(self._client.list_resources(cursor=cursor))
         found = [Resource(r.uri, r.name, r.description, r.mime_type) for r in page.resources]
         return Page(found, page.next_cursor)
 
     async def list_templates(self, cursor: str | None) -> Page:
-        page = await self._asking(self._client.list_resource_templates(cursor=cursor))
+        page = await self._request(self._client.list_resource_templates(cursor=cursor))
         templates = page.resource_templates
         found = [Resource(t.uri_template, t.name, t.description, t.mime_type) for t in templates]
         return Page(found, page.next_cursor)
 
     async def read(self, uri: str) -> Sequence[Contents]:
-        result = await self._asking(self._client.read_resource(uri))
+        result = await self._request(self._client.read_resource(uri))
         return [contents_of(part.model_dump(by_alias=True)) for part in result.contents]
 
-    async def _asking(self, request: Awaitable[T]) -> T:
+    async def _request(self, request: Awaitable[T]) -> T:
         try:
             return await request
         except (ConnectionClosedError, SessionNotFoundError):

@@ -19,9 +19,12 @@ class ApprovalMemoryConfig(StorageChoice):
     pass
 
 
+_DEFAULTS = ApprovalMemoryConfig()
+
+
 @plugin
 async def approval_memory(
-    config: ApprovalMemoryConfig, storage: Storage, launch: Launch, scope: Scope, events: Events
+    storage: Storage, launch: Launch, scope: Scope, events: Events, config: ApprovalMemoryConfig = _DEFAULTS
 ) -> AsyncIterator[None]:
     grants = grants_in(storage.backend(config.backend))
 

@@ -10,6 +10,7 @@ from dsh_e2b._config import E2bConfig
 from dsh_kernel import reveal, task_group
 from dsh_remote import RemoteError
 from dsh_remote_channel import printable
+from dsh_secrets import redact
 
 _DELETE_SECONDS = 10.0
 
@@ -51,7 +52,7 @@ async def _create(config: E2bConfig) -> AsyncSandbox:
         message = "E2B refused the API key. Set E2B_API_KEY to one from your E2B dashboard."
         raise RemoteError("E2B_LOGIN_FAILED", message) from None
     except Exception as error:
-        cause = said(error).replace(api_key, "[key]")
+        cause = redact(said(error), [api_key])
         message = f"E2B made no sandbox: {cause}. Check the template, your quota and the network."
         raise RemoteError("E2B_UNAVAILABLE", message) from None
 

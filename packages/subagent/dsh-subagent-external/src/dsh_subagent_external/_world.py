@@ -64,8 +64,10 @@ class World(NamedTuple):
             network=config.network is not False,
         )
 
-    async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
-        return await self._sandbox().confine(spawn, policy)
+    walls = sandbox_policy  # Its released name, and that of the parameter below.
+
+    async def confine(self, spawn: Spawn, walls: Policy) -> Confined:
+        return await self._sandbox().confine(spawn, walls)
 
     async def _granted(self, policy: Policy, roots: Sequence[str]) -> list[str]:
         """Real paths. A root below a writable one is dropped: it is needless, or a planted link."""
