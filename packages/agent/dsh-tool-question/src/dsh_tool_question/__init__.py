@@ -25,7 +25,9 @@ class QuestionArgs(ToolArgs):
 
 
 @plugin
-async def _offer_question_tool(tools: Tools, session: Session, respondent: Respondent) -> AsyncIterator[None]:
+async def _offer_question_tool(
+    tools: Tools, session: Session, respondent: Respondent
+) -> AsyncIterator[None]:
     async def ask_user(args: QuestionArgs, call: Invocation) -> str:
         """Ask the user one question and wait. Only for a choice that is theirs to make."""
         question = Question(call.agent, call.call_id, args.question, tuple(args.options or ()))

@@ -9,8 +9,8 @@ from dsh_transcript import traits_of
 
 _LIKE = {"execute": "bash", "read": "read", "edit": "edit"}
 """For each kind, the tool of ours that every dialect knows how to show."""
-_AS_THEY_ARE = ("bash", "pwsh", "read", "read_image", "write", "edit", "terminal_open")
-"""Dialects know these by name, but for the last, whose subject is no command."""
+_AS_THEY_ARE = ("bash", "pwsh", "read", "read_image", "write", "edit")
+"""Dialects know these by name."""
 
 
 class HookedCall(NamedTuple):

@@ -24,7 +24,11 @@ _DEFAULTS = ApprovalMemoryConfig()
 
 @plugin
 async def approval_memory(
-    storage: Storage, launch: Launch, scope: Scope, events: Events, config: ApprovalMemoryConfig = _DEFAULTS
+    storage: Storage,
+    launch: Launch,
+    scope: Scope,
+    events: Events,
+    config: ApprovalMemoryConfig = _DEFAULTS,
 ) -> AsyncIterator[None]:
     grants = grants_in(storage.backend(config.backend))
 

@@ -20,7 +20,7 @@ __all__ = ["tool_terminal"]
 
 _LONGEST_WAIT = 600
 
-_OPENS = ToolTraits(kind="execute", subject="name")
+_OPENS = ToolTraits(kind="execute")
 _TYPES = ToolTraits(kind="execute", subject="text")
 _WATCHES = ToolTraits(read_only=True, subject="session_id")
 _CONTROLS = ToolTraits(subject="session_id")
