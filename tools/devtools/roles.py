@@ -14,8 +14,6 @@ MAY_IMPORT = {
     "consumer": ("kernel", "definition", "library"),
     "umbrella": ("kernel", "definition", "library", "consumer"),
 }
-# Its listener for an agent's notices is a plugin. Remove this when that changes.
-_EXCUSED = "dsh-interactive"
 
 
 def import_contracts(packages: Sequence[Package]) -> str:
@@ -59,7 +57,6 @@ def out_of_role(packages: Sequence[Package]) -> Iterator[str]:
 def _misplaced_plugins(package: Package) -> list[str]:
     offered = list(package.project.get("entry-points", {}).get("dsh.plugins", ()))
     if package.role in ("definition", "library"):
-        declarers = package.declarers - ({"plugin"} if package.name == _EXCUSED else set())
-        return offered + [f"@{declarer}" for declarer in sorted(declarers)]
+        return offered + [f"@{declarer}" for declarer in sorted(package.declarers)]
     # A backend may mount plugins of its own, but one that a profile can name would be a provider.
     return offered if package.role == "backend" else []

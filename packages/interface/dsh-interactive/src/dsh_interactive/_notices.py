@@ -1,8 +1,6 @@
 """Which of a harness's notices concern one of its sessions."""
 
-from collections.abc import AsyncIterator
-
-from dsh_kernel import Events, Mount, Scope, plugin
+from dsh_kernel import Scope
 from dsh_launch import NOTICE
 
 
@@ -22,12 +20,7 @@ class Notices:
             # Ancestors hear first, so it has just been taken for a general one.
             self._own.append(self._general.pop())
 
-        @plugin
-        async def claiming(events: Events) -> AsyncIterator[None]:
-            with events.on(NOTICE, claim):
-                yield
-
-        await scope.mount(Mount("own-notices", claiming))
+        scope.hold(scope.events.on(NOTICE, claim))
 
     def unread(self) -> list[str]:
         general = [text for text in dict.fromkeys(self._general) if text not in self._shown]

@@ -64,7 +64,11 @@ class World(NamedTuple):
             network=config.network is not False,
         )
 
-    walls = sandbox_policy  # Its released name, and that of the parameter below.
+    async def walls(
+        self, slot: str, config: ProgramConfig, parent: Session, home: str
+    ) -> Policy | None:
+        """The released name of `sandbox_policy`."""
+        return await self.sandbox_policy(slot, config, parent, home)
 
     async def confine(self, spawn: Spawn, walls: Policy) -> Confined:
         return await self._sandbox().confine(spawn, walls)
