@@ -24,7 +24,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 # Examples that nothing runs, by page and a part of their text.
 NOT_RUN = {
-    ("architecture.md", "graph LR"): "It is a picture, which tools/sync checks",
+    ("seams.md", "graph LR"): "It is a picture, which tools/sync checks",
     ("architecture.md", "flowchart"): "It is a picture",
     ("remote.md", "E2B_API_KEY"): "It is a paid service. test_remote_worlds.py emulates it",
     ("limits.md", "tools/test"): "It runs tests, as the suite does anyway",

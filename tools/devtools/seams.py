@@ -37,7 +37,7 @@ def loose_ends(seams: Sequence[Seam]) -> Iterator[str]:
             yield f"{seam.service} ({seam.definition.name}) has no consumer"
 
 
-def seam_graph(seams: Sequence[Seam]) -> str:
+def _graph(seams: Sequence[Seam]) -> list[str]:
     edges = [
         f"    {built.service} --> {used.service}"
         for built in seams
@@ -46,7 +46,7 @@ def seam_graph(seams: Sequence[Seam]) -> str:
         and used.service != "Launch"
         and any(p.role == "provider" and p in used.consumers for p in built.providers)
     ]
-    return "\n".join(["```mermaid", "graph LR", *edges, "```\n"])
+    return ["```mermaid", "graph LR", *edges, "```"]
 
 
 def seams_page(seams: Sequence[Seam]) -> str:
@@ -69,5 +69,9 @@ def seams_page(seams: Sequence[Seam]) -> str:
         "| Service | Definition | Providers | Consumers |",
         "|---|---|---|---|",
         *rows,
+        "",
+        "An arrow means that some provider of one service uses the other.",
+        "",
+        *_graph(seams),
     ]
     return "\n".join(lines) + "\n"
