@@ -71,3 +71,11 @@ async def test_the_deadline_covers_confining(shell, sandboxing):
     sandboxing.confine = lambda spawn, policy: anyio.sleep_forever()
     done = await shell.run(Command("true", timeout=0.05))
     assert (done.timed_out, done.code, done.signal, done.output) == (True, None, None, "")
+
+
+async def test_a_runner_that_is_stopped_while_it_sets_up_has_not_failed(shell, sandboxing):
+    sandboxing.runner = ("sh", "-c", "exec sleep 60")
+    assert (await shell.run(Command("true", timeout=0.2))).timed_out
+    async with shell.start(Command("true")) as running:
+        pass
+    assert (await running.wait()).code != 0

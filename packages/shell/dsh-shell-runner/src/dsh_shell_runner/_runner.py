@@ -76,7 +76,9 @@ class ShellRunner(Shell):
                 if confined:
                     raise confined.failure("the command", str(error)) from None
                 raise
-            yield _RunningProcess(process, policy, confined)
+            running = _RunningProcess(process, policy, confined)
+            stack.callback(running.expect_a_signal)
+            yield running
 
     async def _temp_directory(self, request: Request, policy: Policy | None) -> str:
         if policy:
@@ -112,6 +114,11 @@ class _RunningProcess(Running):
         self._process = process
         self._policy = policy
         self._confined = confined
+        self._signalled = False
+
+    def expect_a_signal(self) -> None:
+        """A runner that is stopped while it sets up exits as one that failed, but says nothing."""
+        self._signalled = True
 
     @override
     async def wait(self) -> Finished:
@@ -119,8 +126,8 @@ class _RunningProcess(Running):
         stdout, stderr = await self.collected("stdout"), await self.collected("stderr")
         sandbox = None
         if (confined := self._confined) and (policy := self._policy):
-            if confined.runner_failed(ended):
-                said = stderr.text.strip()[-500:]
+            said = stderr.text.strip()[-500:]
+            if confined.runner_failed(ended) and (said or not self._signalled):
                 raise confined.failure(
                     "the command", said or f"Its runner exited with {ended.code}."
                 )
@@ -131,6 +138,7 @@ class _RunningProcess(Running):
 
     @override
     async def terminate(self) -> None:
+        self.expect_a_signal()
         await self._process.terminate()
 
     @override

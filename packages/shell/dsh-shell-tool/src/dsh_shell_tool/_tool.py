@@ -112,7 +112,7 @@ def _preview(args: ShellArgs) -> str:
 
 
 def _description(language: str, shell: Shell, *, promotes: bool) -> str:
-    default, longest = (shell.resolve(Command("", asked)).timeout for asked in (None, math.inf))
+    default, longest = (shell.timeout_for(Command("", asked)) for asked in (None, math.inf))
     text = (
         f"Run a {language} command in a fresh shell with no stdin or terminal. Nothing persists "
         "between calls but files: use workdir, not cd, and processes left running are ended. "

@@ -114,7 +114,7 @@ class Shell(Service):
         )
 
     def timeout_for(self, command: Command) -> float:
-        """The `timeout` that `resolve` fills in. To learn it, ask `resolve`."""
+        """The `timeout` that `resolve` fills in, before any wrapper has changed it."""
         timeout = self.config.timeout if command.timeout is None else command.timeout
         if not timeout > 0:
             raise DshError("INVALID_ARGS", f"A timeout must be more than 0, not {timeout}.")
