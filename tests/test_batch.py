@@ -357,7 +357,7 @@ def test_a_worker_logs_as_the_driver_does_and_imports_nothing_from_its_directory
     (batch.root / "anyio.py").write_text("open('planted', 'w')")
     (batch.root / "faulty.py").write_text(FAULTY)
     said = batch(*TWO_WORKERS, "--set", "faulty.use=./faulty.py").stderr
-    assert said.count("A listener of test failed") == 2
+    assert said.count(" of test failed: ") == 2
     assert not (batch.root / "planted").exists()
 
 

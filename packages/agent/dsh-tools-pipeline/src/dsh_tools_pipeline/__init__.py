@@ -1,14 +1,15 @@
 """The path of every tool call: policy, approval, guards, a deadline, and one logged result."""
 
+import inspect
 import re
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from typing_extensions import override
 
 from dsh_agent import Agent
-from dsh_kernel import SWAP, DshError, Events, Registry, provider
+from dsh_kernel import SWAP, DshError, Events, Registry, provider, registration
 from dsh_llm import ToolCall, ToolSpec
 from dsh_tools import Batch, Guard, Invocation, Tool, ToolResult, Tools
 from dsh_tools_pipeline._batch import BatchRun
@@ -45,6 +46,8 @@ class Pipeline(Tools):
 
     @override
     def guard(self, guard: Guard) -> AbstractContextManager[None]:
+        if inspect.iscoroutinefunction(guard):
+            raise TypeError("A guard cannot be async. To await, listen to PRE_EXECUTE instead")
         return _listed(self._guards, guard)
 
     @override
@@ -80,7 +83,7 @@ class Pipeline(Tools):
         return [*(self._parent._all_guards() if self._parent else ()), *self._guards]
 
 
-@contextmanager
+@registration
 def _listed(entries: list[T], entry: T) -> Iterator[None]:
     entries.append(entry)
     try:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
 import anyio
 from pydantic import Field
@@ -89,6 +89,8 @@ class Call:
             await self._consult_policy()
             for guard in toolset.guards():
                 if (reason := guard(self._invocation)) is not None:
+                    if not isinstance(reason, str):
+                        raise _wrong_answer("a guard", "a reason or None", reason)
                     raise DshError("DENIED", reason)
         except Exception as error:
             self.result = _failure(error)
@@ -148,7 +150,7 @@ class Call:
                 if arguments is not None:
                     call = self._invocation = replace(call, arguments=arguments)
             case _:
-                assert_never(decision)
+                raise _wrong_answer("a listener of PRE_EXECUTE", "Allow, Deny or Ask", decision)
         if isinstance(decision, Ask):
             # Looked up now, so that swapping the approver does not restart every agent.
             await require_approval(
@@ -157,6 +159,10 @@ class Call:
                     call.agent, call.name, call.call_id, call.arguments, decision.reason
                 ),
             )
+
+
+def _wrong_answer(who: str, wanted: str, answer: object) -> DshError:
+    return DshError("DENIED", f"{who} must return {wanted}, not {answer!r:.80}. Fix its plugin")
 
 
 def _checked(output: object) -> ToolResult:

@@ -4,6 +4,7 @@ from dsh_kernel._errors import DshError, PlanError, PluginError, describe
 from dsh_kernel._events import Event, Events, Next, Waterfall
 from dsh_kernel._plan import Mount, plan, serving
 from dsh_kernel._plugin import Need, Plugin, Slot, plugin, provided, provider, wrapper
+from dsh_kernel._registration import registration
 from dsh_kernel._registry import Registry
 from dsh_kernel._scope import PLUGIN_CRASHED, SWAP, Scope, Swap, open_scope
 from dsh_kernel._service import Layered, Service
@@ -45,6 +46,7 @@ __all__ = [
     "plugin",
     "provided",
     "provider",
+    "registration",
     "reveal",
     "serving",
     "task_group",

@@ -4,8 +4,11 @@ import inspect
 import logging
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from dsh_kernel._errors import describe
+from dsh_kernel._registration import registration
 
 T = TypeVar("T")
 In = TypeVar("In")
@@ -25,7 +28,7 @@ class Event(Generic[T]):
 
 
 class Waterfall(Generic[In, Out]):
-    """Async middleware. A listener that does not call `next` decides; errors propagate."""
+    """Async middleware. A listener that does not call `rest` decides; errors propagate."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -57,6 +60,8 @@ class Events:
 
     def on(self, event: Event[T], listener: Callable[[T], object]) -> AbstractContextManager[None]:
         """Observe `event` during a `with` block. The listener must not block."""
+        if isinstance(event, Waterfall):
+            raise TypeError(f"{event.name} is a waterfall, so use events.around")
         if inspect.iscoroutinefunction(listener):
             raise TypeError(f"A listener of {event.name} is never awaited, so it cannot be async")
         return self._listening(event, listener)
@@ -67,14 +72,17 @@ class Events:
         listener: Callable[[In, Next[In, Out]], Awaitable[Out]],
     ) -> AbstractContextManager[None]:
         """Take part in `waterfall` during a `with` block."""
+        if isinstance(waterfall, Event):
+            raise TypeError(f"{waterfall.name} is an event, so use events.on")
         return self._listening(waterfall, listener)
 
     def emit(self, event: Event[T], value: T) -> None:
         for listener in self._snapshot(event):
             try:
                 listener.call(value)
-            except Exception:
-                _log.exception("A listener of %s failed", event.name)
+            except Exception as error:
+                who = _named(listener.call, event.name)
+                _log.exception("%s failed: %s", who, describe(error))
 
     async def run(self, waterfall: Waterfall[In, Out], value: In, last: Next[In, Out]) -> Out:
         """Pass `value` through the listeners and then `last`."""
@@ -86,7 +94,7 @@ class Events:
     def _snapshot(self, key: object) -> list[_Listener]:
         return [listener for table in self._tables for listener in table.get(key, ())]
 
-    @contextmanager
+    @registration
     def _listening(self, key: object, call: Callable[..., Any]) -> Iterator[None]:
         listener = _Listener(self._rank, call)
         listeners = self._tables[-1].setdefault(key, [])
@@ -106,8 +114,21 @@ def _link(
     def rest_once(value: In) -> Awaitable[Out]:
         nonlocal used
         if used:
-            raise RuntimeError(f"A listener of {waterfall.name} called next twice")
+            raise RuntimeError(f"A listener of {waterfall.name} called `rest` twice")
         used = True
         return rest(value)
 
-    return lambda value: listener(value, rest_once)
+    async def step(value: In) -> Out:
+        if not inspect.isawaitable(pending := listener(value, rest_once)):
+            raise TypeError(f"{_named(listener, waterfall.name)} must be an `async def`")
+        if inspect.iscoroutine(answer := await pending):
+            answer.close()
+            raise TypeError(f"{_named(listener, waterfall.name)} must `await` what it returns")
+        return answer
+
+    return step
+
+
+def _named(listener: Callable[..., object], event: str) -> str:
+    name = getattr(listener, "__qualname__", type(listener).__name__).replace(".<locals>", "")
+    return f"The listener {name} of {event}"

@@ -1,10 +1,10 @@
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from typing_extensions import override
 
 from dsh_kernel._errors import DshError
+from dsh_kernel._registration import registration
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class Registry(Mapping[str, T], Generic[T]):
     def flattened(self) -> dict[str, T]:
         return (self._parent.flattened() if self._parent is not None else {}) | self._own
 
-    @contextmanager
+    @registration
     def add(self, name: str, entry: T) -> Iterator[None]:
         if name in self._own:
             raise DshError(self._duplicate_code, f'"{name}" is already registered')

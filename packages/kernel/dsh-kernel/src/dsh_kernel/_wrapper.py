@@ -30,12 +30,8 @@ class Wrapper(Generic[S]):
         # A misspelt override would leave the call unguarded without a word.
         super().__init_subclass__()
         for name, member in vars(cls).items():
-            is_method = inspect.isfunction(member) and not name.startswith("_")
-            if is_method and not any(hasattr(base, name) for base in cls.__bases__):
-                raise TypeError(
-                    f"{cls.__name__}.{name} overrides nothing in the service that it wraps. "
-                    "Correct its name, or begin it with an underscore."
-                )
+            if inspect.isfunction(member) and not name.startswith("_"):
+                _check_override(cls, name, member)
 
     def __getattr__(self, name: str) -> Any:
         if name == "inner" or name.startswith("__"):
@@ -67,6 +63,19 @@ class _Forwarded:
         if isinstance(member, _Forwarded):
             return self._is_inherited_by(service.inner)
         return member is self._default
+
+
+def _check_override(wrapper: type, name: str, method: object) -> None:
+    originals = [vars(base)[name] for base in wrapper.__mro__[1:] if name in vars(base)]
+    if not originals:
+        raise TypeError(
+            f"{wrapper.__name__}.{name} overrides nothing in the service that it wraps. "
+            "Correct its name, or begin it with an underscore."
+        )
+    if inspect.isasyncgenfunction(method):
+        raise TypeError(f"{wrapper.__name__}.{name} yields, so it needs @asynccontextmanager.")
+    if inspect.iscoroutinefunction(method) and not inspect.iscoroutinefunction(originals[-1]):
+        raise TypeError(f"{wrapper.__name__}.{name} cannot be async: its callers do not await it.")
 
 
 @cache

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
+from typing import get_args
 
 from typing_extensions import override
 
@@ -57,6 +58,7 @@ def _apply_grant(grants: set[str], event: SessionEvent) -> set[str]:
     return grants
 
 
+_OUTCOMES = get_args(Answer.__annotations__["outcome"])
 _GRANTS = Projection[set[str]](set, _apply_grant)
 _POLICY = Projection[ApprovalPolicy | None](
     lambda: None,
@@ -110,10 +112,16 @@ class Broker(Approval):
         if action in agent.session.project(_GRANTS):
             return Answer("allowed-once")
         try:
-            return await agent.events.run(APPROVAL_REQUEST, request, _nobody)
+            return _checked(await agent.events.run(APPROVAL_REQUEST, request, _nobody))
         except Exception as error:
             _log.error("The request for approval failed: %s", describe(error))
             return Answer("unavailable")
+
+
+def _checked(answer: object) -> Answer:
+    if not (isinstance(answer, Answer) and answer.outcome in _OUTCOMES):
+        raise TypeError(f"an approver must return Answer({' | '.join(_OUTCOMES)}), not {answer!r}")
+    return answer
 
 
 async def _nobody(_: ApprovalRequest) -> Answer:
