@@ -11,12 +11,14 @@ KEPT = """
 TOKENIZERS_PARALLELISM KEYCLOAK_URL PYTHON_KEYRING_BACKEND TIKTOKEN_CACHE_DIR MAX_THINKING_TOKENS
 PWD OLDPWD PATH PYTHONPATH PATHEXT COMPAT SSH_AUTH_SOCK XAUTHORITY GIT_AUTHOR_NAME GIT_ASKPASS
 PGPASSFILE PASSENGER_APP_ENV PROXY_BYPASS GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE
+MAX_TOKENS MAX_OUTPUT_TOKENS LED_PIN PW_TEST_REPORTER
 """
 WITHHELD = """
 DB_PASS GH_PAT MYSQL_PWD SSHPASS DB_PASS_2 dbPass githubPat APIKEY NPMTOKEN apiKey clientSecret
 PGPASSWORD PASSWD GPG_PASSPHRASE AWS_SECRET_ACCESS_KEY API_KEYS API_TOKENS KEYSTORE COMMONKEY
 KEYCLOAK_ADMIN_PASSWORD KEYCLOAK_CLIENT_SECRET KEYRING_PASS npm_config__auth GOOGLE_CREDENTIALS
-DSH_HOME OPENAI_BASE_URL anthropic_model
+DSH_HOME OPENAI_BASE_URL anthropic_model KEYCLOAK_ADMIN_PW KEYCLOAK_CREDS KEYRING_PW KEYRING_PIN
+KEYCLOAK_PW_2 MAX_API_TOKENS MAX_BOT_TOKENS DB_PW DEPLOY_CREDS
 """
 
 
@@ -44,10 +46,19 @@ def test_no_ordinary_word_excuses_a_secret_one(ordinary, word, separator):
         ("ORIGIN", "https://ghp_0123456789abcdef@example.com/repo", False),
         ("DATABASE_URL", "postgres://me@db:5432/app?sslmode=require", True),
         ("ORIGIN", "ssh://git@example.com:22/repo", True),
+        ("DOCKER_HOST", "ssh://deployment.account@box", True),
+        ("DOCKER_HOST", "ssh://deployment.account:PASS@box", False),
+        ("DATABASE_URL", "postgres://application_readonly@db/app", True),
+        ("API", "http://example.com/items?sort_key=name", True),
+        ("USE_AUTH", "False", True),
+        ("FIRST_PASS", "1", True),
+        ("DB_PASS", "12", False),
+        ("DSH_USE_AUTH", "1", False),
+        ("API_KEY", "1", False),
         ("https_proxy", "http://me:PASS@proxy:3128", True),
     ],
 )
-def test_a_variable_is_judged_by_its_urls(monkeypatch, name, value, is_kept):
+def test_a_variable_is_judged_by_its_value(monkeypatch, name, value, is_kept):
     monkeypatch.setenv(name, value)
     assert (name in child_environment((), {})) == is_kept
 

@@ -12,6 +12,7 @@ from dsh_secrets._urls import SHORTEST_SECRET, url_credentials
 _HARNESS_PREFIXES = ("DSH_", "DEEPSEEK_", "ANTHROPIC_", "OPENAI_")
 # Behind a proxy that wants a password, a command without these has no network at all.
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
+_SWITCHES = ("0", "1", "false", "true", "no", "yes", "off", "on")
 
 
 def secret_values(environment: Mapping[str, str]) -> list[str]:
@@ -43,7 +44,14 @@ def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -
     return {**inherited, **extra}
 
 
+def passed_variables(names: Collection[str]) -> dict[str, str]:
+    """Those of the variables that this process has, to give as `extra`."""
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 def _is_withheld(name: str, value: str) -> bool:
+    if value.lower() in _SWITCHES:  # USE_AUTH=false and FIRST_PASS=1 hold no password.
+        name = re.sub(r"(?i)_(AUTH|PASS)$", "_", name)
     if name.upper().startswith(_HARNESS_PREFIXES) or _has_secret_name(name):
         return True
     return "://" in value and name.upper() not in _PROXIES and bool(url_credentials(value))

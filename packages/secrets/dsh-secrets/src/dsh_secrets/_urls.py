@@ -15,6 +15,8 @@ SHORTEST_SECRET = 8
 """A shorter value is too likely to occur in a text by chance."""
 
 _SHORTEST_TOKEN = 16
+# Under these schemes, the user is always an account's name and never a token.
+_BY_ACCOUNT = ("ssh://", "sftp://", "postgres://", "postgresql://", "mysql://", "mongodb://")
 _AFTER_SCHEME = r'(?<=://)(?:(?!://)[^\s"<>])+'
 _HOST_AND_PORT = r"(\[[^]]*\]|[^:]*)(:\d*)?"
 _PARAMETER = r"[?&#;]([\w.%-]+)="
@@ -53,7 +55,8 @@ def url_credentials(text: str) -> list[str]:
     found = [text[start:end] for start, end in secret_parameters(text)]
     for start, end in user_info(text):
         user, _, password = text[start:end].partition(":")
-        found += filter(None, [password, user if len(user) >= _SHORTEST_TOKEN else ""])
+        is_token = len(user) >= _SHORTEST_TOKEN and not text.endswith(_BY_ACCOUNT, 0, start)
+        found += filter(None, [password, user if is_token else ""])
     return found
 
 
