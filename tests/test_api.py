@@ -122,3 +122,16 @@ def test_breaks_in_the_real_source_are_found(clone, monkeypatch):
     code, output = tool("tools/api", before)
     assert code == 1
     assert [name for name in renamed if not re.search(f"{name}.* was removed", output)] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "released"),
+    [
+        ("dsh_shell", "Request", 9),
+        ("dsh_llm_http", "Vendor", 8),
+        ("dsh_llm_http.proxies", "Proxy", 1),
+    ],
+)
+def test_a_tuple_that_gained_fields_unpacks_as_released(module, name, released):
+    kind = getattr(import_module(module), name)
+    assert [*kind._make(range(len(kind._fields)))] == [*range(released)]

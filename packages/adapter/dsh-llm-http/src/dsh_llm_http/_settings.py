@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from dsh_kernel import Config, Secret
+from dsh_kernel import Config, Secret, unpacks_first
 from dsh_llm import ModelInfo, Price
 
 SendReasoning = Literal["never", "signed", "own", "always"]
@@ -59,6 +59,7 @@ class EndpointConfig(ModelConfig):
     """What differs for one model, by its id."""
 
 
+@unpacks_first(8)
 class Vendor(NamedTuple):
     """What a provider assumes where its settings are silent."""
 

@@ -10,6 +10,7 @@ from dsh_kernel._scope import PLUGIN_CRASHED, SWAP, Scope, Swap, open_scope
 from dsh_kernel._service import Layered, Service
 from dsh_kernel._tasks import BlockingCalls, task_group
 from dsh_kernel._text import UNICODE, decode_text, text_encoding, well_formed
+from dsh_kernel._tuples import unpacks_first
 from dsh_kernel._values import Config, FromEnv, Secret, Value, reveal
 from dsh_kernel._wrapper import Wrapper
 
@@ -51,6 +52,7 @@ __all__ = [
     "serving",
     "task_group",
     "text_encoding",
+    "unpacks_first",
     "well_formed",
     "wrapper",
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from dsh_kernel import Config
+from dsh_kernel import Config, unpacks_first
 from dsh_sandbox import Policy, SandboxMode
 from dsh_session import Session
 from dsh_subprocess import Collected
@@ -45,6 +45,7 @@ class Command:
     max_output_bytes: int | None = None
 
 
+@unpacks_first(9)
 class Request(NamedTuple):
     """A command with every default and cap applied, as `Shell.resolve` gives it."""
 

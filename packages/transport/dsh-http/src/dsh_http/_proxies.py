@@ -9,8 +9,10 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from typing_extensions import override
 
 from dsh_http._errors import HttpError
+from dsh_kernel import unpacks_first
 
 
+@unpacks_first(1)
 class Proxy(NamedTuple):
     url: SplitResult
     variable: str = ""
