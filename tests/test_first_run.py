@@ -199,6 +199,24 @@ def test_a_session_whose_provider_is_gone_says_where_it_goes_on(dsh):
     assert "last used groq/m, which this profile lacks. It goes on with deepseek" in done.stderr
 
 
+def test_a_session_whose_key_is_gone_says_where_it_goes_on(dsh):
+    with ModelServer(["One", "Two"]) as server:
+        dsh("run", "go", "--model", "groq/m", server=server)
+        done = dsh("run", "go", "--continue", env=server.env | {"GROQ_API_KEY": ""})
+    assert "last used groq/m, which lacks its key" in done.stderr
+    assert server.requests[-1].model == "deepseek-v4-pro"
+
+
+def test_a_session_that_passes_over_the_profiles_model_says_how_to_get_it(dsh):
+    (profile := dsh.home / "own.toml").write_text('extends = "default"\nmodel = "openai/local"')
+    with ModelServer(lambda _: "Hi") as server:
+        dsh("run", "go", "--model", "groq/m", server=server)
+        assert "last used" not in dsh("run", "go", "--continue", server=server).stderr
+        done = dsh("run", "go", "--continue", "--profile", profile, server=server)
+    assert "last used groq/m, and goes on with it" in done.stderr
+    assert "pass --model openai/local" in done.stderr
+
+
 async def test_a_swap_to_a_model_brings_its_adapter(dsh):
     (script := dsh.workspace / "s.json").write_text('[{"text": "Replayed"}]')
     async with dsh_harness.open("local", cwd=dsh.workspace) as harness:

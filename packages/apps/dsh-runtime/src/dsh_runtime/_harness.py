@@ -188,11 +188,16 @@ class Harness:
             slot := adapter_slot(self.blueprint.profile, last.provider)
         ):
             await self.swap(slot)
-        if last.provider in llm.list_providers():
-            agent.options = replace(agent.options, model=last)
+        if last.provider not in llm.list_providers():
+            sequel = f"which this profile lacks. It goes on with {planned.route}."
+        elif llm.problem(last.provider) and not llm.problem(planned.provider):
+            sequel = f"which lacks its key or its address. It goes on with {planned.route}."
         else:
-            notice = f"This session last used {last.route}, which this profile lacks."
-            agent.events.emit(NOTICE, f"{notice} It goes on with {planned.route}.")
+            agent.options = replace(agent.options, model=last)
+            if self.blueprint.model_origin != "profile" or last.route == planned.route:
+                return
+            sequel = f"and goes on with it. For the profile's model, pass --model {planned.route}."
+        agent.events.emit(NOTICE, f"This session last used {last.route}, {sequel}")
 
     def _permissions_for(self, permission: str | None) -> Permissions | None:
         permissions = self.scope.find(Permissions)
