@@ -62,3 +62,15 @@ def test_children_do_not_inherit_what_dsh_set_for_itself(dsh, tmp_path, monkeypa
     assert f"[{users_value or 'unset'}]" in shell
     # An MCP server gets only what any program needs to start, so not the user's value either.
     assert {"PATH", name, "DSH_OWN_VARIABLE"} & json.loads(mcp).keys() == {"PATH"}
+
+
+def test_pass_env_lets_one_variable_through_and_doctor_names_the_rest(dsh):
+    planted = {"DATABASE_URL": "postgres://me:hunter2@db/app", "GH_TOKEN": "withheld-value"}
+    flag = '--set=subprocess.pass_env=["DATABASE_URL", "NOT_SET"]'
+    with ModelServer([call("bash", command='echo "$DATABASE_URL,$GH_TOKEN,"'), "done"]) as server:
+        dsh("run", "go", flag, env=server.env | planted)
+        report = dsh("doctor", flag, env=server.env | planted).stdout
+    assert server.requests[-1].results[0].startswith("postgres://me:hunter2@db/app,,")
+    assert "GH_TOKEN" in report
+    assert "DATABASE_URL" not in report
+    assert "withheld-value" not in report

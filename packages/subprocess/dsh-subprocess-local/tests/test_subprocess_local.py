@@ -208,7 +208,7 @@ async def test_doctor_hears_what_is_contained(tmp_path):
         return []
 
     async with world(tmp_path) as scope:
-        [finding] = await scope.events.run(CHECKUP, None, nothing)
+        finding, *_ = await scope.events.run(CHECKUP, None, nothing)
     assert finding.status == ("warning" if sys.platform == "darwin" else "ok")
 
 

@@ -1,5 +1,5 @@
 import weakref
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import count
 
@@ -24,9 +24,10 @@ _NEVER_STARTED = ("INVALID_CWD", "INVALID_EXECUTABLE", "INVALID_SIZE", "SPAWN_FA
 
 
 class RemoteSubprocess(Subprocess):
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, pass_env: Collection[str] = ()) -> None:
         self.cwd = remote.cwd
         self._remote = remote
+        self._pass_env = list(pass_env)
         self._numbers = count()
         self._unreachable: list[int] = []
         self._temp = weakref.WeakKeyDictionary[Channel, dict[str, str]]()
@@ -70,7 +71,9 @@ class RemoteSubprocess(Subprocess):
         forget = [self._unreachable.pop() for _ in range(len(self._unreachable))]
         body = spawn.stdin if isinstance(spawn.stdin, bytes) else b""
         try:
-            started = address.request("spawn", body, spawn=fields, forget=forget)
+            started = address.request(
+                "spawn", body, spawn=fields, forget=forget, pass_env=self._pass_env
+            )
             piped = [name for name in ("stdin", "stdout", "stderr") if fields[name] == "pipe"]
             process = RemoteProcess(address, piped, spawn.grace)
         except RemoteError as error:

@@ -1,6 +1,7 @@
 """Process trees on this machine. `dsh_process_tree` does the work, as it does remotely."""
 
-from collections.abc import AsyncIterator, Mapping
+import os
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 
 import anyio
@@ -10,6 +11,7 @@ import dsh_process_tree as host
 from dsh_kernel import Events, provider
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
 from dsh_portable.errors import HostError
+from dsh_secrets import child_environment, passed_variables
 from dsh_subprocess import (
     Collect,
     ExecutableNotFoundError,
@@ -17,16 +19,22 @@ from dsh_subprocess import (
     Spawn,
     SpawnError,
     Subprocess,
+    SubprocessConfig,
     Terminal,
 )
 from dsh_subprocess_local._process import LocalProcess, LocalTerminal, seam_errors
 
 __all__ = ["LocalSubprocess", "subprocess_local"]
 
+_DEFAULTS = SubprocessConfig()
+
 
 class LocalSubprocess(Subprocess):
-    def __init__(self, supervisor: host.Supervisor, cwd: str) -> None:
+    def __init__(
+        self, supervisor: host.Supervisor, cwd: str, pass_env: Collection[str] = ()
+    ) -> None:
         self._supervisor = supervisor
+        self._pass_env = pass_env
         self.cwd = cwd
 
     @override
@@ -61,6 +69,7 @@ class LocalSubprocess(Subprocess):
     @asynccontextmanager
     async def _owned(self, spawn: host.Spawn) -> AsyncIterator[host.Process]:
         await anyio.lowlevel.checkpoint_if_cancelled()
+        spawn = spawn._replace(env={**passed_variables(self._pass_env), **(spawn.env or {})})
         try:
             with anyio.CancelScope(shield=True):
                 process = await self._supervisor.spawn(spawn)
@@ -91,19 +100,33 @@ def _spawn_error(error: HostError, command: str) -> SpawnError:
     return SpawnError(error.code, str(error))
 
 
+def _descendants(supervisor: host.Supervisor) -> Finding:
+    if supervisor.follows_daemons:
+        return Finding("ok", "processes", "A command's descendants end with it")
+    detail = "A descendant that starts its own session, as daemons do, outlives its command"
+    return Finding("warning", "processes", detail, "Stop such programs yourself.")
+
+
+def _withheld(secret_names: Collection[str], pass_env: Collection[str]) -> list[Finding]:
+    inherited = child_environment(secret_names, passed_variables(pass_env))
+    withheld = os.environ.keys() - inherited.keys() - {os.environ.get("DSH_OWN_VARIABLE")}
+    names = sorted(name for name in withheld if not name.startswith("DSH_"))
+    detail = f"Commands get these only if [subprocess] pass_env names them: {', '.join(names)}"
+    return [Finding("ok", "environment", detail)] if names else []
+
+
 @provider(Subprocess, world="local")
-async def subprocess_local(launch: Launch, events: Events) -> AsyncIterator[Subprocess]:
+async def subprocess_local(
+    launch: Launch, events: Events, config: SubprocessConfig = _DEFAULTS
+) -> AsyncIterator[Subprocess]:
     supervisor = host.Supervisor(launch.secret_names, lambda text: events.emit(NOTICE, text))
 
     async def examine() -> list[Finding]:
-        if supervisor.follows_daemons:
-            return [Finding("ok", "processes", "A command's descendants end with it")]
-        detail = "A descendant that starts its own session, as daemons do, outlives its command"
-        return [Finding("warning", "processes", detail, "Stop such programs yourself.")]
+        return [_descendants(supervisor), *_withheld(launch.secret_names, config.pass_env)]
 
     try:
         with answer_checkup(events, examine):
-            yield LocalSubprocess(supervisor, str(launch.cwd))
+            yield LocalSubprocess(supervisor, str(launch.cwd), config.pass_env)
     finally:
         with anyio.CancelScope(shield=True):
             await supervisor.close()

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
-from dsh_kernel import DshError, Service
+from dsh_kernel import Config, DshError, Service
 
 __all__ = [
     "Collect",
@@ -21,12 +21,20 @@ __all__ = [
     "SpawnError",
     "Stream",
     "Subprocess",
+    "SubprocessConfig",
     "Terminal",
     "TerminalSignal",
 ]
 
 Stream = Literal["stdout", "stderr"]
 TerminalSignal = Literal["SIGINT", "SIGTERM", "SIGKILL", "SIGTSTP", "SIGHUP"]
+
+
+class SubprocessConfig(Config):
+    """The settings of every process provider."""
+
+    pass_env: tuple[str, ...] = ()
+    """Variables of the world that its programs inherit, though they look like secrets."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 
 from dsh_portable.errors import HostError
 from dsh_process_tree import Collect, Process, Size, Spawn, Supervisor
+from dsh_secrets import passed_variables
 
 
 class _Place:
@@ -34,7 +35,12 @@ class Processes:
         return self._supervisor.temp_directory(session_id)
 
     async def spawn(
-        self, number: int, spawn: Mapping[str, Any], forget: Sequence[int], body: bytes = b""
+        self,
+        number: int,
+        spawn: Mapping[str, Any],
+        forget: Sequence[int],
+        body: bytes = b"",
+        pass_env: Sequence[str] = (),
     ) -> None:
         """`forget` names closed processes whose output the harness will never ask for again."""
         for old in forget:
@@ -43,6 +49,7 @@ class Processes:
         place.collects = [name for name in ("stdout", "stderr") if isinstance(spawn[name], list)]
         fields.update({name: Collect(*spawn[name]) for name in place.collects})
         fields["stdin"] = body if spawn["stdin"] == "body" else spawn["stdin"]
+        fields["env"] = {**passed_variables(pass_env), **spawn["env"]}
         fields["terminal"] = spawn["terminal"] and Size(*spawn["terminal"])
         try:
             place.process = await self._supervisor.spawn(Spawn(**fields))
