@@ -52,7 +52,7 @@ def test_no_ordinary_word_excuses_a_secret_one(ordinary, word, separator):
         ("API", "http://example.com/items?sort_key=name", True),
         ("USE_AUTH", "False", True),
         ("FIRST_PASS", "1", True),
-        ("DB_PASS", "12", False),
+        ("DB_PASS", "1", False),
         ("DSH_USE_AUTH", "1", False),
         ("API_KEY", "1", False),
         ("https_proxy", "http://me:PASS@proxy:3128", True),

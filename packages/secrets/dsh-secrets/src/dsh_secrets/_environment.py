@@ -50,8 +50,8 @@ def passed_variables(names: Collection[str]) -> dict[str, str]:
 
 
 def _is_withheld(name: str, value: str) -> bool:
-    if value.lower() in _SWITCHES:  # USE_AUTH=false and FIRST_PASS=1 hold no password.
-        name = re.sub(r"(?i)_(AUTH|PASS)$", "_", name)
+    if value.lower() in _SWITCHES:  # USE_AUTH=false holds no password, but DB_PASS=1 does.
+        name = re.sub(r"(?i)_AUTH$|(FIRST|SECOND|SINGLE|MULTI)_PASS$", "_", name)
     if name.upper().startswith(_HARNESS_PREFIXES) or _has_secret_name(name):
         return True
     return "://" in value and name.upper() not in _PROXIES and bool(url_credentials(value))
