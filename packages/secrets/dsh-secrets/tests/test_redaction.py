@@ -129,7 +129,8 @@ def test_ordinary_settings_are_shown_as_they_are():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "-", "a:", "://", "[", "@", "?key=", ";a=", "MAX_", "-a ", "http://", "aB"]
+    "unit",
+    ["a", "-", "a:", "://", "[", "@", "?key=", ";a=", "MAX_", "-a ", "http://", "aB", "keyring_"],
 )
 def test_long_input_is_read_in_one_pass(unit):
     """A pattern that started again at each character would not end before the suite's timeout."""
