@@ -64,15 +64,17 @@ def test_the_far_side_enforces_the_policy_and_never_sees_the_key(dsh, sshd, cwd,
     assert json.dumps(cwd) in dsh.log().read_text()
 
 
-def test_pass_env_gives_the_far_sides_variable_and_never_ours(dsh, tmp_path):
-    with Machine() as machine:
-        (machine.peek(machine.env["HOME"]) / ".bashrc").write_text("export A_TOKEN=far B_TOKEN=far")
-        with Sshd(machine) as sshd, ModelServer([call("bash", command="env"), "done"]) as server:
-            settings = {"host": "box", "cwd": machine.workspace(), "config_file": sshd.config_file}
-            flags = [f"--set=ssh.{key}={value}" for key, value in settings.items()]
-            flags.append('--set=subprocess.pass_env=["A_TOKEN", "C_TOKEN"]')
-            ours = {"A_TOKEN": "near", "C_TOKEN": "near"}
-            dsh("run", "go", "--profile", "ssh", *flags, env=server.env | ours)
+def test_pass_env_gives_the_far_sides_variable_and_never_ours(dsh):
+    with (
+        Machine(env={"A_TOKEN": "far", "B_TOKEN": "far"}) as machine,
+        Sshd(machine) as sshd,
+        ModelServer([call("bash", command="env"), "done"]) as server,
+    ):
+        settings = {"host": "box", "cwd": machine.workspace(), "config_file": sshd.config_file}
+        flags = [f"--set=ssh.{key}={value}" for key, value in settings.items()]
+        flags.append('--set=subprocess.pass_env=["A_TOKEN", "C_TOKEN"]')
+        ours = {"A_TOKEN": "near", "C_TOKEN": "near"}
+        dsh("run", "go", "--profile", "ssh", *flags, env=server.env | ours)
     [listed] = server.requests[-1].results
     assert [line for line in listed.splitlines() if "_TOKEN=" in line] == ["A_TOKEN=far"]
 

@@ -208,7 +208,8 @@ async def test_doctor_hears_what_is_contained(tmp_path):
         return []
 
     async with world(tmp_path) as scope:
-        finding, *_ = await scope.events.run(CHECKUP, None, nothing)
+        findings = await scope.events.run(CHECKUP, None, nothing)
+    [finding] = [each for each in findings if each.subject != "environment"]
     assert finding.status == ("warning" if sys.platform == "darwin" else "ok")
 
 

@@ -3,7 +3,7 @@
 Remote worlds run this too, so it keeps to the standard library of Python 3.8.
 """
 
-from dsh_secrets._environment import child_environment, passed_variables, secret_values
+from dsh_secrets._environment import child_environment, secret_values, withheld_names
 from dsh_secrets._names import looks_secret
 from dsh_secrets._settings import redact_settings
 from dsh_secrets._text import HIDDEN, excerpt, redact, redact_urls
@@ -15,10 +15,10 @@ __all__ = [
     "child_environment",
     "excerpt",
     "looks_secret",
-    "passed_variables",
     "redact",
     "redact_settings",
     "redact_urls",
     "secret_values",
     "url_secrets",
+    "withheld_names",
 ]

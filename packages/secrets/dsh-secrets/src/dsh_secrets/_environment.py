@@ -24,11 +24,11 @@ def secret_values(environment: Mapping[str, str]) -> list[str]:
     return [each for each in found if len(each.strip()) >= SHORTEST_SECRET]
 
 
-def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -> dict[str, str]:
-    """This process's environment less its secrets, then `extra`, which always survives."""
-    # The `dsh` command names there a variable that it set for itself, and that the user had not.
-    own = os.environ.get("DSH_OWN_VARIABLE", "")
-    named = {name.upper() for name in (*secret_names, own)}
+def child_environment(
+    secret_names: Collection[str], extra: Mapping[str, str], pass_env: Collection[str] = ()
+) -> dict[str, str]:
+    """This process's environment less its secrets. `pass_env`, then `extra`, always survive."""
+    named = {name.upper() for name in (*secret_names, _own_variable())}
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -39,14 +39,22 @@ def child_environment(secret_names: Collection[str], extra: Mapping[str, str]) -
         if setting := re.fullmatch(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)", name):
             inherited[f"GIT_CONFIG_KEY_{setting[1]}"] = "dsh.withheld"
             inherited[f"GIT_CONFIG_VALUE_{setting[1]}"] = "true"
+    extra = {**{name: os.environ[name] for name in pass_env if name in os.environ}, **extra}
     if os.name == "nt":
         extra = {name.upper(): value for name, value in extra.items()}
     return {**inherited, **extra}
 
 
-def passed_variables(names: Collection[str]) -> dict[str, str]:
-    """Those of the variables that this process has, to give as `extra`."""
-    return {name: os.environ[name] for name in names if name in os.environ}
+def withheld_names(secret_names: Collection[str], pass_env: Collection[str]) -> list[str]:
+    """The variables that a child does not inherit, apart from dsh's own."""
+    inherited = child_environment(secret_names, {}, pass_env)
+    withheld = os.environ.keys() - inherited.keys() - {_own_variable()}
+    return sorted(name for name in withheld if not name.startswith("DSH_"))
+
+
+def _own_variable() -> str:
+    """One that the `dsh` command set for itself, and that the user had not."""
+    return os.environ.get("DSH_OWN_VARIABLE", "")
 
 
 def _is_withheld(name: str, value: str) -> bool:

@@ -47,10 +47,10 @@ class Supervisor:
         self._ensure_watched()
         return self._temp.get(session_id)
 
-    async def spawn(self, spawn: Spawn) -> Process:
+    async def spawn(self, spawn: Spawn, pass_env: Collection[str] = ()) -> Process:
         """Raises `EXECUTABLE_NOT_FOUND`, `INVALID_CWD` or `SPAWN_FAILED` if nothing started."""
         self._require_open()
-        tree = self._start(spawn)
+        tree = self._start(spawn, pass_env)
         process = Process(
             tree, spawn, self._spills, lambda gone: self._forget(tree.pid, spawn.argv[0], gone)
         )
@@ -70,14 +70,14 @@ class Supervisor:
             await asyncio.get_running_loop().run_in_executor(None, self._temp.remove)
         self._watchdog.dismiss()
 
-    def _start(self, spawn: Spawn) -> Tree:
+    def _start(self, spawn: Spawn, pass_env: Collection[str]) -> Tree:
         if not spawn.argv:
             raise HostError("SPAWN_FAILED", "There is no program to start: argv is empty.")
         if not os.path.isdir(spawn.cwd):
             message = f"The working directory {spawn.cwd} does not exist. Choose one that does."
             raise HostError("INVALID_CWD", message)
         name, cwd = spawn.argv[0], os.path.abspath(spawn.cwd)
-        env = child_environment(self._secret_names, spawn.env or {})
+        env = child_environment(self._secret_names, spawn.env or {}, pass_env)
         env[_procfs.MARK] = next(self._marks)
         program = find_executable(os.path.join(cwd, name) if os.path.dirname(name) else name, env)
         streams = (spawn.stdin, spawn.stdout, spawn.stderr, "pipe" if spawn.report else "ignore")

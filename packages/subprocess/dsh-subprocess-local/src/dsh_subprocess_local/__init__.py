@@ -1,6 +1,5 @@
 """Process trees on this machine. `dsh_process_tree` does the work, as it does remotely."""
 
-import os
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 
@@ -11,7 +10,7 @@ import dsh_process_tree as host
 from dsh_kernel import Events, provider
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
 from dsh_portable.errors import HostError
-from dsh_secrets import child_environment, passed_variables
+from dsh_secrets import withheld_names
 from dsh_subprocess import (
     Collect,
     ExecutableNotFoundError,
@@ -69,10 +68,9 @@ class LocalSubprocess(Subprocess):
     @asynccontextmanager
     async def _owned(self, spawn: host.Spawn) -> AsyncIterator[host.Process]:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        spawn = spawn._replace(env={**passed_variables(self._pass_env), **(spawn.env or {})})
         try:
             with anyio.CancelScope(shield=True):
-                process = await self._supervisor.spawn(spawn)
+                process = await self._supervisor.spawn(spawn, self._pass_env)
         except HostError as error:
             raise _spawn_error(error, "".join(spawn.argv[:1])) from None
         try:
@@ -108,9 +106,7 @@ def _descendants(supervisor: host.Supervisor) -> Finding:
 
 
 def _withheld(secret_names: Collection[str], pass_env: Collection[str]) -> list[Finding]:
-    inherited = child_environment(secret_names, passed_variables(pass_env))
-    withheld = os.environ.keys() - inherited.keys() - {os.environ.get("DSH_OWN_VARIABLE")}
-    names = sorted(name for name in withheld if not name.startswith("DSH_"))
+    names = withheld_names(secret_names, pass_env)
     detail = f"Commands get these only if [subprocess] pass_env names them: {', '.join(names)}"
     return [Finding("ok", "environment", detail)] if names else []
 

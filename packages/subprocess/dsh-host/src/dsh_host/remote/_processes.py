@@ -8,7 +8,6 @@ from typing import Any, Mapping, Sequence
 
 from dsh_portable.errors import HostError
 from dsh_process_tree import Collect, Process, Size, Spawn, Supervisor
-from dsh_secrets import passed_variables
 
 
 class _Place:
@@ -49,10 +48,9 @@ class Processes:
         place.collects = [name for name in ("stdout", "stderr") if isinstance(spawn[name], list)]
         fields.update({name: Collect(*spawn[name]) for name in place.collects})
         fields["stdin"] = body if spawn["stdin"] == "body" else spawn["stdin"]
-        fields["env"] = {**passed_variables(pass_env), **spawn["env"]}
         fields["terminal"] = spawn["terminal"] and Size(*spawn["terminal"])
         try:
-            place.process = await self._supervisor.spawn(Spawn(**fields))
+            place.process = await self._supervisor.spawn(Spawn(**fields), pass_env)
         finally:
             place.decided.set()
 
