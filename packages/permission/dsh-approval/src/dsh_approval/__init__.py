@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 
@@ -14,14 +14,17 @@ from dsh_session import Session, StepStarted, ToolCalled, ToolTraits
 
 __all__ = [
     "APPROVAL_REQUEST",
+    "KEPT_APPROVALS",
     "Answer",
     "Approval",
     "ApprovalPolicy",
     "ApprovalRequest",
+    "KeptQuery",
     "require_approval",
 ]
 
 _WORDING = ("description", "justification")
+_ESCALATING = ("sandbox_permissions", "sandbox_grants")
 
 ApprovalPolicy = Literal["ask", "never"]
 """`never` rejects without asking."""
@@ -38,6 +41,15 @@ class ApprovalRequest:
     """The command with where it runs, or a unified diff of the change."""
     can_keep: bool = False
     """Whether `Answer.keep` would be honoured. Offer that choice only then."""
+    widens_sandbox: bool = False
+    """Whether a yes gives more than the sandbox does. No `allow` rule answers such a request."""
+    portable: bool = False
+    """Whether the action means the same in every workspace and mode, as reaching a host does.
+
+    With `can_keep`, `Answer.everywhere` would be honoured too.
+    """
+    between_turns: bool = False
+    """Whether it may be asked while no turn runs, as when a job starts to listen on a port."""
 
     @property
     def traits(self) -> ToolTraits:
@@ -63,7 +75,7 @@ class ApprovalRequest:
     @property
     def essential_arguments(self) -> dict[str, JsonValue]:
         """What makes two calls of a tool the same action. The model's wording is left out."""
-        wording = _WORDING if "sandbox_permissions" in self.arguments else ()
+        wording = _WORDING if self.arguments.keys() & _ESCALATING else ()
         return {name: value for name, value in self.arguments.items() if name not in wording}
 
 
@@ -77,6 +89,17 @@ class Answer:
     """The person's reason, for the model."""
     keep: bool = False
     """Allow the same action in this workspace until it is revoked, in later sessions too."""
+    everywhere: bool = False
+    """With `keep`, for a `portable` request: in every workspace."""
+
+
+class KeptQuery(NamedTuple):
+    agent: Agent
+    tool_name: str
+
+
+KEPT_APPROVALS = Waterfall[KeptQuery, list[Mapping[str, JsonValue]]]("approval/kept")
+"""Gathers the arguments of each kept approval of one tool that holds for this agent now."""
 
 
 APPROVAL_REQUEST = Waterfall[ApprovalRequest, Answer]("approval/request")

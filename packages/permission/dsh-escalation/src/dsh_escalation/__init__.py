@@ -65,7 +65,13 @@ class Escalation:
             await require_approval(
                 self.approval,
                 ApprovalRequest(
-                    call.agent, call.name, call.call_id, call.arguments, reason, preview
+                    call.agent,
+                    call.name,
+                    call.call_id,
+                    call.arguments,
+                    reason,
+                    preview,
+                    widens_sandbox=True,
                 ),
             )
         return await policy.resolve(session, wanted)
