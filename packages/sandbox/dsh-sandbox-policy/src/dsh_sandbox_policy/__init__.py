@@ -1,6 +1,6 @@
 """The one policy that shell, search and file tools share."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -11,8 +11,10 @@ from typing_extensions import override
 from dsh_agent import AGENT_DISPOSED, Agent, AgentRegistry
 from dsh_kernel import DshError, Events, provider
 from dsh_launch import NOTICE, Launch
-from dsh_sandbox import MODES, Policy, Sandbox, SandboxMode, SandboxPolicy
-from dsh_sandbox_policy._paths import PolicyConfig, surveyed_policy
+from dsh_sandbox import MODES, NetworkRules, Policy, Sandbox, SandboxMode, SandboxPolicy, Widened
+from dsh_sandbox_policy._config import PolicyConfig
+from dsh_sandbox_policy._grants import widened
+from dsh_sandbox_policy._paths import surveyed_policy
 from dsh_session import Projection, Record, Session
 from dsh_subprocess import Subprocess
 from dsh_system_prompt import SystemPrompt
@@ -38,13 +40,13 @@ _MODE = Projection[SandboxMode | None](
 class SessionPolicies(SandboxPolicy):
     def __init__(
         self,
-        default: SandboxMode,
+        config: PolicyConfig,
         survey: Callable[[str, str], Awaitable[Policy]],
         sandbox: Sandbox,
         processes: Subprocess,
         agents: AgentRegistry | None,
     ) -> None:
-        self._default = default
+        self._config = config
         self._survey = survey
         self._sandbox = sandbox
         self._processes = processes
@@ -55,13 +57,13 @@ class SessionPolicies(SandboxPolicy):
     @override
     def mode(self, session: Session | None = None) -> SandboxMode:
         if session is None:
-            return self._default
+            return self._config.mode
         own = session.project(_MODE)
         if parent := self._delegator(session):
             # Delegating must not widen what the user allowed.
             ceiling = self.mode(parent)
             return min(own or ceiling, ceiling, key=MODES.index)
-        return own or self._default
+        return own or self._config.mode
 
     @override
     def set_mode(self, session: Session, mode: SandboxMode) -> None:
@@ -73,6 +75,15 @@ class SessionPolicies(SandboxPolicy):
     ) -> Policy:
         async with self._lock:
             return replace(await self._paths(session), mode=mode or self.mode(session))
+
+    @override
+    async def widened(self, policy: Policy, reads: Sequence[str], writes: Sequence[str]) -> Widened:
+        return await widened(self._sandbox, policy, reads, writes, self._config.deny_write)
+
+    @property
+    @override
+    def network_rules(self) -> NetworkRules:
+        return self._config.network_rules
 
     async def _paths(self, session: Session | None) -> Policy:
         """Found before the session's first command: later, the agent could have moved things."""
@@ -133,9 +144,10 @@ def _in_words(policy: Policy) -> str:
     if policy.mode == "workspace-write":
         roots = "".join(f", {root}" for root in policy.writable_roots)
         writable = f"the workspace{roots} and {writable}. Git's hooks and config are read-only"
+    network = "The network is on." if policy.network else "There is no direct network."
     return (
         f"Sandbox: {policy.mode}. You can write only in {writable}. "
-        f"Credential stores are hidden. The network is {'on' if policy.network else 'off'}."
+        f"Credential stores are hidden. {network}"
     )
 
 
@@ -150,7 +162,7 @@ async def sandbox_policy(
     agents: AgentRegistry | None,
 ) -> AsyncIterator[SandboxPolicy]:
     survey = partial(surveyed_policy, sandbox, config, launch.home, partial(events.emit, NOTICE))
-    policies = SessionPolicies(config.mode, survey, sandbox, processes, agents)
+    policies = SessionPolicies(config, survey, sandbox, processes, agents)
     telling = prompt.context("sandbox", policies.describe) if prompt else nullcontext()
     with events.on(AGENT_DISPOSED, policies.forget), telling:
         yield policies

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import Field, field_validator
-
-from dsh_kernel import Config
-from dsh_sandbox import Policy, Sandbox, SandboxMode
+from dsh_sandbox import Policy, Sandbox
+from dsh_sandbox_policy._config import PolicyConfig
 
 CREDENTIAL_STORES = (
     "~/.ssh",
@@ -41,31 +39,6 @@ CREDENTIAL_STORES = (
 _READABLE_IN_HOME = ("skills", "attachments")
 
 
-class PolicyConfig(Config):
-    mode: SandboxMode = "read-only"
-    """What may be written. A subagent's mode is never wider than its parent's."""
-    network: bool = False
-    """Whether confined commands reach the network."""
-    writable_roots: list[str] = Field(default=[])
-    """Writable beside the workspace. Each must exist."""
-    deny_read: list[str] = Field(default=[])
-    """Hidden beside dsh's home and the usual credential stores."""
-    allow_read: list[str] = Field(default=[])
-    """Readable after all: one of those, or a path inside one."""
-
-    @field_validator("writable_roots", "deny_read", "allow_read")
-    @classmethod
-    def _plain_paths(cls, paths: list[str]) -> list[str]:
-        # Taken as a file's name, `*.pem` would hide nothing, and nobody would know.
-        for path in paths:
-            if not path or path.startswith(("$", "%")) or "*" in path or "\0" in path:
-                raise ValueError(
-                    f"{path!r} is not a path. Name each file or directory: patterns and "
-                    "variables are not expanded, only a leading ~"
-                )
-        return paths
-
-
 async def surveyed_policy(
     sandbox: Sandbox,
     config: PolicyConfig,
@@ -77,8 +50,8 @@ async def surveyed_policy(
     # The keys are named apart, so that they stay hidden when the rest of the home is opened.
     secrets = [*CREDENTIAL_STORES, str(home), str(home / "credentials.json"), *config.deny_read]
     shared = [str(home / name) for name in _READABLE_IN_HOME]
-    chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read]
-    named = _unique([temp_directory, *chosen])
+    chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read, *config.deny_write]
+    named = _unique([temp_directory, "~", *chosen])
     survey = await sandbox.survey(workspace, named)
     real = dict(zip(named, survey.paths, strict=True))
     writable = [survey.workspace, *survey.git_roots, *(real[p] for p in config.writable_roots)]
@@ -94,6 +67,7 @@ async def surveyed_policy(
     # A secret that was made readable is still not the agent's to change.
     guarded = [real[path] for path in secrets if is_within(real[path], own)]
     guarded += [path for path in survey.git_files if path not in granted]
+    guarded += [real[path] for path in config.deny_write]
     return Policy(
         mode=config.mode,
         workspace_root=survey.workspace,
@@ -103,6 +77,7 @@ async def surveyed_policy(
         deny_read=denied,
         allow_read=_unique(p for p in readable if is_within(p, denied) and p not in denied),
         network=config.network,
+        home=real["~"],
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar, get_args
 
-from dsh_kernel import DshError, Service
+from dsh_kernel import DshError, Service, unpacks_first
 from dsh_session import Session
 from dsh_subprocess import Exit, Spawn
 
@@ -13,6 +13,7 @@ __all__ = [
     "MODES",
     "READY",
     "Confined",
+    "NetworkRules",
     "Policy",
     "Sandbox",
     "SandboxMode",
@@ -20,6 +21,7 @@ __all__ = [
     "SandboxPolicy",
     "SandboxUnavailableError",
     "Survey",
+    "Widened",
     "anew_if_outdated",
 ]
 
@@ -48,6 +50,27 @@ class Policy:
     allow_read: tuple[str, ...] = ()
     """Readable, though inside a denied path."""
     network: bool = False
+    """Whether commands share the machine's network, with no proxy between."""
+    granted: tuple[str, ...] = ()
+    """Writable by one command, in every mode, because the user approved that."""
+    proxy_port: int | None = None
+    """Where the session's `Gateway` listens, if commands may use it."""
+    home: str = ""
+    """The user's home directory in the world, if it is known."""
+
+
+class Widened(NamedTuple):
+    policy: Policy
+    exposes: Sequence[str]
+    """A plain sentence about each path, for the person who is asked."""
+
+
+class NetworkRules(NamedTuple):
+    """What the profile says, for the `Network` seam to enforce."""
+
+    allow_hosts: Sequence[str] = ()
+    deny_hosts: Sequence[str] = ()
+    publish_ports: Sequence[int] = ()
 
 
 class SandboxPolicy(Service):
@@ -64,6 +87,17 @@ class SandboxPolicy(Service):
         self, session: Session | None = None, mode: SandboxMode | None = None
     ) -> Policy:
         """The policy of one call. `mode` is a wider one that was approved for it."""
+
+    async def widened(self, policy: Policy, reads: Sequence[str], writes: Sequence[str]) -> Widened:
+        """`policy` with some more paths, to put to the user. It grants nothing by itself.
+
+        Raises `INVALID_ARGS` for a path that is missing, or that the profile never grants.
+        """
+        raise DshError("INVALID_ARGS", "this sandbox grants no single paths")
+
+    @property
+    def network_rules(self) -> NetworkRules:
+        return NetworkRules()
 
 
 class SandboxUnavailableError(DshError):
@@ -114,6 +148,7 @@ class Confined:
         return bool(ended.code) and any(sign in text for sign in self.denial_signatures)
 
 
+@unpacks_first(5)
 class Survey(NamedTuple):
     """What a policy has to know about the world. All paths are real."""
 
@@ -125,6 +160,8 @@ class Survey(NamedTuple):
     """Directories outside the workspace that a commit writes, as in a linked worktree."""
     git_files: Sequence[str] = ()
     """What git would later execute or obey: hooks, config and pointers. Some may not exist."""
+    missing: Sequence[str] = ()
+    """Those of the paths that do not exist, as they were asked for."""
 
 
 class Sandbox(Service):

@@ -33,6 +33,13 @@ class Backend(Protocol):
     ) -> tuple[list[str], dict[str, str]]:
         """The argv and added environment to start instead."""
 
+    def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
+        """What to put before a program to run it, unconfined, in the session's own network.
+
+        `None` if there is no such network, and commands can be let through to one port of the
+        machine's loopback instead. Raises `UnusableError` if neither can be done.
+        """
+
 
 def reason(error: Exception) -> str:
     """Why a backend failed, for the user."""

@@ -124,6 +124,11 @@ class Bubblewrap:
             command = [self._env, _RESTORE_SIGNALS, *command]
         return [self._sh, "-c", script, "sh", *runner, "--", *command], outer_env
 
+    def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
+        if not self._features.nsenter:
+            raise UnusableError("the session has no network of its own, as nsenter is unusable")
+        return self._join(self._features.nsenter, path_policy)
+
     def _identity(self) -> list[str]:
         if self._features.user_namespace:
             return ["--unshare-user", "--cap-drop", "ALL"]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Iterator, Mapping, Sequence
 
-from dsh_host.sandbox._backend import Backend, UnusableError, reason
+from dsh_host.sandbox._backend import Backend, UnusableError, reason, required, trusted_pythons
 from dsh_host.sandbox._backends import Trial, first_usable
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
@@ -39,6 +39,7 @@ class SandboxHost:
             "links": [links_followed(path, is_link) for path in named],
             "git_roots": directories,
             "git_files": protected,
+            "missing": [path for path, full in zip(paths, named) if not os.path.exists(full)],
         }
 
     def inspect(self, policy: Mapping[str, object]) -> dict[str, object]:
@@ -72,6 +73,21 @@ class SandboxHost:
                 "denial_signatures": list(backend.denial_signatures),
                 "outdated_signatures": list(backend.outdated_signatures),
             }
+
+    def network_entry(self, policy: Mapping[str, object]) -> dict[str, object]:
+        """How the proxy gets into the session's network. Raises `SANDBOX_UNAVAILABLE`.
+
+        `python` runs an interpreter there, or is `None` if commands use the machine's loopback.
+        `gaps` are those that a command would have with a port open to the proxy.
+        """
+        path_policy = PathPolicy.of(policy)
+        with self._working():
+            backend, _ = self._choose(path_policy)
+            python = entry = backend.network_entry(path_policy)
+            if entry is not None:
+                found = next(iter(trusted_pythons(path_policy.untrusted)), None)
+                python = [*entry, required(found, "python3")]
+            return {"python": python, "gaps": _gaps(backend, path_policy)}
 
     def release(self, temp_directory: str) -> dict[str, object]:
         """End a session. `appeared` lists protected paths that did not exist when it began.

@@ -63,10 +63,12 @@ def call(name, *words):
 def pack(size, *numbers):
     return b"".join(number.to_bytes(size, sys.byteorder) for number in numbers)
 end = sys.argv.index("--")
-handled, scopes, bpf, *rules = sys.argv[1:end]
+handled, scopes, port, bpf, *rules = sys.argv[1:end]
 with open("/proc/self/environ", "rb") as file:
     env = dict(pair.split(b"=", 1) for pair in file.read().split(b"\\0") if b"=" in pair[1:])
-ruleset = call("syscall", 444, pack(8, int(handled), 0, int(scopes)), 24, 0)
+ruleset = call("syscall", 444, pack(8, int(handled), 3 if port else 0, int(scopes)), 24, 0)
+if port:  # No TCP port can be bound, and only this one called.
+    call("syscall", 445, ruleset, 2, pack(8, 2, int(port)), 0)
 for rights, path in zip(rules[::2], rules[1::2]):
     try:
         target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
@@ -111,12 +113,18 @@ class Landlock:
     def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         abi, filtered, online = self._abi, _seccomp.supports(self._machine), path_policy.network
         split = ", ".join(_split_directories(path_policy.layers()))
+        port = self._proxy_port(path_policy)
         gaps = [
             ("protected", True, "git's hooks and config are writable inside the workspace"),
             ("metadata", True, "modes, owners and times of outside files can be changed"),
             ("devices", True, "/dev/shm and your other terminals are shared with the machine"),
             ("loopback", not online, "there is no private loopback, so local servers cannot run"),
             ("network", not online and not filtered, f"no seccomp filter fits {self._machine}"),
+            (
+                "network",
+                bool(port),
+                f"a program can skip the proxy and call any host at {port}",
+            ),
             ("sockets", abi < 9, "the machine's Unix sockets, such as Docker's, can be reached"),
             ("processes", abi < 6, "your other processes can be signalled"),
             ("writes", abi < 3, "outside files can be truncated"),
@@ -132,13 +140,21 @@ class Landlock:
         later = {_REFER: 2, _TRUNCATE: 3, _RESOLVE_UNIX: 9}
         handled = _WRITE_FILE | _READ_FILE | _CHANGE_DIRECTORY
         handled |= sum(right for right, since in later.items() if self._abi >= since)
-        bpf = b""
+        bpf, port = b"", self._proxy_port(path_policy)
         if _seccomp.supports(self._machine):
-            bpf = _seccomp.program(self._machine, internet=path_policy.network)
-        settings = [str(handled), str(_SCOPES if self._abi >= 6 else 0), bpf.hex()]
+            bpf = _seccomp.program(self._machine, internet=path_policy.network, tcp=bool(port))
+        settings = [str(handled), str(_SCOPES if self._abi >= 6 else 0), str(port or ""), bpf.hex()]
         for path, rights in _rules(path_policy):
             settings += [str(rights & handled), path]
         return [self._python, "-IS", "-c", _LAUNCHER, *settings, "--", *command], outer_env
+
+    def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
+        if self._abi < 4:
+            raise UnusableError("Landlock limits TCP only from Linux 6.7")
+        return None
+
+    def _proxy_port(self, path_policy: PathPolicy) -> int | None:
+        return None if path_policy.network or self._abi < 4 else path_policy.proxy_port
 
 
 def probed_landlock(path_policy: PathPolicy) -> Landlock:

@@ -18,6 +18,8 @@ def inside_any(path: str, roots: Iterable[str]) -> bool:
 
 
 class PathPolicy(NamedTuple):
+    """The fields of `dsh_sandbox.Policy`."""
+
     mode: str
     workspace_root: str
     temp_directory: str
@@ -26,6 +28,9 @@ class PathPolicy(NamedTuple):
     deny_read: tuple[str, ...] = ()
     allow_read: tuple[str, ...] = ()
     network: bool = False
+    granted: tuple[str, ...] = ()
+    proxy_port: int | None = None
+    home: str = ""
 
     @classmethod
     def of(cls, policy: Mapping[str, Any]) -> PathPolicy:
@@ -37,11 +42,13 @@ class PathPolicy(NamedTuple):
     @property
     def untrusted(self) -> tuple[str, ...]:
         """Where an agent may have written, in this mode or the next wider one."""
-        return (self.temp_directory, self.workspace_root, *self.writable_roots)
+        return (self.temp_directory, self.workspace_root, *self.writable_roots, *self.granted)
 
     @property
     def writable(self) -> tuple[str, ...]:
-        return self.untrusted if self.mode == "workspace-write" else (self.temp_directory,)
+        if self.mode == "workspace-write":
+            return self.untrusted
+        return (self.temp_directory, *self.granted)
 
     def layers(self) -> dict[str, str]:
         """Each path at which access changes, outermost first. Everything else is `READ`.

@@ -46,6 +46,9 @@ class Seatbelt:
         command, outer_env = entry("/bin/sh", argv, env, path_policy.temp_directory)
         return ["/usr/bin/sandbox-exec", "-p", profile(path_policy), "--", *command], outer_env
 
+    def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
+        return None
+
 
 def probed_seatbelt(path_policy: PathPolicy) -> Seatbelt:
     prove(Seatbelt(), path_policy, ("/bin/sh", "-c"))
@@ -69,6 +72,8 @@ def profile(path_policy: PathPolicy) -> str:
             '(allow network-bind network-inbound (local ip "*:*"))',
             '(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))',
         ]
+    elif path_policy.proxy_port:
+        rules.append(f'(allow network-outbound (remote tcp "localhost:{path_policy.proxy_port}"))')
     return "\n".join(rules)
 
 

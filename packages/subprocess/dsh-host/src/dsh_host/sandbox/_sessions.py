@@ -26,7 +26,7 @@ class Sessions:
 
     def pinned(self, path_policy: PathPolicy) -> frozenset[str]:
         known = self._pins.setdefault(path_policy.temp_directory, {})
-        key = path_policy._replace(mode="", network=False)
+        key = path_policy._replace(mode="", network=False, proxy_port=None)
         if key not in known:
             known[key] = pinnable(path_policy)
         return known[key]

@@ -55,6 +55,9 @@ class RestrictedToken:
         outer_env = {_PLAN_VARIABLE: json.dumps(launch_plan(argv, env, path_policy))}
         return [self._python, "-IS", "-c", self._launcher], outer_env
 
+    def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
+        raise UnusableError("the windows sandbox cannot limit the network")
+
 
 def probed_restricted_token(path_policy: PathPolicy) -> RestrictedToken:
     pythons = trusted_pythons(path_policy.untrusted)
