@@ -23,6 +23,7 @@ _BUILT_IN = {
     "models": "list the models that you can use",
     "demo": "watch a scripted model fix a test; needs no key",
     "doctor": "check what works here, and how to fix what does not",
+    "sandbox": "run a command in the sandbox, with no model",
     "sessions": "list, show, export, fork or delete sessions",
     "profile": "list, show or check profiles",
     "plugins": "list the installed plugins by seam",

@@ -13,6 +13,7 @@ from dsh_agent import MODEL_DELTA, Agent, ModelDelta
 from dsh_command import note, one_line, paint
 from dsh_kernel import task_group
 from dsh_llm import ReasoningDelta, TextDelta, dollars
+from dsh_network import HostDecided
 from dsh_sandbox import SandboxPolicy
 from dsh_session import SESSION_EVENT, SPENDING, Appended, TurnReason
 from dsh_shell import Shell
@@ -32,6 +33,8 @@ class Progress:
         self._activity: str | None = None
         """What the model is doing, while it is the model that we wait for."""
         self._latest = ""
+        self._flags: dict[str, str] = {}
+        """For each host that a command was kept from, what would let it through."""
 
     def on_delta(self, streamed: ModelDelta) -> None:
         if streamed.agent is self._agent:
@@ -43,6 +46,11 @@ class Progress:
     def on_event(self, appended: Appended) -> None:
         own = appended.session is self._agent.session
         indent = "    " * appended.session.header.delegation_depth
+        if isinstance(decided := appended.event.record, HostDecided):
+            if decided.flag:
+                self._flags[decided.host] = decided.flag
+            elif decided.allowed:
+                self._flags.pop(decided.host, None)
         match entry_of(appended):
             case Call(name=name, gist=gist):
                 note(f"{indent}> {one_line(f'{name} {gist}', _width())}", "cyan")
@@ -103,8 +111,15 @@ class Progress:
             f"{ending}: {self._steps} step{'s' * (self._steps != 1)}, "
             f"{usage.total_tokens:,} tokens{f' ({cached:,} cached)' if cached else ''}, "
             f"{'' if cost is None else dollars(cost) + ', '}"
-            f"{time.monotonic() - self._began:.1f} s, session {self._agent.id}"
+            f"{time.monotonic() - self._began:.1f} s, {self._refused()}session {self._agent.id}"
         )
+
+    def _refused(self) -> str:
+        if not (hosts := list(self._flags)[:5]):
+            return ""
+        flags = " ".join(dict.fromkeys(self._flags[host] for host in hosts))
+        more = f" and {len(self._flags) - 5} more" if len(self._flags) > 5 else ""
+        return f"refused {', '.join(hosts)}{more} (to allow: {flags}), "
 
 
 def _width() -> int:

@@ -19,11 +19,13 @@ from dsh_command._options import (
     add_json_option,
     add_limit_options,
     add_profile_options,
+    add_sandbox_options,
     agent_from,
     amount,
     blueprint_from,
     limits_from,
     positive,
+    with_network_options,
 )
 from dsh_command._services import mounts_providing, service_from, settings_from
 from dsh_command._sessions import chosen_session, expand_session_id
@@ -40,6 +42,7 @@ __all__ = [
     "add_json_option",
     "add_limit_options",
     "add_profile_options",
+    "add_sandbox_options",
     "agent_from",
     "amount",
     "blueprint_from",
@@ -59,4 +62,5 @@ __all__ = [
     "run_until_signal",
     "service_from",
     "settings_from",
+    "with_network_options",
 ]

@@ -2,6 +2,7 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from dsh_command._sessions import chosen_session
@@ -38,11 +39,18 @@ def add_profile_options(parser: ArgumentParser) -> None:
     add("--model", metavar="PROVIDER/MODEL", help="override the profile's model")
 
 
-def add_agent_options(parser: ArgumentParser) -> None:
-    add_profile_options(parser)
+def add_sandbox_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     modes = ["read-only", "workspace-write", "danger-full-access"]
     add("--permission", choices=modes, help="what the agent may do without asking")
+    repeatable = partial(add, action="append", default=[])
+    repeatable("--allow-host", metavar="HOST", help="let commands reach HOST[:PORT]; repeatable")
+    repeatable("--publish", type=positive, metavar="PORT", help="serve a job's port at localhost")
+
+
+def add_agent_options(parser: ArgumentParser) -> None:
+    add_profile_options(parser)
+    add_sandbox_options(parser)
     stored = parser.add_mutually_exclusive_group()
     stored.add_argument("--resume", metavar="ID", help="go on with a stored session")
     stored.add_argument(
@@ -63,13 +71,33 @@ def blueprint_from(options: Namespace) -> "Blueprint":
     from dsh_profile import parse_assignment
     from dsh_runtime import Blueprint
 
-    return Blueprint.load(
+    blueprint = Blueprint.load(
         options.profile,
         shipped=options.shipped_profiles,
         cwd=options.cwd,
         model=options.model,
         overrides=dict(map(parse_assignment, options.set)),
     )
+    return with_network_options(blueprint, options)
+
+
+def with_network_options(blueprint: "Blueprint", options: Namespace) -> "Blueprint":
+    """`--allow-host` and `--publish` add to what the profile lists."""
+    from dataclasses import replace
+
+    from dsh_kernel import DshError
+
+    profile = blueprint.profile
+    for flag, key in (("--allow-host", "allow_hosts"), ("--publish", "publish_ports")):
+        if added := getattr(options, flag[2:].replace("-", "_"), None):
+            if "sandbox-policy" not in profile.slots:
+                message = f'{flag} needs a sandbox, and the profile "{options.profile}" has none.'
+                raise DshError("INVALID_USAGE", message)
+            listed = profile.slots["sandbox-policy"].get(key)
+            if listed is None or isinstance(listed.value, list):  # Or its own error is reported.
+                values = [*(listed.value if listed else ()), *added]
+                profile = profile.overridden({f"sandbox-policy.{key}": values}, flag)
+    return replace(blueprint, profile=profile)
 
 
 def limits_from(options: Namespace) -> "Limits":

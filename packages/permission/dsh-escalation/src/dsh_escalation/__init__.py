@@ -1,16 +1,19 @@
 """The arguments with which a tool call asks for a wider sandbox, and their check."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field
 
 from dsh_approval import Approval, ApprovalRequest, require_approval
+from dsh_escalation._grants import parse_grants
 from dsh_kernel import DshError
+from dsh_network import Network, Wanted
 from dsh_sandbox import MODES, Policy, SandboxMode, SandboxPolicy
 from dsh_tools import Invocation, ToolArgs
 
-__all__ = ["EscalatingArgs", "Escalation", "denial_advice"]
+__all__ = ["EscalatingArgs", "Escalation", "GrantingArgs", "denial_advice"]
 
 
 class EscalatingArgs(ToolArgs):
@@ -19,7 +22,18 @@ class EscalatingArgs(ToolArgs):
         description="Only to retry once after a sandbox denial: the narrowest mode that works.",
     )
     justification: str | None = Field(
-        default=None, description="With sandbox_permissions: one sentence for the user."
+        default=None, description="When asking for more: one sentence for the user."
+    )
+
+
+class GrantingArgs(EscalatingArgs):
+    """For a tool that runs commands, which can ask for less than a whole mode."""
+
+    sandbox_grants: list[str] | None = Field(
+        default=None,
+        max_length=20,
+        description="Prefer this to sandbox_permissions, also before a denial. "
+        "Each is host:NAME[:PORT], port:N (to publish), read:PATH or write:PATH.",
     )
 
 
@@ -48,38 +62,60 @@ class Escalation:
     ) -> Policy | None:
         """The policy that this call runs under. A wider one needs approval, or this raises."""
         wanted, justification = args.sandbox_permissions, (args.justification or "").strip()
-        if wanted is None:
+        named = args.sandbox_grants if isinstance(args, GrantingArgs) else None
+        if wanted is None and not named:
             if justification:
-                raise _invalid("justification goes only with sandbox_permissions")
+                raise _invalid("justification goes only with sandbox_permissions or sandbox_grants")
             return await self.standing_policy(call)
         if not self.confines:
-            raise _invalid("nothing is sandboxed here, so leave out sandbox_permissions")
-        policy, session = self._required_policy(), call.agent.session
-        current = policy.mode(session)
-        if MODES.index(wanted) < MODES.index(current):
+            raise _invalid("nothing is sandboxed here, so leave out the sandbox's arguments")
+        grants, policies = parse_grants(named or ()), self._required_policy()
+        current = policies.mode(call.agent.session)
+        policy, parts = await policies.resolve(call.agent.session, wanted), []
+        if MODES.index(policy.mode) < MODES.index(current):
             raise _invalid(f"{wanted} is narrower than {current}; leave out sandbox_permissions")
-        if wanted != current:
-            if not justification:
-                raise _invalid("sandbox_permissions needs a justification")
-            reason = f"Run with {wanted}: {justification}"
-            await require_approval(
-                self.approval,
-                ApprovalRequest(
-                    call.agent,
-                    call.name,
-                    call.call_id,
-                    call.arguments,
-                    reason,
-                    preview,
-                    widens_sandbox=True,
-                ),
-            )
-        return await policy.resolve(session, wanted)
+        if policy.mode != current:
+            parts.append((policy.mode, _exposes(policy.mode, call)))
+        is_confined = policy.mode != "danger-full-access"
+        if is_confined and (grants.reads or grants.writes):
+            policy, exposes = await policies.widened(policy, grants.reads, grants.writes)
+            parts.append(("more paths", " ".join(exposes)))
+        needs_network = is_confined and not policy.network and (grants.hosts or grants.ports)
+        if (parts or needs_network) and not justification:
+            raise _invalid(f"sandbox_{'grants' if named else 'permissions'} needs a justification")
+        if parts:
+            await self._ask(call, parts, justification, preview)
+        if needs_network:
+            if (network := call.agent.scope.find(Network)) is None:
+                raise _invalid("this profile has no [network] slot, so it grants no host or port")
+            asked = Wanted(grants.hosts, grants.ports, justification, preview or "")
+            await network.request(call.agent.session, policy, asked)
+        return policy
+
+    async def _ask(
+        self, call: Invocation, parts: Sequence[tuple[str, str]], why: str, preview: str | None
+    ) -> None:
+        """Each part is the name of something that widens, and what it exposes."""
+        names, exposes = zip(*parts, strict=True)
+        stop = "" if why.endswith((".", "!", "?")) else "."
+        reason = f"Run with {' and '.join(names)}: {why}{stop} {' '.join(exposes)}"
+        request = ApprovalRequest(
+            call.agent, call.name, call.call_id, call.arguments, reason, preview
+        )
+        await require_approval(self.approval, replace(request, widens_sandbox=True))
 
     def _required_policy(self) -> SandboxPolicy:
         if self.policy is None:
             raise DshError("SANDBOX_UNAVAILABLE", "the profile has no [sandbox-policy] slot")
         return self.policy
+
+
+def _exposes(mode: SandboxMode, call: Invocation) -> str:
+    if call.traits.kind == "edit":
+        return "Only this one file is changed."
+    if mode == "workspace-write":
+        return "It can change or delete anything in the workspace."
+    return "It runs with no sandbox: it can read your keys, change any file and reach any host."
 
 
 def denial_advice(mode: SandboxMode) -> str:

@@ -9,10 +9,12 @@ from dsh_fs import FileSystem
 from dsh_fs_host import HostCall, HostFileSystem
 from dsh_host.files import READS
 from dsh_portable.errors import HostError
-from dsh_remote import Remote, RemoteError, Reply
+from dsh_remote import Channel, Remote, RemoteError, Reply
 from dsh_sandbox import SandboxPolicy
 
 _REPLY_SECONDS = 120.0
+_UNBOUNDED = ("gateway.arrival", "gateway.receive", "gateway.send")
+"""These wait for a command, which may take any time."""
 
 
 async def answer(reply: Reply, *, extra_seconds: float = 0, shield: bool = False) -> Any:
@@ -43,8 +45,22 @@ def remote_files(remote: Remote, standing: SandboxPolicy | None) -> FileSystem:
 def sandbox_call(remote: Remote, backend: str, runner_command: Sequence[str]) -> HostCall:
     settings = {"backend": backend, "runner_command": list(runner_command)}
 
+    gateways: dict[object, Channel] = {}
+
+    async def call_gateway(name: str, arguments: dict[str, Any]) -> object:
+        """A gateway belongs to the channel that opened it, so its calls never reconnect."""
+        if name == "gateway.open":
+            gateways[arguments["name"]] = await remote.channel()
+        take = gateways.pop if name == "gateway.close" else gateways.get
+        if (channel := take(arguments["name"], None)) is None:
+            raise HostError("SANDBOX_UNAVAILABLE", "The session's proxy has stopped.")
+        reply = channel.request(name, arguments, arguments.pop("body", b""))
+        return await (reply.result() if name in _UNBOUNDED else answer(reply))
+
     async def call(name: str, arguments: Mapping[str, object]) -> object:
         try:
+            if name.startswith("gateway."):
+                return await call_gateway(name, dict(arguments))
             channel = await remote.channel()
             reply = channel.request(f"sandbox.{name}", {**arguments, "settings": settings})
             return await answer(reply)

@@ -1,18 +1,23 @@
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import fields, replace
-from typing import Any, Literal, NamedTuple, Self, cast
+from typing import Any, Literal, NamedTuple, Self
 
 import anyio
 from pydantic import model_validator
 from typing_extensions import override
 
+from dsh_host_sandbox._gateway import open_gateway
 from dsh_kernel import Config
 from dsh_portable.errors import HostError
-from dsh_sandbox import Confined, Policy, Sandbox, SandboxUnavailableError, Survey
+from dsh_sandbox import Confined, Gateway, Policy, Sandbox, SandboxUnavailableError, Survey
 from dsh_subprocess import Spawn
 
 HostCall = Callable[[str, Mapping[str, object]], Awaitable[object]]
-"""Calls one method of a `SandboxHost` by name, with keyword arguments. It raises `HostError`."""
+"""Calls one method of a `SandboxHost` by name, with keyword arguments. It raises `HostError`.
+
+A name that starts with `gateway.` is a method of `Gateways`.
+"""
 
 
 class SandboxConfig(Config):
@@ -64,6 +69,16 @@ class HostSandbox(Sandbox):
     async def survey(self, workspace: str, paths: Sequence[str]) -> Survey:
         return Survey(**await self._ask("survey", workspace=workspace, paths=list(paths)))
 
+    @override
+    @asynccontextmanager
+    async def gateway(self, policy: Policy) -> AsyncIterator[Gateway]:
+        self.needed.set()
+        entry = await self._ask("network_entry", policy=_plain(replace(policy, proxy_port=1)))
+        async with open_gateway(
+            self._ask, entry["python"], entry["gaps"].get("network")
+        ) as gateway:
+            yield gateway
+
     async def inspect(self, policy: Policy) -> Enforcement:
         self.needed.set()
         return Enforcement(**await self._ask("inspect", policy=_plain(policy)))
@@ -79,9 +94,9 @@ class HostSandbox(Sandbox):
                 'On Linux, install bubblewrap and allow user namespaces. Or set require = "any".'
             )
 
-    async def _ask(self, operation: str, **arguments: object) -> dict[str, Any]:
+    async def _ask(self, operation: str, **arguments: object) -> Any:
         try:
-            return cast("dict[str, Any]", await self._call(operation, arguments))
+            return await self._call(operation, arguments)
         except HostError as error:
             raise SandboxUnavailableError(str(error)) from error
 

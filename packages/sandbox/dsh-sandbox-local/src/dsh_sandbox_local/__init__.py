@@ -1,7 +1,7 @@
 """Confines commands on the machine that runs the harness."""
 
 from collections.abc import AsyncIterator, Mapping
-from functools import partial
+from functools import cache, partial
 
 import anyio.to_thread
 
@@ -21,7 +21,15 @@ async def sandbox_local(
     host = SandboxHost(config.backend, config.runner_command)
     confining = BlockingCalls()
 
+    @cache
+    def gateways() -> object:
+        from dsh_host.gateway import Gateways  # Not needed before the first command.
+
+        return Gateways()
+
     async def call(operation: str, arguments: Mapping[str, object]) -> object:
+        if operation.startswith("gateway."):
+            return await getattr(gateways(), operation.partition(".")[2])(**arguments)
         work = partial(getattr(host, operation), **arguments)
         # Only `confine` comes with every step, and it is brief once a backend is chosen.
         return await (confining.run if operation == "confine" else anyio.to_thread.run_sync)(work)

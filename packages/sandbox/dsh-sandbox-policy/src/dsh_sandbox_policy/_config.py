@@ -1,8 +1,11 @@
 """The settings under `[sandbox-policy]`."""
 
-from pydantic import Field, field_validator
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
 
 from dsh_kernel import Config
+from dsh_network import HostRule
 from dsh_sandbox import NetworkRules, SandboxMode
 
 
@@ -10,7 +13,13 @@ class PolicyConfig(Config):
     mode: SandboxMode = "read-only"
     """What may be written. A subagent's mode is never wider than its parent's."""
     network: bool = False
-    """Whether confined commands reach the network."""
+    """Whether confined commands reach the whole network, with no proxy and no questions."""
+    allow_hosts: list[str] = Field(default=[])
+    """Reached without a question: `NAME`, `*.NAME`, an address or a range, each with `:PORT` or not."""
+    deny_hosts: list[str] = Field(default=[])
+    """Never reached, and never asked about. It wins over every approval."""
+    publish_ports: list[Annotated[int, Field(ge=1, le=65535)]] = Field(default=[])
+    """Ports of the session that are served on this machine's loopback, without a question."""
     writable_roots: list[str] = Field(default=[])
     """Writable beside the workspace. Each must exist."""
     deny_read: list[str] = Field(default=[])
@@ -32,6 +41,19 @@ class PolicyConfig(Config):
                 )
         return paths
 
+    @field_validator("allow_hosts", "deny_hosts")
+    @classmethod
+    def _hosts(cls, entries: list[str]) -> list[str]:
+        return [str(HostRule.parse(entry)) for entry in entries]
+
+    @model_validator(mode="after")
+    def _enforceable(self) -> Self:
+        if self.network and self.deny_hosts:
+            raise ValueError(
+                'deny_hosts cannot hold with network = true. Use allow_hosts = ["*"] in its place'
+            )
+        return self
+
     @property
     def network_rules(self) -> NetworkRules:
-        return NetworkRules()
+        return NetworkRules(self.allow_hosts, self.deny_hosts, self.publish_ports)

@@ -2,17 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 from dsh_kernel import DshError, Service, unpacks_first
+from dsh_sandbox._gateway import Arrival, Gateway
 from dsh_session import Session
 from dsh_subprocess import Exit, Spawn
 
 __all__ = [
     "MODES",
     "READY",
+    "Arrival",
     "Confined",
+    "Gateway",
     "NetworkRules",
     "Policy",
     "Sandbox",
@@ -178,3 +182,7 @@ class Sandbox(Service):
         It needs no working backend, and trusts no pointer that lies inside the workspace.
         """
         raise SandboxUnavailableError(f"{type(self).__name__} cannot survey its world")
+
+    def gateway(self, policy: Policy) -> AbstractAsyncContextManager[Gateway]:
+        """Run a proxy for the session of `policy`, or raise `SandboxUnavailableError`."""
+        raise SandboxUnavailableError(f"{type(self).__name__} has no proxy")

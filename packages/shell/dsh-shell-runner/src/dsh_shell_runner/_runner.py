@@ -1,9 +1,12 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from typing_extensions import override
 
+from dsh_kernel import unpacks_first
+from dsh_network import Network
 from dsh_sandbox import (
     Confined,
     Policy,
@@ -11,7 +14,8 @@ from dsh_sandbox import (
     SandboxMode,
     SandboxPolicy,
 )
-from dsh_shell import Confinement, Finished, Request, Running, Shell, ShellConfig
+from dsh_shell import Finished, Output, Request, Running, Shell, ShellConfig
+from dsh_shell_runner._denials import Ran, confinement_of
 from dsh_shell_runner._dialects import Dialect
 from dsh_subprocess import (
     Collect,
@@ -36,9 +40,11 @@ _UNATTENDED = {
 _NO_SESSION = ""
 
 
+@unpacks_first(2)
 class Sandboxing(NamedTuple):
     sandbox: Sandbox
     policy: SandboxPolicy
+    network: Network | None = None
 
 
 class ShellRunner(Shell):
@@ -62,21 +68,27 @@ class ShellRunner(Shell):
     @override
     @asynccontextmanager
     async def launch(self, request: Request) -> AsyncIterator[Running]:
-        policy, confined = request.policy, None
-        if self._sandboxing and policy is None:
-            policy = await self._sandboxing.policy.resolve(request.session)
+        sandboxing, policy, confined = self._sandboxing, request.policy, None
+        if sandboxing and policy is None:
+            policy = await sandboxing.policy.resolve(request.session)
         spawn = self._spawn(request, await self._temp_directory(request, policy))
-        if self._sandboxing and policy and policy.mode != "danger-full-access":
-            confined = await self._sandboxing.sandbox.confine(spawn, policy)
-            spawn = confined.spawn
         async with AsyncExitStack() as stack:
+            if sandboxing and policy and policy.mode != "danger-full-access":
+                if network := sandboxing.network:
+                    access = network.access(request.session, policy)
+                    policy, proxy_env = await stack.enter_async_context(access)
+                    spawn = replace(spawn, env={**proxy_env, **spawn.env})
+                confined = await sandboxing.sandbox.confine(spawn, policy)
+                spawn = confined.spawn
             try:
                 process = await stack.enter_async_context(self._processes.spawn(spawn))
             except ExecutableNotFoundError as error:
                 if confined:
                     raise confined.failure("the command", str(error)) from None
                 raise
-            running = _RunningProcess(process, policy, confined)
+            running = _RunningProcess(
+                process, request._replace(policy=policy), confined, sandboxing
+            )
             stack.callback(running.expect_a_signal)
             yield running
 
@@ -109,10 +121,17 @@ class ShellRunner(Shell):
 
 
 class _RunningProcess(Running):
-    def __init__(self, process: Process, policy: Policy | None, confined: Confined | None) -> None:
+    def __init__(
+        self,
+        process: Process,
+        request: Request,
+        confined: Confined | None,
+        sandboxing: Sandboxing | None,
+    ) -> None:
         super().__init__()
         self._process = process
-        self._policy = policy
+        self._request = request
+        self._sandboxing = sandboxing
         self._confined = confined
         self._signalled = False
 
@@ -125,15 +144,14 @@ class _RunningProcess(Running):
         ended = await self._process.wait()
         stdout, stderr = await self.collected("stdout"), await self.collected("stderr")
         sandbox = None
-        if (confined := self._confined) and (policy := self._policy):
+        if (confined := self._confined) and (policy := self._request.policy) and self._sandboxing:
             said = stderr.text.strip()[-500:]
             if confined.runner_failed(ended) and (said or not self._signalled):
                 raise confined.failure(
                     "the command", said or f"Its runner exited with {ended.code}."
                 )
-            # Models often write `2>&1`, so a refusal can be on either stream.
-            denied = confined.denied(ended, f"{stdout.text}\n{stderr.text}")
-            sandbox = Confinement(policy.mode, policy.network, denied, confined.gaps)
+            ran = Ran(self._request, policy, confined, ended.code, Output(stdout, stderr))
+            sandbox = await confinement_of(ran, self._sandboxing.sandbox, self._sandboxing.policy)
         return Finished(ended.code, ended.signal, stdout, stderr, sandbox)
 
     @override

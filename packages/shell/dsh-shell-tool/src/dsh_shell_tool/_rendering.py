@@ -1,37 +1,18 @@
 """A command's result, as a model reads it."""
 
+import json
 from collections.abc import Iterator
 
 from pydantic import JsonValue
 
 from dsh_escalation import denial_advice
-from dsh_shell import Finished, Output
+from dsh_kernel import well_formed
+from dsh_shell import Denial, Finished, Output
 from dsh_subprocess import Collected
 from dsh_tools import ToolResult
 
-_OFFLINE_SIGNS = (
-    "network is unreachable",
-    "could not resolve",
-    "couldn't connect to server",
-    "name resolution",
-    "name or service not known",
-    "nodename nor servname",
-    "temporary failure resolving",
-    "failed to lookup address",
-    "failed to establish a new connection",
-    "unable to resolve host",
-    "no such host",
-    "unknownhostexception",
-    "getaddrinfo",
-    "eai_again",
-    "enetunreach",
-    "dial tcp",
-    "urlopen error",
-)
-_OFFLINE_ADVICE = (
-    "[sandbox: the network is off, which may be why this failed. If the task needs it, retry once "
-    'with sandbox_permissions "danger-full-access" and a justification; the user will be asked]'
-)
+_FULL_ACCESS = 'sandbox_permissions "danger-full-access"'
+_ASKING = "and a justification; the user will be asked"
 
 
 def render(done: Finished, timeout: float) -> ToolResult:
@@ -54,10 +35,32 @@ def _stream(stream: Collected) -> str:
 
 
 def sandbox_advice(done: Finished) -> Iterator[str]:
-    if done.sandbox and done.sandbox.denied:
-        yield denial_advice(done.sandbox.mode)
-    if _looks_offline(done):
-        yield _OFFLINE_ADVICE
+    if (sandbox := done.sandbox) is None:
+        return
+    if sandbox.denials:
+        yield f"[sandbox: file access denied under {sandbox.mode} mode]"
+        yield from map(_explained, sandbox.denials)
+    elif sandbox.denied:
+        yield denial_advice(sandbox.mode)
+    if sandbox.offline and sandbox.proxied:
+        yield (
+            "[sandbox: only the proxy in $HTTPS_PROXY (HTTP or SOCKS5) reaches the network, and "
+            f"this program did not use it. Tell it to, or retry once with {_FULL_ACCESS} {_ASKING}]"
+        )
+    elif sandbox.offline:
+        yield (
+            "[sandbox: the network is off, which may be why this failed. If the task needs it, "
+            f'retry once with sandbox_grants ["host:NAME"] {_ASKING}]'
+        )
+
+
+def _explained(denial: Denial) -> str:
+    state = {"read": "hidden", "write": "read-only", "connect": "hidden"}[denial.action]
+    remedy = "No narrower grant than full access covers it"
+    if denial.grant:
+        grants = json.dumps([f"{denial.action}:{denial.grant}"], ensure_ascii=False)
+        remedy = f"If the task needs it, retry once with sandbox_grants {grants} {_ASKING}"
+    return well_formed(f"[sandbox: {denial.path} is {state}. {remedy}]")
 
 
 def _notes(done: Finished, timeout: float) -> Iterator[str]:
@@ -68,14 +71,6 @@ def _notes(done: Finished, timeout: float) -> Iterator[str]:
         yield f"[killed by signal: {done.signal}]"
     elif done.code:
         yield f"[exit code: {done.code}]"
-
-
-def _looks_offline(done: Finished) -> bool:
-    if done.sandbox is None or done.sandbox.network:
-        return False
-    # `pip install x | tail` fails with 0. But a success's stdout may be only a file that it shows.
-    text = (done.stderr.text if done.code == 0 else done.output).lower()
-    return any(sign in text for sign in _OFFLINE_SIGNS)
 
 
 def _facts(done: Finished) -> dict[str, JsonValue]:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from dsh_agent import Agent
 from dsh_approval import Approval
-from dsh_escalation import EscalatingArgs, Escalation
+from dsh_escalation import Escalation, GrantingArgs
 from dsh_jobs import Jobs
 from dsh_kernel import DshError, task_group
 from dsh_sandbox import SandboxPolicy
@@ -16,7 +16,7 @@ from dsh_shell_tool._work import CommandWork
 from dsh_tools import Invocation, Tool, ToolResult, ToolTraits, tool
 
 
-class ShellArgs(EscalatingArgs):
+class ShellArgs(GrantingArgs):
     command: str = Field(min_length=1)
     description: str | None = Field(default=None, description="What it does, in a few words.")
     timeout_ms: int | None = Field(default=None, gt=0)
@@ -36,6 +36,7 @@ def shell_tool(
 ) -> Tool:
     """A tool that runs scripts in `language`. It can escalate if, and only if, `shell` confines."""
     escalation = Escalation(shell.sandbox_mode is not None, policy, approval)
+    hidden = () if escalation.confines else GrantingArgs.model_fields
 
     async def run(args: ShellArgs, call: Invocation) -> ToolResult:
         if args.run_in_background and jobs is None:
@@ -65,7 +66,7 @@ def shell_tool(
         name=name,
         description=_description(language, shell, promotes=jobs is not None),
         timeout=math.inf,
-        without=[*escalation.hidden_arguments, *(() if jobs else ["run_in_background"])],
+        without=[*hidden, *(() if jobs else ["run_in_background"])],
         traits=ToolTraits(kind="execute", subject="command"),
     )
 

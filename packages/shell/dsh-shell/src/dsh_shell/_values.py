@@ -1,7 +1,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -67,15 +67,30 @@ class Output(NamedTuple):
     stderr: Collected
 
 
+class Denial(NamedTuple):
+    """A path that a command seems to have been kept from."""
+
+    action: Literal["read", "write", "connect"]
+    path: str
+    grant: str | None
+    """The narrowest path whose grant would help, if there is one."""
+
+
+@unpacks_first(4)
 class Confinement(NamedTuple):
     """The sandbox that a command ran in."""
 
     mode: SandboxMode
     network: bool
     denied: bool
-    """Whether the command failed in a way that looks like a refused file access."""
+    """Whether the command seems to have been refused something, whatever its exit code."""
     gaps: tuple[str, ...]
     """The parts of the policy that were not enforced."""
+    denials: tuple[Denial, ...] = ()
+    offline: bool = False
+    """Whether it seems to have called the network directly, and found none."""
+    proxied: bool = False
+    """Whether it could use the session's proxy."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -10,7 +11,18 @@ from pydantic import Field
 from typing_extensions import override
 
 from dsh_agent import Agent
-from dsh_kernel import Config, DshError, Events, Mount, PluginError, Registry, plugin, provider
+from dsh_kernel import (
+    Config,
+    DshError,
+    Events,
+    Mount,
+    PluginError,
+    Registry,
+    Scope,
+    plugin,
+    provider,
+)
+from dsh_network import Access, Network
 from dsh_sandbox import (
     MODES,
     Confined,
@@ -66,7 +78,9 @@ class BashTerminals(Terminals):
         sandbox: Sandbox | None,
         policy: SandboxPolicy | None,
         events: Events | None = None,
+        network: Network | None = None,
     ) -> None:
+        self._network = network
         self._config = config
         self._processes = processes
         self._sandbox = sandbox
@@ -125,7 +139,7 @@ class BashTerminals(Terminals):
         session = BashSession(next(self._numbers), name, scope, display, config.silence)
         self._owners[session] = owner
         try:
-            spawn, mode, confined = await self._command(backend, owner, cwd, display.token)
+            spawn, mode, confined = await self._command(backend, owner, cwd, display.token, scope)
             session.check_policy = partial(self._require_mode, owner, mode)
             await scope.mount(self._running(session, spawn))
             if not await session.started(
@@ -174,7 +188,7 @@ class BashTerminals(Terminals):
             raise DshError("MODE_NARROWED", message)
 
     async def _command(
-        self, backend: TerminalBackend, owner: Agent, cwd: str | None, token: str
+        self, backend: TerminalBackend, owner: Agent, cwd: str | None, token: str, scope: Scope
     ) -> tuple[Spawn, SandboxMode, Confined | None]:
         policy = await self._policy.resolve(owner.session) if self._policy else None
         temp = policy.temp_directory if policy else await self._processes.temp_directory(owner.id)
@@ -191,6 +205,11 @@ class BashTerminals(Terminals):
         if self._sandbox is None:
             message = f"Nothing can enforce {policy.mode} on a terminal. Add a [sandbox] slot."
             raise SandboxUnavailableError(message)
+        if self._network:
+            access = await _held(
+                scope, self._network.access(owner.session, policy, interactive=True)
+            )
+            policy, spawn = access.policy, replace(spawn, env={**access.env, **spawn.env})
         confined = await self._sandbox.confine(spawn, policy)
         return confined.spawn, policy.mode, confined
 
@@ -213,6 +232,20 @@ class BashTerminals(Terminals):
         return Mount("terminal", shell)
 
 
+async def _held(scope: Scope, access: AbstractAsyncContextManager[Access]) -> Access:
+    """It lasts until the terminal's scope closes."""
+    entered = []
+
+    @plugin
+    async def network() -> AsyncIterator[None]:
+        async with access as granted:
+            entered.append(granted)
+            yield
+
+    await scope.mount(Mount("terminal-network", network))
+    return entered[0]
+
+
 def _no_prompt(
     backend: TerminalBackend, session: BashSession, confined: Confined | None
 ) -> DshError:
@@ -232,8 +265,9 @@ async def terminal_bash(
     sandbox: Sandbox | None,
     policy: SandboxPolicy | None,
     events: Events | None = None,
+    network: Network | None = None,
 ) -> AsyncIterator[Terminals]:
-    terminals = BashTerminals(config, processes, sandbox, policy, events)
+    terminals = BashTerminals(config, processes, sandbox, policy, events, network)
     try:
         yield terminals
     finally:

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 
 from dsh_kernel import plugin
+from dsh_network import is_public
 from dsh_web import Web
-from dsh_web_fetch_http._addresses import is_public
 from dsh_web_fetch_http._fetcher import FetchConfig, HttpFetcher
 
 __all__ = ["FetchConfig", "HttpFetcher", "is_public", "web_fetch_http"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, quote, urlsplit
 
 from dsh_web import WebError
@@ -10,21 +10,6 @@ from dsh_web import WebError
 MAX_URL_CHARS = 2048
 
 _UNESCAPED = "%/:?=&@!$'()*+,;[]"
-_NAT64 = ip_network("64:ff9b::/96")
-_GLOBAL_UNICAST = ip_network("2000::/3")
-# Python's own list differs between releases. The last is Azure's host agent.
-_SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "2001::/23", "2002::/16", "168.63.129.16/32")))
-
-
-def is_public(text: str) -> bool:
-    address = ip_address(text)
-    if isinstance(address, IPv6Address):
-        if address.ipv4_mapped or address in _NAT64:
-            return is_public(str(IPv4Address(address.packed[-4:])))
-        if address not in _GLOBAL_UNICAST:
-            return False
-    special = any(address in network for network in _SPECIAL)
-    return address.is_global and not (address.is_multicast or special)
 
 
 def is_allowed(host: str, address: str, rules: Iterable[str]) -> bool:

@@ -10,8 +10,9 @@ from pydantic import Field
 from typing_extensions import override
 
 from dsh_kernel import Config
+from dsh_network import is_public
 from dsh_web import FetchProvider, Page, WebError
-from dsh_web_fetch_http._addresses import is_allowed, is_public, is_same_site, parse_url
+from dsh_web_fetch_http._addresses import is_allowed, is_same_site, parse_url
 from dsh_web_fetch_http._content import read_page
 
 if TYPE_CHECKING:

@@ -1,0 +1,19 @@
+"""The network seam: which hosts a confined command reaches, and which of its ports the user does."""
+
+from dsh_network._hosts import HostRule, canonical_host, endpoint, is_address, is_public
+from dsh_network._records import HostDecided, PortDecided, Reason
+from dsh_network._service import Access, Network, Wanted
+
+__all__ = [
+    "Access",
+    "HostDecided",
+    "HostRule",
+    "Network",
+    "PortDecided",
+    "Reason",
+    "Wanted",
+    "canonical_host",
+    "endpoint",
+    "is_address",
+    "is_public",
+]
