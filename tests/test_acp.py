@@ -16,6 +16,7 @@ from dsh_testing.model_server import ModelServer, call, http_error, raw_call, sa
 
 SUBAGENTS = Path(__file__).parents[1] / "profiles/bundles/subagents.toml"
 WIDER = {"sandbox_permissions": "workspace-write", "justification": "It must be written"}
+ASKING = ("--set", f"asking.use={Path(__file__).with_name('asking_plugin.py')}")
 STUB_MCP = Path(__file__).parents[1] / "packages/mcp/dsh-mcp/tests/stub_server.py"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 NOISY_PLUGIN = """
@@ -56,7 +57,10 @@ class Editor:
 
     async def request_permission(self, session_id, tool_call, options, **_):
         self.questions.append(tool_call)
-        if (kind := self.answers.pop(0)) == "cancel":
+        self.options = {option.option_id: option.name for option in options}
+        if (kind := self.answers.pop(0)) == "never":
+            await anyio.sleep_forever()
+        if kind == "cancel":
             await self.agent.cancel(session_id=session_id)
             return schema.RequestPermissionResponse(outcome={"outcome": "cancelled"})
         chosen = next((option.option_id for option in options if option.kind == kind), kind)
@@ -168,6 +172,35 @@ async def test_only_an_allowed_call_runs(dsh):
     assert "It must be written" in reason.content.text
     assert (diff.path, diff.old_text, diff.new_text) == (str(dsh.workspace / "a"), None, "new\n")
     assert "echo x >> log" in command.content[1].content.text
+
+
+async def test_a_question_beside_a_command_or_between_turns_is_a_call_of_its_own(dsh):
+    reach = call(
+        "bash", command="echo example.com:443 > ask; until [ -s answers ]; do sleep 0.05; done"
+    )
+    with ModelServer([reach, "Done"]) as server:
+        async with editing(dsh, server, *ASKING) as editor:
+            await editor.new()
+            editor.answers += ["allow-keep", "never"]
+            assert await editor.prompt("Go") == "end_turn"
+            assert list(editor.options.values()) == [
+                "Allow",
+                "Allow this host for this session",
+                "Allow always in this project",
+                "Allow always, in every project",
+                "Reject",
+            ]
+            (dsh.workspace / "ask").write_text("3000")
+            while len(editor.questions) < 2:  # noqa: ASYNC110
+                await anyio.sleep(0.02)
+            (dsh.workspace / "ask").unlink()
+            while len(editor.seen("tool_call_update")) < 3:  # noqa: ASYNC110
+                await anyio.sleep(0.02)
+    command, host, port = (each.tool_call_id for each in editor.seen("tool_call"))
+    assert [each.tool_call_id for each in editor.questions] == [host, port]
+    endings = {each.tool_call_id: each.status for each in editor.seen("tool_call_update")}
+    assert endings == {command: "completed", host: "completed", port: "failed"}
+    assert f"in {dsh.workspace} (any mode)" in dsh("approvals").stdout
 
 
 async def test_each_way_that_a_turn_ends(dsh):

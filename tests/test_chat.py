@@ -22,6 +22,7 @@ CTRL_C, CTRL_D, CTRL_J, CTRL_O = "\x03", "\x04", "\n", "\x0f"
 PATIENCE = 30
 ESCALATED = {"sandbox_permissions": "danger-full-access", "justification": "It is outside."}
 GATED = "echo ready-$((6*7)); until [ -e gate ]; do sleep 0.05; done"
+ASKING = ("--set", f"asking.use={Path(__file__).with_name('asking_plugin.py')}")
 TAKE_TERMINAL = (
     "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); "
     "os.execv(sys.argv[1], sys.argv[1:])"
@@ -186,10 +187,9 @@ def test_each_answer_to_an_approval(dsh, chat):
 
 
 def test_a_kept_approval_holds_in_the_next_session(dsh, chat):
-    memory = ("--set", "approval-memory.use=approval-memory", "--set", "storage.use=storage-json")
     append = call("bash", command="echo >> ../kept", **ESCALATED)
     with ModelServer([append, "First.", append, "Second."]) as server:
-        terminal = chat(*memory, server=server)
+        terminal = chat(server=server)
         terminal.send("go")
         terminal.expect("[keep]")
         terminal.send("keep")
@@ -198,6 +198,47 @@ def test_a_kept_approval_holds_in_the_next_session(dsh, chat):
         terminal.send("/new\ragain")
         terminal.expect("Second.")
     assert (dsh.workspace.parent / "kept").read_text() == "\n\n"
+
+
+def test_a_question_between_turns_leaves_the_draft_alone(dsh, chat):
+    wish, answers = dsh.workspace / "ask", dsh.workspace / "answers"
+    with ModelServer(["Heard."]) as server:
+        terminal = chat(*ASKING, server=server)
+        terminal.press("wh")
+        terminal.expect("> wh\n")
+        wish.write_text("3000")
+        terminal.expect("A question waits")
+        terminal.press("y")
+        terminal.expect("> why\n")
+        terminal.press("\x07")
+        terminal.expect("Allow this?", "[keep]")
+        assert "[everywhere]" not in terminal.text
+        terminal.press("not")
+        terminal.expect("> not\n")
+        wish.unlink()
+        terminal.expect("The question is withdrawn.", "> why\n  not\n")
+        terminal.press(ENTER)
+        terminal.expect("Heard.")
+        terminal.idle()
+
+        wish.write_text("example.com:443")
+        terminal.expect("[a] Yes, this host for this session", "[everywhere]")
+        terminal.send("a new message")
+        terminal.expect("> a new message\n", "A question waits")
+        terminal.press(CTRL_C)
+        terminal.expect("Allow this?")
+        terminal.send("everywhere")
+        terminal.until(lambda: answers.exists() and answers.read_text() == "allowed-once\n")
+        terminal.press(CTRL_D)
+        assert terminal.ended() == 0
+    assert "why\nnot" in server.requests[0].prompts
+    assert [each["outcome"] for each in dsh.events("approval/decided")] == [
+        "cancelled",
+        "allowed-once",
+    ]
+    assert "in every project" in dsh("approvals").stdout
+    with ModelServer(["Again."]) as server:
+        assert dsh("run", "--continue", "More", server=server).stdout == "Again.\n"
 
 
 def test_the_manuals_command_works(dsh, chat, tmp_path):

@@ -3,8 +3,11 @@
 import json
 import os
 import pty
+from pathlib import Path
 
 from dsh_testing.model_server import ModelServer, call, say
+
+ASKING = ("--set", f"asking.use={Path(__file__).with_name('asking_plugin.py')}")
 
 
 def test_the_life_of_a_kept_approval(dsh, tmp_path):
@@ -42,11 +45,38 @@ def test_the_life_of_a_kept_approval(dsh, tmp_path):
     [grant] = json.loads(dsh("approvals", "--profile", profile, "--json").stdout)
     assert (grant["workspace"], grant["arguments"]) == (str(dsh.workspace), wider)
     assert f"dsh approvals revoke {grant['id']} --profile " in told[0]
-    assert "what storage-json holds" in dsh("approvals", "revoke", grant["id"]).stderr
+    assert dsh("approvals", "revoke", grant["id"]).stdout == "Revoked 1.\n"
     assert run()[0] == 2
     assert str(dsh.workspace) in dsh("workspaces").stdout
     elsewhere = dsh("workspaces", "--profile", profile, "--set", "storage.use=storage-sqlite")
     assert (str(dsh.workspace) in elsewhere.stdout, elsewhere.stderr) == (False, "")
+
+
+def test_a_question_beside_a_running_command_is_answered_or_withdrawn(dsh):
+    wait = "until [ -e {} ]; do sleep 0.05; done".format
+    script = f"echo 3000 > ask; {wait('gate')}; rm ask; {wait('again')}; echo example.com:443 > ask"
+    ours, theirs = pty.openpty()
+
+    def screen_until(text):
+        screen = b""
+        while text not in screen:
+            screen += os.read(ours, 4096)
+        return screen
+
+    with ModelServer([call("bash", command=f"{script}; {wait('answers')}"), "Done."]) as server:
+        run = dsh.start("run", "Go", *ASKING, server=server, stdin=theirs, stderr=theirs)
+        os.close(theirs)
+        assert b"[everywhere]" not in screen_until(b"why not:")
+        os.write(ours, b"half an ans")
+        (dsh.workspace / "gate").touch()
+        screen_until(b"The question is withdrawn.")
+        (dsh.workspace / "again").touch()
+        assert b"[a] this host for this session" in screen_until(b"why not:")
+        os.write(ours, b"everywhere\n")
+        assert run.wait(120) == 0
+    os.close(ours)
+    assert (dsh.workspace / "answers").read_text() == "allowed-once\n"
+    assert 'in every project\n  network {"host": "example.com:443"}' in dsh("approvals").stdout
 
 
 def test_each_consumer_can_have_its_own_backend(dsh, tmp_path):

@@ -22,6 +22,7 @@ PATIENCE_MS = 1000 * int(os.environ.get("DSH_TEST_PATIENCE", "40"))
 WIDER = {"sandbox_permissions": "danger-full-access", "justification": "It is outside"}
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 MARKUP = "<img src=x onerror=document.title=1><b>bold"
+ASKING = ("--set", f"asking.use={Path(__file__).with_name('asking_plugin.py')}")
 NO_DESKTOP = {"SSH_TTY": "/dev/null"}
 
 
@@ -177,6 +178,28 @@ def test_an_approval_outlives_its_tab_and_two_tabs_share_a_session(web, dsh):
     web.stop()
     assert dsh.events("turn/end")[1]["reason"]["kind"] == "aborted"
     assert not (dsh.workspace.parent / "marker").exists()
+
+
+def test_a_question_between_turns_offers_what_fits_and_can_be_withdrawn(web, dsh):
+    wish, page = dsh.workspace / "ask", web.start([], *ASKING).tab()
+    page.get_by_label("Message").fill("A draft")
+    wish.write_text("3000")
+    narrow = ["Allow once", "Allow for this session", "Always allow here"]
+    expect(page.locator(".prompt button")).to_have_text([*narrow, "Deny"])
+    expect(page.get_by_label("Message")).to_be_focused()
+    wish.unlink()
+    expect(page.locator(".prompt")).to_have_count(0)
+    wish.write_text("example.com:443")
+    press(page, "Always allow in every project")
+    expect(page.locator(".prompt")).to_have_count(0)
+    while wish.exists():
+        page.wait_for_timeout(20)
+    wish.write_text("example.org:443")
+    press(page, "Allow this host for this session")
+    expect(page.locator(".prompt")).to_have_count(0)
+    expect(page.get_by_label("Message")).to_have_value("A draft")
+    [kept] = json.loads(dsh("approvals", "--json").stdout)
+    assert (kept["workspace"], kept["arguments"]) == (None, {"host": "example.com:443"})
 
 
 def test_the_second_half_of_a_double_click_answers_nothing(web):

@@ -113,3 +113,6 @@ async def test_a_request_needs_an_open_turn(asking):
     async with asking(Answer("allowed-once")) as b:
         with pytest.raises(DshError, match="during a turn"):
             await b.scope.get(Approval).request(ApprovalRequest(b.agent, "ask", "1", {}, "why"))
+        request = ApprovalRequest(b.agent, "port", "1", {}, "why", between_turns=True)
+        assert (await b.scope.get(Approval).request(request)).outcome == "allowed-once"
+        assert [each.call_id for each in b.records(Decided)] == ["1"]

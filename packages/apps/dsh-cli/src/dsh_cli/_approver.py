@@ -12,11 +12,9 @@ from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_command import Style, note
 from dsh_kernel import Next
 
-_QUESTION = "Allow? [y] once, [a] always in this session, [n] no, or type why not:"
-_KEEP = (
-    "[keep] allows this exact call in this workspace from now on, also in unattended runs and "
-    "after the files that it uses have changed. `dsh approvals` revokes it."
-)
+_QUESTION = "Allow? [y] once, [a] {}, [n] no, or type why not:"
+_KEPT = "What you keep holds in unattended runs too{}. `dsh approvals` revokes it."
+_WORDS = {"y": "once", "yes": "once", "a": "session", "always": "session"}
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 
 
@@ -29,7 +27,11 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
     async def ask(request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
         async with one_at_a_time:
             _show(request)
-            return _interpret(await _ask(), can_keep=request.can_keep)
+            try:
+                return _interpret(await _ask(_QUESTION.format(request.offers[1].extent)), request)
+            except anyio.get_cancelled_exc_class():
+                note("The question is withdrawn.", "dim")
+                raise
 
     return agent.events.around(APPROVAL_REQUEST, ask)
 
@@ -39,27 +41,28 @@ def _show(request: ApprovalRequest) -> None:
     is_diff = request.is_diff
     for line in request.details.split("\n"):
         note(f"  | {line}", _DIFF_STYLES.get(line[:1]) if is_diff else None)
-    if request.can_keep:
-        note(_KEEP)
+    if lasting := [offer for offer in request.offers if offer.answer.keep]:
+        for offer in lasting:
+            note(f"[{offer.name}] allows {'' if offer.answer.as_prefix else 'this '}{offer.extent}")
+        note(_KEPT.format("" if request.portable else ", and after the files that it uses change"))
 
 
-async def _ask() -> str:
+async def _ask(question: str) -> str:
     if sys.platform == "win32":
-        note(_QUESTION, "bold")
+        note(question, "bold")
         return await to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
     import termios
 
     # Keys pressed before the question was shown are not an answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    note(_QUESTION, "bold")
+    note(question, "bold")
     await anyio.wait_readable(sys.stdin)
     return os.read(sys.stdin.fileno(), 4096).decode(errors="replace")
 
 
-def _interpret(line: str, *, can_keep: bool) -> Answer:
+def _interpret(line: str, request: ApprovalRequest) -> Answer:
     word = line.strip().lower()
-    if can_keep and word == "keep":
-        return Answer("allowed-once", keep=True)
-    if word in ("y", "yes", "a", "always"):
-        return Answer("allowed-once", remember=word.startswith("a"))
+    for offer in request.offers:
+        if offer.name == _WORDS.get(word) or (offer.answer.keep and offer.name == word):
+            return offer.answer
     return Answer("rejected", note=None if word in ("", "n", "no") else line.strip())

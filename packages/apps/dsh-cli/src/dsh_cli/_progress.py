@@ -16,10 +16,11 @@ from dsh_llm import ReasoningDelta, TextDelta, dollars
 from dsh_sandbox import SandboxPolicy
 from dsh_session import SESSION_EVENT, SPENDING, Appended, TurnReason
 from dsh_shell import Shell
-from dsh_transcript import Answer, Call, Result, StepStart, TurnEnd, entry_of
+from dsh_transcript import Answer, Call, Other, Result, StepStart, TurnEnd, entry_of
 
 QUIET_SECONDS = 15
 _ENDINGS = {"completed": "done", "error": "failed", "aborted": "interrupted"}
+_QUESTIONS = {"approval/asked": 1, "approval/decided": -1}
 
 
 class Progress:
@@ -32,6 +33,8 @@ class Progress:
         self._activity: str | None = None
         """What the model is doing, while it is the model that we wait for."""
         self._latest = ""
+        self._questions = 0
+        """While one is open, the line that rewrites itself would erase what is typed."""
 
     def on_delta(self, streamed: ModelDelta) -> None:
         if streamed.agent is self._agent:
@@ -59,6 +62,8 @@ class Progress:
                     note(message.text.strip())
             case TurnEnd(reason=reason) if own:
                 self._activity, self._ending = None, reason
+            case Other(record=record) if record.type in _QUESTIONS:
+                self._questions += _QUESTIONS[record.type]
         if own:
             self._spent = SPENDING.apply(self._spent, appended.event)
 
@@ -68,6 +73,8 @@ class Progress:
         while True:
             await anyio.sleep(0.1 if live else QUIET_SECONDS / 3)
             quiet = time.monotonic() - self._last_activity
+            if self._questions:
+                continue
             if self._activity and live:
                 seconds = f" ({quiet:.0f} s)" if quiet >= 2 else ""
                 line = one_line(

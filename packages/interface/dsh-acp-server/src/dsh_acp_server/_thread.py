@@ -7,29 +7,17 @@ from dataclasses import replace
 from acp import schema
 from pydantic import BaseModel
 
-from dsh_acp_server import _tool_calls
 from dsh_acp_server._choices import Choices
+from dsh_acp_server._permission import Permission
 from dsh_acp_server._updates import Updates
 from dsh_agent import MODEL_DELTA, AgentHandle
-from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
+from dsh_approval import APPROVAL_REQUEST
 from dsh_attachments import Upload
 from dsh_interactive import Notices
-from dsh_kernel import DshError, Next
+from dsh_kernel import DshError
 from dsh_session import SESSION_EVENT, TurnReason
 from dsh_stdio_server import Connection, as_json, user_message
 from dsh_transcript import TRANSCRIPT, Entry, TurnEnd
-
-_OPTIONS = [
-    schema.PermissionOption(option_id="allow-once", name="Allow", kind="allow_once"),
-    schema.PermissionOption(
-        option_id="allow-always", name="Allow the same again in this session", kind="allow_always"
-    ),
-    schema.PermissionOption(option_id="reject-once", name="Reject", kind="reject_once"),
-]
-_ANSWERS = {
-    "allow-once": Answer("allowed-once"),
-    "allow-always": Answer("allowed-once", remember=True),
-}
 
 
 class Thread:
@@ -42,10 +30,11 @@ class Thread:
         self._notices = notices
         self._prompting = self._cancelled = False
         self._listeners = ExitStack()
+        permission = Permission(self.agent, connection, self.updates, self.update)
         for listener in (
             self.agent.events.on(SESSION_EVENT, self.updates.on_event),
             self.agent.events.on(MODEL_DELTA, self.updates.on_delta),
-            self.agent.events.around(APPROVAL_REQUEST, self._ask),
+            self.agent.events.around(APPROVAL_REQUEST, permission.ask),
         ):
             self._listeners.enter_context(listener)
 
@@ -85,22 +74,6 @@ class Thread:
     @property
     def _entries(self) -> Sequence[Entry]:
         return self.agent.session.project(TRANSCRIPT).entries
-
-    async def _ask(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
-        shown_id = self.updates.shown_id(request.agent, request.call_id)
-        question = schema.RequestPermissionRequest(
-            session_id=self.agent.id,
-            tool_call=_tool_calls.asked(shown_id, request),
-            options=_OPTIONS,
-        )
-        reply = await self._connection.request("session/request_permission", as_json(question))
-        outcome = schema.RequestPermissionResponse.model_validate(reply).outcome
-        if not isinstance(outcome, schema.AllowedOutcome):
-            return Answer("cancelled")
-        if outcome.option_id not in _ANSWERS:
-            return Answer("rejected")
-        self.update(schema.ToolCallProgress(tool_call_id=shown_id, status="in_progress"))
-        return _ANSWERS[outcome.option_id]
 
     def _show_notices(self) -> None:
         for notice in self._notices.unread():

@@ -1,8 +1,10 @@
 """What an agent asks of the person: approvals and questions."""
 
+from collections.abc import Sequence
+
 from typing_extensions import override
 
-from dsh_approval import Answer, ApprovalRequest
+from dsh_approval import Answer, ApprovalRequest, Offer
 from dsh_chat._dialog import Dialog
 from dsh_chat._formatting import diff_lines, styled
 from dsh_chat._screen import Screen
@@ -10,12 +12,8 @@ from dsh_kernel import Next
 from dsh_question import Question, Respondent
 from dsh_slash import Choice
 
-_VERDICTS = (
-    Choice("y", "[y] Yes, once"),
-    Choice("a", "[a] Yes, and the same again in this session"),
-    Choice("n", "[n] No", "or type why not"),
-)
-_KEEP = Choice("keep", "[keep] Yes, always here", "also unattended, and after its files change")
+_LETTERS = {"once": "y", "session": "a"}
+_SYNONYMS = {"yes": "y", "always": "a", "no": "n"}
 
 
 class Person(Respondent):
@@ -29,25 +27,37 @@ class Person(Respondent):
         return await self._screen.ask(dialog, "", styled(question.text, "yellow"))
 
     async def approve(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
-        choices = [*_VERDICTS, _KEEP] if request.can_keep else _VERDICTS
-        dialog = Dialog("Allow this?", choices, "↑↓ or type, then Enter · Esc interrupts")
-        said = await self._screen.ask(dialog, "", *_request_lines(request))
-        match said and said.lower():
-            case None:
-                request.agent.cancel("user")
+        offers = {_LETTERS.get(offer.name, offer.name): offer for offer in request.offers}
+        once, session, *lasting = (_choice(*each, request) for each in offers.items())
+        no = Choice("n", "[n] No", "" if request.between_turns else "or type why not")
+        while True:
+            said = await self._put(request, [once, session, no, *lasting])
+            if said is None:
+                if request.agent.status == "running":
+                    request.agent.cancel("user")
                 return Answer("cancelled")
-            case "y" | "yes":
-                return self._allow("once")
-            case "a" | "always":
-                return self._allow("for the session", remember=True)
-            case "keep" if request.can_keep:
-                return self._allow("here until `dsh approvals` revokes it", keep=True)
-            case word:
-                return Answer("rejected", note=None if word in ("n", "no") else said)
+            word = _SYNONYMS.get(said.lower(), said.lower())
+            if offer := offers.get(word):
+                undo = " · `dsh approvals` revokes it" if offer.answer.keep else ""
+                self._screen.print(styled(f"  allowed {offer.extent}{undo}", "dim"))
+                return offer.answer
+            if word == "n" or not request.between_turns:
+                return Answer("rejected", note=None if word == "n" else said)
+            # The question came unbidden, so this was probably meant as a message.
+            self._screen.editor.give_back(said)
 
-    def _allow(self, extent: str, *, remember: bool = False, keep: bool = False) -> Answer:
-        self._screen.print(styled(f"  allowed {extent}", "dim"))
-        return Answer("allowed-once", remember=remember, keep=keep)
+    async def _put(self, request: ApprovalRequest, choices: Sequence[Choice]) -> str | None:
+        escape = "interrupts" if request.agent.status == "running" else "declines"
+        dialog = Dialog("Allow this?", choices, f"↑↓ or type, then Enter · Esc {escape}")
+        lines = _request_lines(request)
+        return await self._screen.ask(dialog, "", *lines, unprompted=request.between_turns)
+
+
+def _choice(word: str, offer: Offer, request: ApprovalRequest) -> Choice:
+    detail = "also unattended" if offer.answer.keep else ""
+    if offer.name == "keep" and not request.portable:
+        detail += ", and after its files change"
+    return Choice(word, f"[{word}] Yes, {offer.extent}", detail)
 
 
 def _request_lines(request: ApprovalRequest) -> list[str]:

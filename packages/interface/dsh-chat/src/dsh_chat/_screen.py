@@ -36,6 +36,7 @@ from dsh_chat._editor import Editor, keyboard
 from dsh_chat._formatting import styled
 from dsh_kernel import DshError
 
+_GLANCE_SECONDS = 0.1
 _MENU = "bg:default fg:default"
 _STYLE = {
     "prompt": "ansicyan bold",
@@ -78,6 +79,7 @@ class Screen:
         self._unprinted: list[str] = []
         self._dialog: Dialog | None = None
         self._one_dialog = anyio.Lock()
+        self._is_waiting = False
         self._leaving_until = 0.0
         search = SearchToolbar()
         self._prompt = _input(BufferControl(editor.buffer, search_buffer_control=search.control))
@@ -106,10 +108,13 @@ class Screen:
         if self._app and self._app.is_running and not self._app.is_done:
             self._app.exit()
 
-    async def ask(self, dialog: Dialog, *introduction: str) -> str | None:
-        """It waits for a pause in typing, so that keys meant for a message cannot answer it."""
+    async def ask(self, dialog: Dialog, *introduction: str, unprompted: bool = False) -> str | None:
+        """It waits for a pause in typing, so that keys meant for a message cannot answer it.
+
+        An `unprompted` one comes at any moment, so it waits until there is no draft at all.
+        """
         async with self._one_dialog:
-            await self.editor.wait_for_a_pause()
+            await (self._wait_behind_the_draft() if unprompted else self.editor.wait_for_a_pause())
             self.print(*introduction)
             masks: list[Processor] = [PasswordProcessor()] if dialog.is_secret else []
             self._focus(dialog, _input(BufferControl(dialog.buffer, input_processors=masks)))
@@ -117,7 +122,23 @@ class Screen:
                 await dialog.answered.wait()
             finally:
                 self._focus(None, self._prompt)
+                if unprompted and not dialog.answered.is_set():
+                    self.print(styled("  The question is withdrawn.", "dim"))
+                    self.editor.give_back(self.editor.take(dialog.buffer))
         return dialog.answer
+
+    async def _wait_behind_the_draft(self) -> None:
+        self._is_waiting = True
+        try:
+            while self.editor.buffer.text and self._is_waiting:
+                self.refresh()
+                await anyio.sleep(_GLANCE_SECONDS)
+        finally:
+            self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
+        self._is_waiting = False
+        self.refresh()
 
     async def run(self, occupant: Occupant) -> None:
         """Until `close`, or until the terminal is gone."""
@@ -166,6 +187,8 @@ class Screen:
             if time.monotonic() < self._leaving_until:
                 return ["", styled("  Ctrl-C again leaves", "yellow")]
             hint = styled(f"  {self._dialog.hint}", "dim") if self._dialog else ""
+            if self._is_waiting:
+                hint = styled("  A question waits · Ctrl-G shows it and keeps your draft", "yellow")
             return [hint, occupant.status_line(self.width)]
 
         menu = CompletionsMenu(max_height=8, scroll_offset=1)
@@ -195,6 +218,8 @@ class Screen:
         keys.add("c-c", filter=typing)(lambda _: self._control_c(occupant))
         keys.add("c-d", filter=empty & ~asking)(lambda _: self.close())
         keys.add("c-o")(lambda _: occupant.unfold())
+        waiting = Condition(lambda: self._is_waiting) & typing
+        keys.add("c-g", filter=waiting)(lambda _: self._stop_waiting())
         keys.add("up", filter=asking)(lambda _: self._move(-1))
         keys.add("down", filter=asking)(lambda _: self._move(1))
         if sys.platform != "win32":

@@ -69,7 +69,9 @@ class Connection:
 
     async def _run(self, wire: Wire, methods: Mapping[str, Method]) -> int:
         self._methods = methods
-        dialect = Dialect("lines", MAX_MESSAGE_BYTES)
+        dialect = Dialect(
+            "lines", MAX_MESSAGE_BYTES, cancel_method="$/cancel_request", cancel_key="requestId"
+        )
         with self._outbox, self._unsent:
             async with (
                 task_group() as self._tasks,

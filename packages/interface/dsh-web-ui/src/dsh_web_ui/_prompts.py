@@ -7,16 +7,19 @@ from collections.abc import Callable
 import anyio
 from typing_extensions import override
 
-from dsh_approval import Answer, ApprovalRequest
+from dsh_approval import Answer, ApprovalRequest, Offer
 from dsh_command import printable
 from dsh_kernel import DshError, Next
 from dsh_question import Question, Respondent
 from dsh_web_ui._outbox import Update
 
-_ALLOWED = {
-    "once": Answer("allowed-once"),
-    "session": Answer("allowed-once", remember=True),
-    "always": Answer("allowed-once", keep=True),
+_CHOICES = {"keep": "always"}
+"""Where the page's protocol has its own name for an offer."""
+_LABELS = {
+    "once": "Allow once",
+    "session": "Allow for this session",
+    "keep": "Always allow here",
+    "everywhere": "Always allow in every project",
 }
 
 
@@ -45,6 +48,7 @@ class Prompts(Respondent):
 
     async def approve(self, request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
         arguments = json.dumps(request.essential_arguments, indent=2, ensure_ascii=False)
+        offers = {_CHOICES.get(offer.name, offer.name): offer for offer in request.offers}
         prompt = await self._ask(
             kind="approval",
             tool=request.tool_name,
@@ -54,8 +58,13 @@ class Prompts(Respondent):
             isDiff=request.is_diff,
             bySubagent=bool(request.agent.session.header.delegation_depth),
             canKeep=request.can_keep,
+            offers=[
+                {"choice": key, "label": _label(each, request)} for key, each in offers.items()
+            ],
         )
-        return _ALLOWED.get(prompt.choice) or Answer("rejected", note=prompt.text or None)
+        if offer := offers.get(prompt.choice):
+            return offer.answer
+        return Answer("rejected", note=prompt.text or None)
 
     @override
     async def answer(self, question: Question) -> str | None:
@@ -72,3 +81,9 @@ class Prompts(Respondent):
         finally:
             del self._open[key]
             self._broadcast(self.as_update())
+
+
+def _label(offer: Offer, request: ApprovalRequest) -> str:
+    names_the_host = offer.name == "session" and request.tool_name == "network"
+    label = None if names_the_host else _LABELS.get(offer.name)
+    return label or printable(f"Allow {offer.extent}")

@@ -10,7 +10,14 @@ from typing import get_args
 from typing_extensions import override
 
 from dsh_agent import Agent
-from dsh_approval import APPROVAL_REQUEST, Answer, Approval, ApprovalPolicy, ApprovalRequest
+from dsh_approval import (
+    APPROVAL_REQUEST,
+    Answer,
+    Approval,
+    ApprovalPolicy,
+    ApprovalRequest,
+    ground_of,
+)
 from dsh_kernel import Config, DshError, describe, provider
 from dsh_session import POSITION, Projection, Record, Session, SessionEvent
 from dsh_system_prompt import SystemPrompt
@@ -73,7 +80,7 @@ class Broker(Approval):
     @override
     async def request(self, request: ApprovalRequest) -> Answer:
         session, call_id, action = request.agent.session, request.call_id, _action(request)
-        if not session.project(POSITION).in_turn:
+        if not (request.between_turns or session.project(POSITION).in_turn):
             raise DshError("NO_OPEN_TURN", "Approval can be requested only during a turn.")
         session.append(Asked(call_id=call_id, tool_name=request.tool_name, reason=request.reason))
         answer = Answer("cancelled")
@@ -130,8 +137,9 @@ async def _nobody(_: ApprovalRequest) -> Answer:
 
 def _action(request: ApprovalRequest) -> str:
     """What makes two requests the same. The model's wording is left out, and a fork starts anew."""
-    session, arguments = request.agent.session, request.essential_arguments
-    text = json.dumps([session.id, session.cwd, request.tool_name, arguments], sort_keys=True)
+    ground = None if request.portable else ground_of(request.agent)
+    action = [request.agent.session.id, ground, request.tool_name, request.essential_arguments]
+    text = json.dumps(action, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 

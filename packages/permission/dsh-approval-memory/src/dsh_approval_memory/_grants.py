@@ -1,18 +1,29 @@
 import hashlib
 import json
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from dsh_kernel import Value
 from dsh_storage import Records, Storage, Unit
 
 
+def _unset(value: object) -> bool:
+    return not value
+
+
 class Grant(Value):
-    workspace: str
+    """Later fields are left out while unset, so that a stored grant keeps its digest and id."""
+
+    workspace: str | None
+    """`None` for every workspace."""
     permission: str | None
     """The session's sandbox mode, so that a stricter session asks again."""
     tool: str
     arguments: dict[str, JsonValue]
+    machine: str | None = Field(default=None, exclude_if=_unset)
+    """The remote machine that holds the workspace."""
+    portable: bool = Field(default=False, exclude_if=_unset)
+    """Whether it holds in every sandbox mode."""
 
     @property
     def digest(self) -> str:

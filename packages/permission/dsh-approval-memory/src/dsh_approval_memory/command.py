@@ -56,7 +56,15 @@ def _show(grants: dict[str, Grant], *, as_json: bool) -> None:
         return
     # Not a table: that would cut the arguments, and they are what was allowed.
     for key, grant in grants.items():
-        print(printable(f"{key}  in {grant.workspace} ({grant.permission or 'no sandbox'})"))
+        print(printable(f"{key}  {_where(grant)}"))
         print(printable(f"  {grant.tool} {json.dumps(grant.arguments, ensure_ascii=False)}"))
     if not grants:
         print("No approval is kept.")
+
+
+def _where(grant: Grant) -> str:
+    if grant.workspace is None:
+        return "in every project"
+    machine = f" on {grant.machine}" if grant.machine else ""
+    mode = "any mode" if grant.portable else grant.permission or "no sandbox"
+    return f"in {grant.workspace}{machine} ({mode})"

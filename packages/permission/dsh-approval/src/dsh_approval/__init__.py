@@ -4,11 +4,13 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 
 from dsh_agent import Agent
+from dsh_approval._ground import Ground, ground_of
 from dsh_kernel import DshError, Service, Waterfall
 from dsh_session import Session, StepStarted, ToolCalled, ToolTraits
 
@@ -19,7 +21,10 @@ __all__ = [
     "Approval",
     "ApprovalPolicy",
     "ApprovalRequest",
+    "Ground",
     "KeptQuery",
+    "Offer",
+    "ground_of",
     "require_approval",
 ]
 
@@ -50,6 +55,27 @@ class ApprovalRequest:
     """
     between_turns: bool = False
     """Whether it may be asked while no turn runs, as when a job starts to listen on a port."""
+    prefix: str | None = None
+    """How the commands start that `Answer.as_prefix` would allow. Offer that choice only then."""
+
+    @property
+    def offers(self) -> "list[Offer]":
+        """The ways to say yes that would be honoured, from the narrowest."""
+        what = "this host" if self.tool_name == "network" else "the same again"
+        yes = partial(Answer, "allowed-once")
+        offers = [
+            Offer("once", "once", yes()),
+            Offer("session", f"{what} for this session", yes(remember=True)),
+        ]
+        if self.can_keep:
+            offers.append(Offer("keep", "always in this project", yes(keep=True)))
+        if self.can_keep and self.prefix:
+            extent = f"every `{self.prefix} ...` in this project"
+            offers.append(Offer("prefix", extent, yes(keep=True, as_prefix=True)))
+        if self.can_keep and self.portable:
+            answer = yes(keep=True, everywhere=True)
+            offers.append(Offer("everywhere", "always, in every project", answer))
+        return offers
 
     @property
     def traits(self) -> ToolTraits:
@@ -91,6 +117,15 @@ class Answer:
     """Allow the same action in this workspace until it is revoked, in later sessions too."""
     everywhere: bool = False
     """With `keep`, for a `portable` request: in every workspace."""
+    as_prefix: bool = False
+    """With `keep`: every command that starts with the request's `prefix`, with the same grant."""
+
+
+class Offer(NamedTuple):
+    name: Literal["once", "session", "keep", "prefix", "everywhere"]
+    extent: str
+    """How far it reaches, in words that can follow "Allow"."""
+    answer: Answer
 
 
 class KeptQuery(NamedTuple):
@@ -109,9 +144,10 @@ APPROVAL_REQUEST = Waterfall[ApprovalRequest, Answer]("approval/request")
 class Approval(Service):
     @abstractmethod
     async def request(self, request: ApprovalRequest) -> Answer:
-        """Ask, during a turn, and log both question and answer.
+        """Ask, and log both question and answer. It needs an open turn, or `between_turns`.
 
-        With no listener, or one that fails, the outcome is `unavailable`.
+        With no listener, or one that fails, the outcome is `unavailable`. Cancelling the call
+        withdraws the question.
         """
 
     @abstractmethod

@@ -25,7 +25,7 @@ _NEVER_STARTED = ("INVALID_CWD", "INVALID_EXECUTABLE", "INVALID_SIZE", "SPAWN_FA
 
 class RemoteSubprocess(Subprocess):
     def __init__(self, remote: Remote, pass_env: Collection[str] = ()) -> None:
-        self.cwd = remote.cwd
+        self.cwd, self.machine = remote.cwd, remote.machine
         self._remote = remote
         self._pass_env = list(pass_env)
         self._numbers = count()

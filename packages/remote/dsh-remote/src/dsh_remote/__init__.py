@@ -51,6 +51,8 @@ class Channel(ABC):
 class Remote(Service):
     cwd: str
     """The workspace on the far side, as a real path."""
+    machine: str | None = None
+    """The far side's name, if it means the same machine in a later session."""
 
     @abstractmethod
     async def channel(self) -> Channel:

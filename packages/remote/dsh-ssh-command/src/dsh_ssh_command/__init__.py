@@ -86,4 +86,5 @@ async def ssh_command(config: CommandConfig, launch: Launch, events: Events) -> 
                 await supervisor.close()
 
     async with _CommandSsh(Route(name, open_pipe), config, launch, events).connected() as ssh:
+        ssh.machine = f"{shlex.join(config.command)} {config.machine}".strip()
         yield ssh

@@ -39,4 +39,5 @@ async def ssh_paramiko(
     opener = partial(open_pipe, config, config.passphrase, launch.secret_names)
     route = Route(str(config.host), opener)
     async with _ParamikoSsh(route, config, launch, events).connected() as ssh:
+        ssh.machine = config.machine
         yield ssh

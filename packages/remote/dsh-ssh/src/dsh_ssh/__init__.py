@@ -1,6 +1,7 @@
 """The SSH seam: one connection, shared by a remote world's providers."""
 
 import os
+import shlex
 
 from pydantic import Field, field_validator
 
@@ -43,6 +44,12 @@ class SshConfig(RemoteConfig):
         if host is not None and not is_destination(host):
             raise ValueError("give an alias, a host name or user@host")
         return host
+
+    @property
+    def machine(self) -> str:
+        """The settings that decide where a connection leads, and as whom."""
+        route = self.model_copy(update={"identity_file": None, "known_hosts": None})
+        return shlex.join([*route.options(), *filter(None, [self.host])])
 
     def options(self) -> list[str]:
         """These settings as arguments of OpenSSH's `ssh`, less the host."""

@@ -164,6 +164,8 @@ class ExecutableNotFoundError(SpawnError):
 class Subprocess(Service):
     cwd: str
     """This world's workspace, as a real path."""
+    machine: str | None = None
+    """The name of a remote machine, if it means the same one in a later session."""
 
     @abstractmethod
     async def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:

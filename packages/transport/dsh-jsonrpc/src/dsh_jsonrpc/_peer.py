@@ -23,7 +23,7 @@ from dsh_jsonrpc._messages import (
     parse,
     serialise,
 )
-from dsh_kernel import DshError, describe, task_group
+from dsh_kernel import DshError, describe, task_group, unpacks_first
 
 RequestHandler = Callable[[str, JsonValue], Awaitable[JsonValue]]
 """Takes a method and its params, in a task of its own. What it raises becomes an error reply."""
@@ -34,6 +34,7 @@ NotificationHandler = Callable[[str, JsonValue], Awaitable[None]]
 _log = logging.getLogger("dsh")
 
 
+@unpacks_first(5)
 class Dialect(NamedTuple):
     framing: Framing
     max_bytes: int
@@ -44,6 +45,8 @@ class Dialect(NamedTuple):
     """The notification, with `{"id": ...}`, that tells the other end of a cancelled request."""
     max_incoming: int = 256
     """Requests being answered at once. Any more are refused."""
+    cancel_key: str = "id"
+    """What `cancel_method` calls the request's id."""
 
 
 class _Pending:
@@ -105,7 +108,7 @@ class Peer:
         finally:
             del self._pending[id_]
             if not pending.settled.is_set() and (cancel := self._dialect.cancel_method):
-                self._queue(serialise(call(cancel, {"id": id_})))
+                self._queue(serialise(call(cancel, {self._dialect.cancel_key: id_})))
         if isinstance(pending.outcome, DshError):
             raise pending.outcome
         return pending.outcome

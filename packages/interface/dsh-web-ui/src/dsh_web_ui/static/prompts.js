@@ -15,7 +15,7 @@ function answerForm(label, submitLabel, submit) {
   return el("form.row.grow", { onsubmit }, input, el("button", {}, submitLabel));
 }
 
-function approval({ tool, text, preview, arguments: all, isDiff, bySubagent, canKeep }, reply) {
+function approval({ tool, text, preview, arguments: all, isDiff, bySubagent, offers }, reply) {
   return [
     el("strong", {}, `Allow ${bySubagent ? "a subagent's " : ""}${tool}?`),
     el("p", {}, text),
@@ -24,9 +24,7 @@ function approval({ tool, text, preview, arguments: all, isDiff, bySubagent, can
     el(
       "div.row.wrap",
       {},
-      button("Allow once", () => reply({ choice: "once" }), ".primary"),
-      button("Allow for this session", () => reply({ choice: "session" })),
-      canKeep && button("Always allow here", () => reply({ choice: "always" })),
+      offers.map(({ choice, label }) => button(label, () => reply({ choice }), choice === "once" ? ".primary" : "")),
       answerForm("Why not (optional)", "Deny", (why) => reply({ choice: "no", text: why })),
     ),
   ];
