@@ -17,10 +17,11 @@ from dsh_network import HostDecided
 from dsh_sandbox import SandboxPolicy
 from dsh_session import SESSION_EVENT, SPENDING, Appended, TurnReason
 from dsh_shell import Shell
-from dsh_transcript import Answer, Call, Result, StepStart, TurnEnd, entry_of
+from dsh_transcript import Answer, Call, Other, Result, StepStart, TurnEnd, entry_of
 
 QUIET_SECONDS = 15
 _ENDINGS = {"completed": "done", "error": "failed", "aborted": "interrupted"}
+_QUESTIONS = {"approval/asked": 1, "approval/decided": -1}
 
 
 class Progress:
@@ -35,6 +36,8 @@ class Progress:
         self._latest = ""
         self._flags: dict[str, str] = {}
         """For each host that a command was kept from, what would let it through."""
+        self._questions = 0
+        """While one is open, the line that rewrites itself would erase what is typed."""
 
     def on_delta(self, streamed: ModelDelta) -> None:
         if streamed.agent is self._agent:
@@ -46,11 +49,7 @@ class Progress:
     def on_event(self, appended: Appended) -> None:
         own = appended.session is self._agent.session
         indent = "    " * appended.session.header.delegation_depth
-        if isinstance(decided := appended.event.record, HostDecided):
-            if decided.flag:
-                self._flags[decided.host] = decided.flag
-            elif decided.allowed:
-                self._flags.pop(decided.host, None)
+        self._note_network(appended.event.record)
         match entry_of(appended):
             case Call(name=name, gist=gist):
                 note(f"{indent}> {one_line(f'{name} {gist}', _width())}", "cyan")
@@ -67,8 +66,17 @@ class Progress:
                     note(message.text.strip())
             case TurnEnd(reason=reason) if own:
                 self._activity, self._ending = None, reason
+            case Other(record=record) if record.type in _QUESTIONS:
+                self._questions += _QUESTIONS[record.type]
         if own:
             self._spent = SPENDING.apply(self._spent, appended.event)
+
+    def _note_network(self, record: object) -> None:
+        if isinstance(record, HostDecided):
+            if record.flag:
+                self._flags[record.host] = record.flag
+            elif record.allowed:
+                self._flags.pop(record.host, None)
 
     async def tick(self) -> None:
         """On a terminal, one line that rewrites itself. In a log, a line for each long silence."""
@@ -76,6 +84,8 @@ class Progress:
         while True:
             await anyio.sleep(0.1 if live else QUIET_SECONDS / 3)
             quiet = time.monotonic() - self._last_activity
+            if self._questions:
+                continue
             if self._activity and live:
                 seconds = f" ({quiet:.0f} s)" if quiet >= 2 else ""
                 line = one_line(
