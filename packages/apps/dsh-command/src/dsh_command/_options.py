@@ -43,7 +43,11 @@ def add_sandbox_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     modes = ["read-only", "workspace-write", "danger-full-access"]
     add("--permission", choices=modes, help="what the agent may do without asking")
-    repeatable = partial(add, action="append", default=[])
+    add_network_options(parser)
+
+
+def add_network_options(parser: ArgumentParser) -> None:
+    repeatable = partial(parser.add_argument, action="append", default=[])
     repeatable("--allow-host", metavar="HOST", help="let commands reach HOST[:PORT]; repeatable")
     repeatable("--publish", type=positive, metavar="PORT", help="serve a job's port at localhost")
 

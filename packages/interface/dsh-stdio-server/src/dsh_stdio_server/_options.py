@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_agent import AgentHandle, Setup
-from dsh_command import add_limit_options, limits_from
+from dsh_command import add_limit_options, add_network_options, limits_from, with_network_options
 from dsh_kernel import DshError, Scope
 from dsh_llm import CallConfig
 from dsh_profile import ProfileError, parse_assignment
@@ -29,6 +29,7 @@ def add_server_options(parser: ArgumentParser, profile: str) -> None:
     add("--patch", action="append", default=[], metavar="FILE", help="a profile to lay on top")
     add("--set", action="append", default=[], metavar="K=V", help="override SLOT.KEY")
     add("--permission", metavar="PRESET", help="what an agent may do without asking")
+    add_network_options(parser)
     add_limit_options(parser)
 
 
@@ -39,7 +40,7 @@ def blueprint_for(options: Namespace, cwd: str, model: str | None) -> Blueprint:
     load = partial(Blueprint.load, shipped=options.shipped_profiles, cwd=cwd, model=model)
     overrides = dict(map(parse_assignment, options.set))
     if not options.patch:
-        return load(options.profile, overrides=overrides)
+        return with_network_options(load(options.profile, overrides=overrides), options)
     from tempfile import TemporaryDirectory
 
     base = load(options.profile).profile.path
@@ -48,7 +49,8 @@ def blueprint_for(options: Namespace, cwd: str, model: str | None) -> Blueprint:
         stack = Path(folder, "patched.toml")
         stack.write_text(f"extends = {json.dumps(layers, ensure_ascii=False)}", encoding="utf-8")
         blueprint = load(stack, overrides=overrides)
-    return replace(blueprint, profile=replace(blueprint.profile, path=base))
+    blueprint = replace(blueprint, profile=replace(blueprint.profile, path=base))
+    return with_network_options(blueprint, options)
 
 
 def _patch_path(patch: str) -> str:

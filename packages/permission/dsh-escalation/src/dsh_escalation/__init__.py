@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from dsh_approval import Approval, ApprovalRequest, require_approval
-from dsh_escalation._grants import parse_grants
+from dsh_escalation._grants import Grants, parse_grants
 from dsh_kernel import DshError
 from dsh_network import Network, Wanted
 from dsh_sandbox import MODES, Policy, SandboxMode, SandboxPolicy
@@ -69,17 +69,9 @@ class Escalation:
             return await self.standing_policy(call)
         if not self.confines:
             raise _invalid("nothing is sandboxed here, so leave out the sandbox's arguments")
-        grants, policies = parse_grants(named or ()), self._required_policy()
-        current = policies.mode(call.agent.session)
-        policy, parts = await policies.resolve(call.agent.session, wanted), []
-        if MODES.index(policy.mode) < MODES.index(current):
-            raise _invalid(f"{wanted} is narrower than {current}; leave out sandbox_permissions")
-        if policy.mode != current:
-            parts.append((policy.mode, _exposes(policy.mode, call)))
+        grants = parse_grants(named or ())
+        policy, parts = await self._widened(call, wanted, grants)
         is_confined = policy.mode != "danger-full-access"
-        if is_confined and (grants.reads or grants.writes):
-            policy, exposes = await policies.widened(policy, grants.reads, grants.writes)
-            parts.append(("more paths", " ".join(exposes)))
         needs_network = is_confined and not policy.network and (grants.hosts or grants.ports)
         if (parts or needs_network) and not justification:
             raise _invalid(f"sandbox_{'grants' if named else 'permissions'} needs a justification")
@@ -91,6 +83,22 @@ class Escalation:
             asked = Wanted(grants.hosts, grants.ports, justification, preview or "")
             await network.request(call.agent.session, policy, asked)
         return policy
+
+    async def _widened(
+        self, call: Invocation, wanted: SandboxMode | None, grants: Grants
+    ) -> tuple[Policy, list[tuple[str, str]]]:
+        """The policy that was asked for, and the parts of it that need approval."""
+        policies = self._required_policy()
+        current = policies.mode(call.agent.session)
+        policy, parts = await policies.resolve(call.agent.session, wanted), list[tuple[str, str]]()
+        if MODES.index(policy.mode) < MODES.index(current):
+            raise _invalid(f"{wanted} is narrower than {current}; leave out sandbox_permissions")
+        if policy.mode != current:
+            parts.append((policy.mode, _exposes(policy.mode, call)))
+        if policy.mode != "danger-full-access" and (grants.reads or grants.writes):
+            policy, exposes = await policies.widened(policy, grants.reads, grants.writes)
+            parts.append(("more paths", " ".join(exposes)))
+        return policy, parts
 
     async def _ask(
         self, call: Invocation, parts: Sequence[tuple[str, str]], why: str, preview: str | None

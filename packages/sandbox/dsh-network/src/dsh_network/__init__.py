@@ -1,4 +1,4 @@
-"""The network seam: which hosts a confined command reaches, and which of its ports the user does."""
+"""The network seam: the hosts that a confined command reaches, and its ports that the user does."""
 
 from dsh_network._hosts import HostRule, canonical_host, endpoint, is_address, is_public
 from dsh_network._records import HostDecided, PortDecided, Reason

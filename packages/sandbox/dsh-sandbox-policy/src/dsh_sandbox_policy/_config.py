@@ -15,7 +15,7 @@ class PolicyConfig(Config):
     network: bool = False
     """Whether confined commands reach the whole network, with no proxy and no questions."""
     allow_hosts: list[str] = Field(default=[])
-    """Reached without a question: `NAME`, `*.NAME`, an address or a range, each with `:PORT` or not."""
+    """Reached without a question: `NAME`, `*.NAME`, an address or a range. `:PORT` may follow."""
     deny_hosts: list[str] = Field(default=[])
     """Never reached, and never asked about. It wins over every approval."""
     publish_ports: list[Annotated[int, Field(ge=1, le=65535)]] = Field(default=[])

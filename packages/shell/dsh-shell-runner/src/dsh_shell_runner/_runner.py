@@ -17,6 +17,7 @@ from dsh_sandbox import (
 from dsh_shell import Finished, Output, Request, Running, Shell, ShellConfig
 from dsh_shell_runner._denials import Ran, confinement_of
 from dsh_shell_runner._dialects import Dialect
+from dsh_shell_runner._relay import Relaying, piped, relaying
 from dsh_subprocess import (
     Collect,
     Collected,
@@ -38,6 +39,7 @@ _UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
 }
 _NO_SESSION = ""
+_NOTHING = Collected("", 0, "", 0)
 
 
 @unpacks_first(2)
@@ -72,6 +74,8 @@ class ShellRunner(Shell):
         if sandboxing and policy is None:
             policy = await sandboxing.policy.resolve(request.session)
         spawn = self._spawn(request, await self._temp_directory(request, policy))
+        if request.relay:
+            spawn = piped(spawn, request.relay)
         async with AsyncExitStack() as stack:
             if sandboxing and policy and policy.mode != "danger-full-access":
                 if network := sandboxing.network:
@@ -89,6 +93,8 @@ class ShellRunner(Shell):
             running = _RunningProcess(
                 process, request._replace(policy=policy), confined, sandboxing
             )
+            if request.relay:
+                running.relaying = await stack.enter_async_context(relaying(process, request.relay))
             stack.callback(running.expect_a_signal)
             yield running
 
@@ -134,6 +140,7 @@ class _RunningProcess(Running):
         self._sandboxing = sandboxing
         self._confined = confined
         self._signalled = False
+        self.relaying: Relaying | None = None
 
     def expect_a_signal(self) -> None:
         """A runner that is stopped while it sets up exits as one that failed, but says nothing."""
@@ -143,14 +150,15 @@ class _RunningProcess(Running):
     async def wait(self) -> Finished:
         ended = await self._process.wait()
         stdout, stderr = await self.collected("stdout"), await self.collected("stderr")
+        seen = await self.relaying.finish() if self.relaying else Output(stdout, stderr)
         sandbox = None
         if (confined := self._confined) and (policy := self._request.policy) and self._sandboxing:
-            said = stderr.text.strip()[-500:]
+            said = seen.stderr.text.strip()[-500:]
             if confined.runner_failed(ended) and (said or not self._signalled):
                 raise confined.failure(
                     "the command", said or f"Its runner exited with {ended.code}."
                 )
-            ran = Ran(self._request, policy, confined, ended.code, Output(stdout, stderr))
+            ran = Ran(self._request, policy, confined, ended.code, seen)
             sandbox = await confinement_of(ran, self._sandboxing.sandbox, self._sandboxing.policy)
         return Finished(ended.code, ended.signal, stdout, stderr, sandbox)
 
@@ -161,4 +169,4 @@ class _RunningProcess(Running):
 
     @override
     async def collected(self, stream: Stream, offset: int = 0) -> Collected:
-        return await self._process.collected(stream, offset)
+        return _NOTHING if self.relaying else await self._process.collected(stream, offset)

@@ -1,7 +1,16 @@
 """The shell seam: run one script in a fresh shell."""
 
 from dsh_shell._service import COMMAND_STARTED, CommandStarted, Running, Shell
-from dsh_shell._values import Command, Confinement, Denial, Finished, Output, Request, ShellConfig
+from dsh_shell._values import (
+    Command,
+    Confinement,
+    Denial,
+    Finished,
+    Output,
+    Relay,
+    Request,
+    ShellConfig,
+)
 
 __all__ = [
     "COMMAND_STARTED",
@@ -11,6 +20,7 @@ __all__ = [
     "Denial",
     "Finished",
     "Output",
+    "Relay",
     "Request",
     "Running",
     "Shell",

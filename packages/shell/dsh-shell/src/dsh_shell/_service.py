@@ -111,6 +111,7 @@ class Shell(Service):
             max_output_bytes=command.max_output_bytes or config.max_output_bytes,
             max_spill_bytes=config.max_spill_bytes,
             timeout=self.timeout_for(command),
+            relay=command.relay,
         )
 
     def timeout_for(self, command: Command) -> float:

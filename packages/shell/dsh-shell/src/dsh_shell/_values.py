@@ -3,6 +3,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, NamedTuple
 
+from anyio.abc import ByteReceiveStream, ByteSendStream
 from pydantic import Field
 
 from dsh_kernel import Config, unpacks_first
@@ -26,6 +27,14 @@ class ShellConfig(Config):
     """Longer output goes to a file in the session's temp directory, up to this size."""
 
 
+class Relay(NamedTuple):
+    """The caller's own ends for a command's streams, which pass through whole and at once."""
+
+    stdin: ByteReceiveStream | None
+    stdout: ByteSendStream
+    stderr: ByteSendStream
+
+
 @dataclass(frozen=True, slots=True)
 class Command:
     """What to run. `None` stands for the shell's default."""
@@ -43,6 +52,8 @@ class Command:
     policy: Policy | None = None
     """Replaces the standing policy. A shell that cannot confine takes only full access."""
     max_output_bytes: int | None = None
+    relay: Relay | None = None
+    """What goes there is not collected. A provider that cannot relay collects as usual."""
 
 
 @unpacks_first(9)
@@ -60,6 +71,7 @@ class Request(NamedTuple):
     max_spill_bytes: int
     timeout: float = math.inf
     """Seconds. `Shell.run` enforces it, so a provider need not."""
+    relay: Relay | None = None
 
 
 class Output(NamedTuple):

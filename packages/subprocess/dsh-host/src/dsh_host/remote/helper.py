@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, Callable, Mapping, NoReturn, Sequence
 
 from dsh_host.files import OPERATIONS
+from dsh_host.gateway import Gateways
 from dsh_host.remote._processes import Processes
 from dsh_host.remote._startup_paths import StartupPaths
 from dsh_host.remote._wire import Wire
@@ -48,6 +49,7 @@ class _Helper:
         self._processes = Processes(self._supervisor)
         self._sandboxes: dict[tuple[str, ...], SandboxHost] = {}
         self._threads = ThreadPoolExecutor(_THREADS)
+        self._gateways = Gateways()
         self._answering: set[asyncio.Task[None]] = set()
 
     async def serve(self, workspace: str) -> None:
@@ -106,6 +108,8 @@ class _Helper:
             arguments["body"] = request.body
         if family == "processes":
             return await getattr(self._processes, name)(**arguments)
+        if family == "gateway":
+            return await getattr(self._gateways, name)(**arguments)
         if arguments.get("policy"):
             arguments["policy"] = self._startup_paths.guard(arguments["policy"])
         if family == "files":

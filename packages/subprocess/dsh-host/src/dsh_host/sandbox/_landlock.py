@@ -123,7 +123,7 @@ class Landlock:
             (
                 "network",
                 bool(port),
-                f"a program can skip the proxy and call any host at {port}",
+                "a program can skip the proxy and reach any host at the proxy's port number",
             ),
             ("sockets", abi < 9, "the machine's Unix sockets, such as Docker's, can be reached"),
             ("processes", abi < 6, "your other processes can be signalled"),

@@ -1,0 +1,52 @@
+"""This process's standard streams, for a command that it stands in for."""
+
+import os
+import sys
+
+import anyio
+import anyio.lowlevel
+from anyio import to_thread
+from anyio.abc import ByteReceiveStream, ByteSendStream
+from typing_extensions import override
+
+from dsh_shell import Relay
+
+
+def own_streams() -> Relay:
+    """A terminal's keys are kept for answering questions."""
+    is_fed = sys.stdin and not sys.stdin.isatty()
+    return Relay(_Input() if is_fed else None, _Output(1), _Output(2))
+
+
+class _Input(ByteReceiveStream):
+    @override
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        try:
+            await anyio.wait_readable(0)
+        except OSError:  # A file cannot be waited for, and need not be.
+            await anyio.lowlevel.checkpoint()
+        if data := os.read(0, max_bytes):
+            return data
+        raise anyio.EndOfStream
+
+    @override
+    async def aclose(self) -> None:
+        """It is not ours to close."""
+
+
+class _Output(ByteSendStream):
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    @override
+    async def send(self, item: bytes) -> None:
+        # In a thread, because a slow reader must not stall the proxy's decisions.
+        try:
+            while item:
+                item = item[await to_thread.run_sync(os.write, self._descriptor, item) :]
+        except OSError as error:
+            raise anyio.BrokenResourceError from error
+
+    @override
+    async def aclose(self) -> None:
+        """It is not ours to close."""
