@@ -12,6 +12,7 @@ from typing import IO
 
 from dsh_process_tree import _procfs
 from dsh_process_tree._launch import Launch
+from dsh_process_tree._signals import signal_reset
 from dsh_process_tree._terminal import Foreground, Pty, Size
 
 
@@ -151,6 +152,7 @@ def _start(launch: Launch, ends: Sequence[int], pty: Pty | None) -> subprocess.P
         stderr=stderr,
         pass_fds=inherited,
         start_new_session=True,
+        preexec_fn=signal_reset(),
     )
 
 
