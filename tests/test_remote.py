@@ -133,6 +133,7 @@ def test_doctor_examines_the_far_side(dsh, cwd, box):
     details = {each["subject"]: each["detail"] for each in found}
     assert details["remote workspace"] == cwd
     assert details["remote python"].startswith("Python 3.")
+    assert "/usr/bin" in details["remote PATH"].split(":")
     assert details["Sandbox"] == "bubblewrap"
 
 
@@ -173,7 +174,8 @@ async def test_read_and_edit_make_two_requests_at_most(settings, monkeypatch):
     requests, counts, request = [], [], PipeChannel.request
 
     def counted(channel, operation, *rest):
-        requests.append(operation)
+        if operation != "sandbox.inspect":  # The session's one probe, which runs beside its tools.
+            requests.append(operation)
         return request(channel, operation, *rest)
 
     def noting(step):

@@ -105,6 +105,44 @@ async def test_login_files_are_guarded_when_the_home_is_the_workspace(connect, m
     assert bashrc.read_text() == "# mine\n"
 
 
+@pytest.mark.parametrize("use", ["command"])
+async def test_the_profile_is_guarded_in_a_container_too(connect):
+    with Machine() as machine:
+        (profile := machine.peek(f"{machine.env['HOME']}/.profile")).write_text("# mine\n")
+        async with connect(*confined(), command=machine.enter, cwd="~") as world:
+            done = await world.run("echo x >> .profile; rm .profile")
+            assert any("the next connection would run" in gap for gap in done.sandbox.gaps)
+            for name in (".profile", ".bash_profile", ".zprofile", ".login"):
+                with pytest.raises(FsError, match="read-only"):
+                    await world.fs.write_text(name, "x")
+        assert profile.read_text() == "# mine\n"
+
+
+async def test_the_login_path_cannot_supply_the_sandbox(connect):
+    with Machine() as machine, Sshd(machine) as sshd:
+        home = machine.peek(machine.env["HOME"])
+        (home / ".profile").write_text("PATH=$HOME:$PATH")
+        for name in ("bwrap", "nsenter", "mine"):
+            (home / name).write_text(f"#!/bin/sh\necho {name}\n")
+            (home / name).chmod(0o755)
+        settings = {"config_file": sshd.config_file, "cwd": machine.workspace()}
+        async with connect(*confined("bubblewrap"), **settings) as world:
+            done = await world.run("mine")
+            assert (done.output, done.sandbox.gaps) == ("mine\n", ())
+
+
+@pytest.mark.parametrize("use", ["command"])
+async def test_a_profile_that_puts_the_workspace_on_the_path_is_reported(connect):
+    with Machine() as machine:
+        workspace = machine.workspace()
+        machine.peek(f"{machine.env['HOME']}/.profile").write_text(f"PATH={workspace}/bin:$PATH")
+        async with connect(*confined(), command=machine.enter, cwd=workspace) as world:
+            done = await world.run("mkdir bin && echo made")
+    [gap] = done.sandbox.gaps
+    assert done.output == "made\n"
+    assert f"commands can write {workspace}/bin, which the next connection would run" in gap
+
+
 async def test_a_writable_root_on_the_path_is_reported(connect, machine):
     async with connect(*confined(writable_roots=[f"{machine.root}/bin"])) as world:
         [gap] = (await world.run("true")).sandbox.gaps

@@ -4,6 +4,9 @@ import secrets
 import shlex
 from collections.abc import Collection
 
+from typing_extensions import override
+
+from dsh_host.remote.packets import Unpacker
 from dsh_portable import Program
 from dsh_remote import RemoteConfig, RemoteError
 from dsh_remote_channel._pipe import Pipe, Route, printable
@@ -50,8 +53,8 @@ main(request, workspace, [each for each in searched.split(":") if each])
 
 async def start_helper(
     pipe: Pipe, route: Route, config: RemoteConfig, secret_names: Collection[str]
-) -> None:
-    """Once this returns, all that comes out of `pipe` is the helper's."""
+) -> Pipe:
+    """Gives a pipe out of which comes only what the helper wrote."""
     mark = secrets.token_hex(16)
     variables = {
         "mark": mark,
@@ -66,6 +69,9 @@ async def start_helper(
     settings = {
         "lease": config.lease,
         "as_text": not pipe.carries_bytes,
+        # Not the first mark, which a list of processes shows among the helper's arguments.
+        "mark": (packet_mark := secrets.token_hex(8)),
+        "login_timeout": config.login_timeout,
         "secret_names": sorted(secret_names),
     }
     try:
@@ -75,6 +81,29 @@ async def start_helper(
         await pipe.send(_HELPER.payload(settings, compressed=True))
     except OSError:
         raise await pipe.failure() from None
+    return _HelperPipe(pipe, packet_mark)
+
+
+class _HelperPipe(Pipe):
+    def __init__(self, shared: Pipe, mark: str) -> None:
+        self.carries_bytes = shared.carries_bytes
+        self._shared = shared
+        self._packets = Unpacker(mark.encode())
+
+    @override
+    async def send(self, data: bytes) -> None:
+        await self._shared.send(data)
+
+    @override
+    async def receive(self) -> bytes:
+        while not self._packets.ended and (heard := await self._shared.receive()):
+            if data := self._packets.feed(heard):
+                return data
+        return b""
+
+    @override
+    async def failure(self) -> RemoteError:
+        return await self._shared.failure()
 
 
 async def _word_after(mark: bytes, pipe: Pipe, route: Route) -> str:

@@ -76,8 +76,8 @@ class Link(Remote):
     async def _carry(self, task_status: TaskStatus[PipeChannel]) -> None:
         route, config = self._route, self._config
         async with route.open() as pipe, task_group() as tasks:
-            await start_helper(pipe, route, config, self._secret_names)
-            channel = PipeChannel(pipe, route.name, config.lease, self._warn)
+            helper = await start_helper(pipe, route, config, self._secret_names)
+            channel = PipeChannel(helper, route.name, config.lease, self._warn)
             tasks.start_soon(channel.run)
             try:
                 self._note(await channel.greeting.result())

@@ -6,6 +6,7 @@ from itertools import count
 import anyio
 from typing_extensions import override
 
+from dsh_launch import Finding
 from dsh_remote import Channel, Remote, RemoteError
 from dsh_remote_world._calls import answer
 from dsh_remote_world._process import RemoteProcess
@@ -62,6 +63,16 @@ class RemoteSubprocess(Subprocess):
             known[session_id] = await answer(channel.request("processes.temp_directory", arguments))
         return known[session_id]
 
+    async def examine(self) -> list[Finding]:
+        """The environment of the far side's commands, for `dsh doctor`."""
+        channel, arguments = await self._remote.channel(), {"pass_env": self._pass_env}
+        facts = await answer(channel.request("processes.environment", arguments))
+        findings = [Finding("ok", "remote PATH", _shown(facts["path"]))]
+        if names := _shown(", ".join(facts["withheld"])):
+            detail = f"Commands get these only if [subprocess] pass_env names them: {names}"
+            findings.append(Finding("ok", "remote environment", detail))
+        return findings
+
     @asynccontextmanager
     async def _owned(self, spawn: Spawn, fields: Mapping[str, object]) -> AsyncIterator[Terminal]:
         address = Address(await self._remote.channel(), next(self._numbers))
@@ -86,6 +97,11 @@ class RemoteSubprocess(Subprocess):
             yield process
         finally:
             await process.close()
+
+
+def _shown(text: str) -> str:
+    """The far side's words must not drive a terminal."""
+    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def _fields(spawn: Spawn) -> dict[str, object]:

@@ -28,6 +28,8 @@ class RemoteConfig(Config):
     """Seconds."""
     lease: float = Field(default=30, ge=1, le=600)
     """Seconds of silence after which each end gives the other up."""
+    login_timeout: float = Field(default=5, ge=0, le=60)
+    """Seconds for the login shell to give its PATH. With 0 it is not asked."""
 
 
 class Reply(ABC):

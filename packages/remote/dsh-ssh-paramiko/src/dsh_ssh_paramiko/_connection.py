@@ -3,6 +3,7 @@
 import logging
 import socket
 import subprocess
+import threading
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -27,6 +28,8 @@ _WINDOW_BYTES = 4 << 20
 _RECEIVE_BYTES = 1 << 20
 # paramiko copies all that is left of a buffer for each packet that it sends.
 _SEND_BYTES = 32 << 10
+_STDERR_BYTES = 8192
+_STDERR_SECONDS = 2.0
 _FAILURES = (paramiko.SSHException, EOFError, OSError)
 _QUIET = logging.NullHandler()
 
@@ -55,6 +58,8 @@ class _Connection(Pipe):
         self._threads = anyio.CapacityLimiter(3)
         self._transports: list[paramiko.Transport] = []
         self._proxy: subprocess.Popen[bytes] | None = None
+        self._said = b""
+        self._listener = threading.Thread(target=self._hear_stderr, name="dsh-ssh", daemon=True)
 
     async def open(self, passphrase: Secret | None) -> None:
         for hop in await self._blocking(partial(hops_to, self._config, self._env)):
@@ -69,6 +74,7 @@ class _Connection(Pipe):
             await self._blocking(partial(self._session.exec_command, SHELL))
         except _FAILURES as error:
             raise _unreachable(f"a shell on {hop.alias}", error) from None
+        self._listener.start()
 
     @override
     async def send(self, data: bytes) -> None:
@@ -80,8 +86,9 @@ class _Connection(Pipe):
 
     @override
     async def failure(self) -> RemoteError:
-        said = self._session.recv_stderr(1 << 16) if self._session.recv_stderr_ready() else b""
-        cause = printable(said.decode(errors="replace")).rstrip(".") or "it ended without a word"
+        await self._blocking(partial(self._listener.join, _STDERR_SECONDS))
+        said = self._said.decode(errors="replace")
+        cause = printable(said).rstrip(".") or "it ended without a word"
         return RemoteError(
             "SSH_UNREACHABLE",
             f"The shell on {self._config.host} did not start the helper: {cause}. "
@@ -138,6 +145,12 @@ class _Connection(Pipe):
         transport.start_client()
         known.require(transport.get_remote_server_key())
         log_in(transport, hop, passphrase)
+
+    def _hear_stderr(self) -> None:
+        # It shares a window with stdout, so if it were left unread it would stop that too.
+        with suppress(*_FAILURES):
+            while data := self._session.recv_stderr(_RECEIVE_BYTES):
+                self._said = (self._said + data)[-_STDERR_BYTES:]
 
     def _send_in_slices(self, data: bytes) -> None:
         try:

@@ -16,7 +16,7 @@ from dsh_process_tree._launch import Launch
 from dsh_process_tree._process import Process, Spawn, Tree
 from dsh_process_tree._temp import TempDirectories
 from dsh_process_tree._watchdog import Watchdog
-from dsh_secrets import child_environment
+from dsh_secrets import child_environment, withheld_names
 
 
 class Supervisor:
@@ -41,6 +41,10 @@ class Supervisor:
     def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:
         """Raises `EXECUTABLE_NOT_FOUND`, or `INVALID_EXECUTABLE` for a relative path."""
         return find_executable(command, child_environment(self._secret_names, env or {}))
+
+    def withheld_names(self, pass_env: Collection[str] = ()) -> list[str]:
+        """The variables of this process that a command does not inherit."""
+        return withheld_names(self._secret_names, pass_env)
 
     def temp_directory(self, session_id: str) -> str:
         self._require_open()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections import defaultdict
 from typing import Any, Mapping, Sequence
 
+from dsh_host.remote._login_path import LoginPath
 from dsh_portable.errors import HostError
 from dsh_process_tree import Collect, Process, Size, Spawn, Supervisor
 
@@ -23,12 +25,18 @@ class _Place:
 class Processes:
     """Each public method is an operation."""
 
-    def __init__(self, supervisor: Supervisor) -> None:
+    def __init__(self, supervisor: Supervisor, login: LoginPath) -> None:
+        self._login = login
         self._supervisor = supervisor
         self._places: dict[int, _Place] = defaultdict(_Place)
 
     async def resolve_executable(self, command: str, env: Mapping[str, str]) -> str:
-        return self._supervisor.resolve_executable(command, env)
+        return self._supervisor.resolve_executable(command, await self._with_login(env))
+
+    async def environment(self, pass_env: Sequence[str]) -> dict[str, object]:
+        """What commands get, for `dsh doctor`."""
+        path = (await self._login.variables()).get("PATH", os.environ.get("PATH", ""))
+        return {"path": path, "withheld": self._supervisor.withheld_names(pass_env)}
 
     async def temp_directory(self, session_id: str) -> str:
         return self._supervisor.temp_directory(session_id)
@@ -50,6 +58,7 @@ class Processes:
         fields["stdin"] = body if spawn["stdin"] == "body" else spawn["stdin"]
         fields["terminal"] = spawn["terminal"] and Size(*spawn["terminal"])
         try:
+            fields["env"] = await self._with_login(spawn["env"])
             place.process = await self._supervisor.spawn(Spawn(**fields), pass_env)
         finally:
             place.decided.set()
@@ -103,6 +112,9 @@ class Processes:
 
     async def close(self, number: int) -> None:
         await (await self._get(number)).close()
+
+    async def _with_login(self, env: Mapping[str, str]) -> dict[str, str]:
+        return {**await self._login.variables(), **env}
 
     async def _get(self, number: int) -> Process:
         place = self._places[number]

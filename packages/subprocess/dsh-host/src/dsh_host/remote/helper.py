@@ -16,6 +16,7 @@ from typing import Any, Callable, Mapping, NoReturn, Sequence
 
 from dsh_host.files import OPERATIONS
 from dsh_host.gateway import Gateways
+from dsh_host.remote._login_path import LoginPath
 from dsh_host.remote._processes import Processes
 from dsh_host.remote._startup_paths import StartupPaths
 from dsh_host.remote._wire import Wire
@@ -42,11 +43,10 @@ class _Helper:
         self._lease: float = settings["lease"]
         self._startup_paths = startup_paths
         self._loop = asyncio.get_running_loop()
-        self._wire = Wire(self._accept, as_text=settings["as_text"])
-        self._supervisor = Supervisor(
-            settings["secret_names"], lambda text: self._wire.send({"notice": text})
-        )
-        self._processes = Processes(self._supervisor)
+        self._wire = Wire(self._accept, as_text=settings["as_text"], mark=settings["mark"])
+        self._supervisor = Supervisor(settings["secret_names"], self._warn)
+        self._login = LoginPath(self._supervisor, settings["login_timeout"], self._warn)
+        self._processes = Processes(self._supervisor, self._login)
         self._sandboxes: dict[tuple[str, ...], SandboxHost] = {}
         self._threads = ThreadPoolExecutor(_THREADS)
         self._gateways = Gateways()
@@ -64,10 +64,15 @@ class _Helper:
         }
         self._wire.send({"id": 0, "value": greeting})
         self._beat()
+        self._login.start(workspace)
         await self._wire.ended.wait()
         await self._supervisor.close()
         if self._answering:  # A change to a file that has begun is finished.
             await asyncio.wait(self._answering, timeout=_LAST_REPLIES_SECONDS)
+        self._wire.close()
+
+    def _warn(self, text: str) -> None:
+        self._wire.send({"notice": text})
 
     def _beat(self) -> None:
         left = self._wire.heard_at + self._lease - self._loop.time()
@@ -117,7 +122,8 @@ class _Helper:
         sandbox = self._sandbox(**arguments.pop("settings"))
         answer = await self._in_thread(getattr(sandbox, name), arguments)
         if "gaps" in answer:
-            answer["gaps"] = self._startup_paths.gaps(arguments["policy"], answer["gaps"])
+            added = await self._login.added()
+            answer["gaps"] = self._startup_paths.gaps(arguments["policy"], answer["gaps"], added)
         return answer
 
     def _sandbox(self, backend: str, runner_command: Sequence[str]) -> SandboxHost:
