@@ -59,11 +59,13 @@ async def test_a_broken_runner_is_not_the_commands_failure(
     [
         ("echo Read-only file system >&2; exit 1", True),
         ("echo Read-only file system; exit 1", True),
-        ("echo Read-only file system >&2", False),
+        ("echo Read-only file system >&2", True),
+        ("echo Read-only file system 2>&1 | tail", True),
+        ("echo Read-only file system", False),
         ("echo Permission denied >&2; exit 1", False),
     ],
 )
-async def test_a_denial_is_a_failure_in_the_runners_words(shell, script, denied):
+async def test_a_denial_is_an_error_in_the_runners_words(shell, script, denied):
     assert (await shell.run(Command(script))).sandbox.denied is denied
 
 

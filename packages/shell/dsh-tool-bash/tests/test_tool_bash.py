@@ -122,7 +122,7 @@ async def test_a_timeout_ends_children_that_trap_term(b):
 async def test_escalation_arguments_follow_the_shell(b, confined):
     plain = await arguments_of(b)
     assert plain == ["command", "description", "timeout_ms", "workdir"]
-    assert set(await arguments_of(confined)) == {*plain, *WIDER}
+    assert set(await arguments_of(confined)) == {*plain, *WIDER, "sandbox_grants"}
 
 
 async def test_a_denial_explains_the_retry(confined):

@@ -5,6 +5,8 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import NamedTuple, Self
 
+from typing_extensions import override
+
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Python's own list differs between releases. The last is Azure's host agent.
@@ -97,6 +99,7 @@ class HostRule(NamedTuple):
     def is_loopback(self) -> bool:
         return bool(self.networks) and self.networks[0].is_loopback and "/" not in self.host
 
+    @override
     def __str__(self) -> str:
         return endpoint(self.host, self.port)
 

@@ -51,7 +51,7 @@ class Gateway:
             listener.close()
             raise
         listener.setblocking(False)
-        port = listener.getsockname()[1]
+        port = int(listener.getsockname()[1])
         self.listeners[address, port] = listener
         self._watch(listener, (forwarded_to, port) if forwarded_to else None)
         return port

@@ -85,7 +85,7 @@ class SessionSockets:
         argv = [*self._python, "-IS", "-c", _MAKER]
         try:
             done = subprocess.run(
-                argv, stdin=channel, capture_output=True, env={}, cwd="/", timeout=_SECONDS
+                argv, stdin=channel.fileno(), capture_output=True, env={}, cwd="/", timeout=_SECONDS
             )
         except subprocess.TimeoutExpired:
             raise OSError(f"{argv[0]} did not answer") from None
