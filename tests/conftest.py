@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import dsh_harness
+from dsh_remote_testing import Machine, Sshd
 from dsh_testing.model_server import ROUTES, ModelServer
 
 
@@ -26,11 +28,13 @@ class Dsh:
         self.home = Path(os.environ["DSH_HOME"])
         self.started = []
 
-    def start(self, *arguments, server=None, env=None, **options):
-        """`server` is a `ModelServer`. Other options go to `Popen`."""
+    def start(self, *arguments, server=None, env=None, world=None, **options):
+        """`server` is a `ModelServer`, `world` a `sandboxed_world`. Other options go to `Popen`."""
+        inherited = world.env if world else os.environ
+        arguments = [arguments[0], *world.flags, *arguments[1:]] if world else arguments
         defaults = {
             "cwd": self.workspace,
-            "env": {**os.environ, **(server.env if server else {}), **(env or {})},
+            "env": {**inherited, **(server.env if server else {}), **(env or {})},
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
@@ -77,6 +81,41 @@ def dsh(tmp_path):
     for process in command.started:
         with process:
             process.kill()
+
+
+@pytest.fixture(params=["default", "ssh"])
+def sandboxed_world(request, dsh):
+    """Call it with the world's variables. Pass the result to `dsh` as `world`.
+
+    Its `home` and `workspace` are where a test reaches those, and `cwd` is what commands see.
+    """
+
+    def local(variables):
+        (home := dsh.workspace.with_name("home")).mkdir()
+        env = {
+            "DSH_HOME": str(dsh.home),
+            "PATH": os.environ["PATH"],
+            **variables,
+            "HOME": str(home),
+        }
+        return SimpleNamespace(
+            flags=[], env=env, home=home, workspace=dsh.workspace, cwd=str(dsh.workspace)
+        )
+
+    def remote(variables):
+        machine = stack.enter_context(Machine(env=variables))
+        sshd, cwd = stack.enter_context(Sshd(machine)), machine.workspace()
+        settings = {"host": "box", "cwd": cwd, "config_file": sshd.config_file}
+        return SimpleNamespace(
+            flags=["--profile", "ssh", *(f"--set=ssh.{k}={v}" for k, v in settings.items())],
+            env=dict(os.environ),
+            home=machine.peek(machine.env["HOME"]),
+            workspace=machine.peek(cwd),
+            cwd=cwd,
+        )
+
+    with ExitStack() as stack:
+        yield lambda **variables: (remote if request.param == "ssh" else local)(variables)
 
 
 @pytest.fixture

@@ -1,0 +1,146 @@
+"""Hosts, ports and `dsh sandbox`, through the real command, here and over SSH."""
+
+import os
+import select
+import socket
+import subprocess
+import urllib.request
+
+import pytest
+
+from dsh_testing.model_server import ModelServer, call
+
+from .toolchains import PackageServer
+
+pytestmark = pytest.mark.only_on("linux")
+
+
+@pytest.fixture
+def site():
+    with PackageServer("127.0.0.2") as site:
+        site.page = site.publish("/page", "hello\n")
+        yield site
+
+
+@pytest.fixture
+def at_a_terminal(dsh):
+    """Starts dsh, and gives the process and a function that awaits some text and then types."""
+    ours, theirs = os.openpty()
+    shown = bytearray()
+
+    def expect(text, keys=""):
+        while text.encode() not in shown:
+            assert select.select([ours], [], [], 60)[0], shown.decode()
+            shown.extend(os.read(ours, 4096))
+        before, _, rest = bytes(shown).partition(text.encode())
+        shown[:] = rest
+        os.write(ours, keys.encode())
+        return before.decode()
+
+    yield lambda *arguments, **options: (
+        dsh.start(*arguments, stdin=theirs, stderr=theirs, **options),
+        expect,
+    )
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_with_nobody_to_ask_the_result_and_the_closing_line_name_the_flag(
+    dsh, sandboxed_world, site
+):
+    world, flag = sandboxed_world(), f"--allow-host {site.authority}"
+    script = [call("bash", command=f"curl -sf {site.page} | tail"), "done"]
+    with ModelServer(script) as server:
+        done = dsh("run", "go", server=server, world=world)
+    assert flag in server.requests[-1].results[0]
+    assert flag in done.stderr.splitlines()[-1]
+    assert site.requests == []
+    assert [(each["host"], each["allowed"]) for each in dsh.events("network/host")] == [
+        (site.authority, False)
+    ]
+    with ModelServer(script) as server:
+        done = dsh("run", "go", *flag.split(), server=server, world=world)
+    assert server.requests[-1].results == ["hello"]
+    assert "--allow-host" not in done.stderr
+
+
+def test_a_dev_server_answers_the_model_and_the_user(at_a_terminal, sandboxed_world):
+    world = sandboxed_world()
+    (world.workspace / "page").write_text("hello")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = [
+        call("bash", command=f"python3 -m http.server {port}", run_in_background=True),
+        call(
+            "bash", command=f"until [ -e seen ]; do sleep 0.05; done; curl -s localhost:{port}/page"
+        ),
+        "done",
+    ]
+    with ModelServer(script) as server:
+        process, expect = at_a_terminal("run", "go", server=server, world=world)
+        assert f"A job listens on port {port}" in expect("type why not:", "y\n")
+        expect(f"http://localhost:{port}")
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/page") as page:
+            assert page.read() == b"hello"
+        (world.workspace / "seen").touch()
+        expect("done: ")
+        assert process.wait(60) == 0
+    assert server.requests[-1].results[1].startswith("hello")
+
+
+def test_an_answer_kept_at_the_terminal_holds_unattended(dsh, at_a_terminal, sandboxed_world, site):
+    world, curl = sandboxed_world(), ["sandbox", "--", "curl", "-sf", site.page]
+    process, expect = at_a_terminal(*curl, world=world)
+    assert f"waiting to reach {site.authority}" in expect("type why not:", "keep\n")
+    assert process.communicate(timeout=60)[0] == "hello\n"
+    assert dsh(*curl, world=world).stdout == "hello\n"
+
+
+def test_sandbox_passes_streams_arguments_and_the_exit_code_through(dsh, sandboxed_world):
+    world, data = sandboxed_world(), bytes(range(256)) * 4000
+    script = 'cat; echo "$1" >&2; touch made; exit 7'
+    command = ["sandbox", "--", "sh", "-c", script, "sh", "--help $(x) 'y"]
+    process = dsh.start(*command, world=world, stdin=subprocess.PIPE, encoding=None)
+    assert process.communicate(data, timeout=60) == (data, b"--help $(x) 'y\n")
+    assert process.returncode == 7
+    assert (world.workspace / "made").exists()
+    assert not list(dsh.home.glob("sessions/*"))
+
+
+def test_sandbox_explains_each_refusal(dsh, sandboxed_world, site):
+    world = sandboxed_world()
+    (world.home / ".ssh").mkdir(exist_ok=True)
+    (world.home / ".ssh/id").write_text("hunter2")
+    script = f"cat ~/.ssh/id; touch /etc/made; curl -sf {site.page}"
+    done = dsh("sandbox", "--", "sh", "-c", script, world=world, expect=22)
+    assert "hunter2" not in done.stdout
+    assert ".ssh/id is hidden in the sandbox. allow_read" in done.stderr
+    assert "/etc/made is read-only in the sandbox. writable_roots" in done.stderr
+    assert f"To allow it, pass --allow-host {site.authority}" in done.stderr
+
+
+def test_sandbox_takes_the_mode(dsh):
+    dsh("sandbox", "--permission", "read-only", "touch", "made", expect=1)
+    assert not (dsh.workspace / "made").exists()
+
+
+def test_sandbox_ends_its_command_when_nobody_reads(dsh):
+    process = dsh.start("sandbox", "--", "yes")
+    assert process.stdout.readline() == "y\n"
+    process.stdout.close()
+    assert process.wait(60) > 128
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([], "Say what to run"),
+        (["--profile", "local", "--", "touch", "made"], "has no sandbox"),
+        (["--allow-host", "https://a.test/", "--", "touch", "made"], "Leave out the scheme"),
+        (["--publish", "70000", "--", "touch", "made"], "publish_ports"),
+        (["--profile", "local", "--allow-host", "a.test", "--", "true"], "needs a sandbox"),
+    ],
+)
+def test_sandbox_refuses_bad_usage_and_runs_nothing(dsh, arguments, said):
+    assert said in dsh("sandbox", *arguments, expect=2).stderr
+    assert not (dsh.workspace / "made").exists()
