@@ -25,7 +25,7 @@ import _socket as socket, posix, sys
 tables, made = [], []
 for table, family in zip({_TABLES}, (socket.AF_INET, socket.AF_INET6)):
     try:
-        made += [socket.socket(family).detach() for _ in range({_EACH_FAMILY})]
+        made += [socket.socket(family).detach() for _ in range(int(sys.argv[1]))]
         tables.append(posix.open(table, 0))
     except OSError:
         pass
@@ -67,22 +67,24 @@ class SessionSockets:
     def _make_more(self) -> None:
         if self._closed:
             raise OSError("the session has ended")
+        # Most sessions need only the proxy's, and a batch has hundreds of sessions.
+        count = _EACH_FAMILY if self._tables else 1
         self._drop()
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                self._run_maker(theirs)
+                self._run_maker(theirs, count)
             numbers = array.array("i")
             room = socket.CMSG_SPACE(numbers.itemsize * (_EACH_FAMILY + 1) * len(_TABLES))
             data, extras, _, _ = ours.recvmsg(1, room, getattr(socket, "MSG_CMSG_CLOEXEC", 0))
         for _, _, rights in extras:
             numbers.frombytes(rights)
-        count = int.from_bytes(data, sys.byteorder)
-        self._tables = list(numbers[:count])
-        self._spare = [socket.socket(fileno=number) for number in numbers[count:]]
+        tables = int.from_bytes(data, sys.byteorder)
+        self._tables = list(numbers[:tables])
+        self._spare = [socket.socket(fileno=number) for number in numbers[tables:]]
 
-    def _run_maker(self, channel: socket.socket) -> None:
-        argv = [*self._python, "-IS", "-c", _MAKER]
+    def _run_maker(self, channel: socket.socket, count: int) -> None:
+        argv = [*self._python, "-IS", "-c", _MAKER, str(count)]
         try:
             done = subprocess.run(
                 argv, stdin=channel.fileno(), capture_output=True, env={}, cwd="/", timeout=_SECONDS
