@@ -180,7 +180,7 @@ def test_release_closes_what_a_session_held(host, policy):
 def test_a_runner_that_hangs_is_passed_over(policy, tmp_path, monkeypatch):
     program(tmp_path / "bin/bwrap", "exec sleep 60")
     first_on_path(monkeypatch, tmp_path / "bin")
-    monkeypatch.setattr("dsh_host.sandbox._sessions.PROBE_SECONDS", 0.2)
+    monkeypatch.setattr("dsh_host.sandbox._backend.PROBE_SECONDS", 0.2)
     with closing(SandboxHost()) as host:
         found = host.inspect(policy)
     assert found["backend"] == "landlock"

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 from dsh_disk.access import Policy, write_refusal
 
@@ -19,7 +19,10 @@ _MAX_ARGUMENT_CHARS = 24_000 if _WINDOWS else 100_000
 _AMBIGUOUS = re.compile(r"\\[<>AZz]|\\b\{|\[[^\]]*(\[|&&|--|~~)|\{,|\{[\d,]* |\(\?\w*x")
 
 
-def candidates(paths: Iterable[str], pattern: str, policy: Policy) -> Iterator[str]:
+def candidates(
+    paths: Iterable[str], pattern: str, policy: Policy, stored: Callable[[str], str] = str
+) -> Iterator[str]:
+    """`stored` says where a path really is."""
     program = None if _AMBIGUOUS.search(pattern) or "\0" in pattern else _program(policy)
     if program is None:
         yield from paths
@@ -29,7 +32,8 @@ def candidates(paths: Iterable[str], pattern: str, policy: Policy) -> Iterator[s
     command = [program, "--no-config", "--files-with-matches", "--null", "--text"]
     command += ["--encoding=none", "-e", f"(?-u:[{unusual}])", "-e", pattern, "--"]
     for batch in _batches(paths):
-        yield from _matching(command, batch)
+        named = {stored(path): path for path in batch}
+        yield from (named[path] for path in _matching(command, list(named)))
 
 
 def _matching(command: list[str], batch: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from dsh_disk._globs import Rule, is_ignored, parse_rules
 from dsh_disk.access import Policy, read_refusal, refuses_some_of
 from dsh_disk.formats import SAMPLE_BYTES, format_of
 from dsh_disk.places import reading, scan
+from dsh_disk.private import view_of
 from dsh_portable.errors import HostError
 
 _VERSION_CONTROL = frozenset({".git", ".svn", ".hg", ".bzr", ".jj", ".sl"})
@@ -36,6 +37,7 @@ class Walk:
     def __init__(self, root: str, policy: Policy, seconds: float = math.inf) -> None:
         self.root = root
         self.policy = policy
+        self.view = view_of(policy)
         self.denied = 0
         self.unreadable = 0
         self.stopped_in: str | None = None
@@ -63,7 +65,7 @@ class Walk:
     def _visit(
         self, here: _Directory, below: list[_Directory], everything: bool
     ) -> Iterator[Found]:
-        with scan(here.path) as entries:
+        with scan(here.path, self.view) as entries:
             names = {entry.name for entry in entries}
             rules = [] if here.ignored else self._rules(here.path, here.rules, names)
             inside, may_refuse = _inside(here.path), refuses_some_of(self.policy, here.path)
@@ -89,7 +91,7 @@ class Walk:
     def _top(self) -> _Directory:
         """The root, with the rules that it inherits from the rest of its repository."""
         chain = [self.root]
-        while not os.path.lexists(os.path.join(chain[0], ".git")):
+        while not os.path.lexists(self.view.stored(os.path.join(chain[0], ".git"))):
             if os.path.dirname(chain[0]) == chain[0]:
                 return _Directory(self.root, "", False, [])
             chain.insert(0, os.path.dirname(chain[0]))

@@ -24,7 +24,9 @@ def read_refusal(policy: Policy, path: str) -> str | None:
     denied = _denying(policy["deny_read"], path)
     if denied is None or len(_granting(policy["allow_read"], path)) >= len(denied):
         return None
-    if len(_granting(_roots(policy), path)) > len(denied):
+    # A backend that mounts nothing points tools at the project's store, which is in dsh's home.
+    stores = (policy.get("private") or ())[1:2]
+    if len(_granting([*roots_of(policy), *stores], path)) > len(denied):
         return None
     return f"the sandbox denies access to {denied} (deny_read)"
 
@@ -42,7 +44,9 @@ def refuses_some_of(policy: Policy, directory: str) -> bool:
 def write_refusal(policy: Policy, path: str) -> str | None:
     if policy is None or policy["mode"] == "danger-full-access":
         return None
-    roots = _roots(policy) if policy["mode"] == "workspace-write" else [policy["temp_directory"]]
+    roots = roots_of(policy)
+    if policy["mode"] != "workspace-write":
+        roots = [policy["temp_directory"], *policy.get("granted", ())]
     root = _granting(roots, path)
     if not root:
         return f"under {policy['mode']} the sandbox allows changes only in {', '.join(roots)}"
@@ -68,8 +72,14 @@ def _refuse(verb: str, path: str, reason: str | None) -> None:
         raise HostError("FS_SANDBOX_DENIED", f"cannot {verb} {path}: {reason}")
 
 
-def _roots(policy: Mapping[str, Any]) -> list[str]:
-    return [policy["workspace_root"], policy["temp_directory"], *policy["writable_roots"]]
+def roots_of(policy: Mapping[str, Any]) -> list[str]:
+    """Where an agent really writes, in this mode or the next wider one."""
+    own = [policy["workspace_root"], policy["temp_directory"]]
+    return [*own, *policy["writable_roots"], *policy.get("granted", ())]
+
+
+def is_within(path: str, roots: Iterable[str]) -> bool:
+    return any(_holds(root, path) for root in roots)
 
 
 def _granting(roots: Iterable[str], path: str) -> str:

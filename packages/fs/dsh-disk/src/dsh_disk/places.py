@@ -9,14 +9,16 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, Iterator, NamedTuple
 
 from dsh_disk.access import Policy, require_readable
+from dsh_disk.private import View, is_stand_in, view_of
 from dsh_portable.errors import HostError
 
 ABSENT = "absent"
 
+_REAL = View()
 _BY_DESCRIPTOR = os.open in os.supports_dir_fd
 _DIRECTORY = getattr(os, "O_DIRECTORY", 0) | getattr(os, "O_NOFOLLOW", 0)
 # These need only the right to pass through a directory, not to list it.
@@ -66,15 +68,23 @@ class Place(NamedTuple):
             raise HostError("FS_NOT_REGULAR_FILE", f"{self.path} is {kind}")
 
 
-def real_path(path: str) -> str:
+def real_path(path: str, view: View = _REAL) -> str:
     """Follow links and `..` as the system would. The end of the path may be missing."""
     if not path.strip() or "\0" in path:
         raise HostError("FS_NOT_FOUND", f"{path!r} is not a path")
     path = os.path.expanduser(path)
     before, climbs, _ = (path + "/").rpartition("/../")
-    if climbs and not os.path.isdir(before + climbs):
+    if climbs and not _is_directory(before or "/", view):
         raise HostError("FS_NOT_FOUND", f"{path} does not exist: {before} is not a directory")
-    return os.path.realpath(path)
+    return view.resolve(path)
+
+
+def _is_directory(path: str, view: View) -> bool:
+    before, climbs, _ = (path + "/").rpartition("/../")
+    if climbs and not _is_directory(before or "/", view):
+        return False
+    real = view.resolve(path)
+    return real in view.stores or os.path.isdir(view.stored(real))
 
 
 def version_of(status: os.stat_result | None) -> str:
@@ -85,9 +95,12 @@ def version_of(status: os.stat_result | None) -> str:
 
 
 @contextmanager
-def reach(path: str, *, make_parents: bool = False) -> Iterator[Place]:
+def reach(path: str, *, make_parents: bool = False, view: View = _REAL) -> Iterator[Place]:
     """Open the directory that holds a real path."""
-    parent, name = os.path.split(path)
+    stored = view.stored(path)
+    if stored != path:
+        _prepare(view, path)
+    parent, name = os.path.split(stored)
     if not _BY_DESCRIPTOR:
         if make_parents:
             os.makedirs(parent, exist_ok=True)
@@ -103,6 +116,25 @@ def reach(path: str, *, make_parents: bool = False) -> Iterator[Place]:
         os.close(directory)
 
 
+def _prepare(view: View, path: str) -> None:
+    """No command may have run since the store was named, or since the user removed an entry."""
+    folder = view.folder_of(path)
+    if folder is None:
+        return
+    name = path[len(folder) + 1 :].partition("/")[0]
+    with reach(os.path.join(view.stores[folder], name or "."), make_parents=True) as place:
+        if not os.path.lexists(os.path.join(folder, name)):
+            remove_stand_in(place)
+
+
+def remove_stand_in(place: Place) -> None:
+    with suppress(OSError):
+        status = place.status()
+        if status and is_stand_in(status):
+            remove = os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink
+            remove(place.name, dir_fd=place.directory)
+
+
 def _enter(directory: int, name: str, make: bool) -> int:
     try:
         return os.open(name, _PASSAGE, dir_fd=directory)
@@ -115,8 +147,29 @@ def _enter(directory: int, name: str, make: bool) -> int:
 
 
 @contextmanager
-def scan(path: str) -> Iterator[list[os.DirEntry[str]]]:
+def scan(path: str, view: View = _REAL) -> Iterator[list[os.DirEntry[str]]]:
     """The entries of a real directory, by name. Ask about them only inside the block."""
+    if path not in view.stores:
+        with _scan(view.stored(path)) as entries:
+            yield entries
+        return
+    found = {}
+    with ExitStack() as stack:
+        with suppress(FileNotFoundError):
+            for entry in stack.enter_context(_scan(view.stores[path])):
+                with suppress(OSError):
+                    is_own = not is_stand_in(entry.stat(follow_symlinks=False))
+                    if is_own or os.path.join(path, entry.name) in view.stores:
+                        found[entry.name] = entry
+        with suppress(FileNotFoundError):
+            for entry in stack.enter_context(_scan(path)):
+                if view.is_real(path, entry.name):
+                    found[entry.name] = entry
+        yield [found[name] for name in sorted(found)]
+
+
+@contextmanager
+def _scan(path: str) -> Iterator[list[os.DirEntry[str]]]:
     if not _BY_DESCRIPTOR:
         yield sorted(os.scandir(path), key=lambda entry: entry.name)
         return
@@ -132,9 +185,10 @@ def scan(path: str) -> Iterator[list[os.DirEntry[str]]]:
 def reading(path: str, policy: Policy) -> Iterator[tuple[str, BinaryIO]]:
     """The real path of a regular file that the policy lets us read, and the open file."""
     with explained(path):
-        real = real_path(path)
+        view = view_of(policy)
+        real = real_path(path, view)
         require_readable(policy, real)
-        with reach(real) as place, place.open_regular() as file:
+        with reach(real, view=view) as place, place.open_regular() as file:
             yield real, file
 
 

@@ -6,15 +6,16 @@ import os
 import re
 from contextlib import suppress
 from itertools import groupby
-from typing import Any, BinaryIO, Iterable, Iterator, Mapping, Pattern
+from typing import Any, BinaryIO, Callable, Iterable, Iterator, Mapping, Pattern
 
 from dsh_disk._globs import compile_glob
 from dsh_disk._listing import listing
 from dsh_disk._ripgrep import candidates
 from dsh_disk._walk import Walk
-from dsh_disk.access import require_readable
+from dsh_disk.access import is_within, require_readable
 from dsh_disk.formats import as_text
 from dsh_disk.places import Place, explained, reach, real_path
+from dsh_disk.private import view_of
 from dsh_portable.errors import HostError
 
 MAX_FILES = 100
@@ -42,9 +43,11 @@ def answer(request: Mapping[str, Any]) -> dict[str, str]:
     """The `text` for the model, with the `code` of the error if that is what it tells of."""
     try:
         with explained(request["path"]):
-            root = real_path(request["path"])
+            view = view_of(request["policy"])
+            root = real_path(request["path"], view)
             require_readable(request["policy"], root)
-            os.stat(root)
+            with reach(root, view=view):
+                os.stat(view.stored(root))
         walk = Walk(root, request["policy"], request["seconds"])
         text, notes = (_glob if request["tool"] == "glob" else _grep)(walk, request)
     except HostError as error:
@@ -60,7 +63,7 @@ def answer(request: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _glob(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
-    if not os.path.isdir(walk.root):
+    if not os.path.isdir(walk.view.stored(walk.root)):
         raise HostError("FS_NOT_DIRECTORY", f"{request['path']} is not a directory")
     pattern, within = _file_pattern(request["pattern"], walk.root)
     ranked = []
@@ -77,14 +80,23 @@ def _glob(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
 def _grep(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
     regex = _regex(request["pattern"])
     paths: Iterable[str] = [walk.root]
-    if os.path.isdir(walk.root):
+    if os.path.isdir(walk.view.stored(walk.root)):
         include, within = _file_pattern(request["include"] or "*", walk.root)
         files = walk.files(with_ignored=False, within=within)
         included = (found.path for found in files if include.fullmatch(found.relative))
-        paths = candidates(included, regex.pattern, walk.policy)
+        paths = candidates(included, regex.pattern, walk.policy, _storing(walk))
     matches = _matches(walk, paths, regex, request["cwd"])
     text, notes = listing(matches, "matches", MAX_MATCHES, request["spill_directory"])
     return text or "No matches found", notes
+
+
+def _storing(walk: Walk) -> Callable[[str], str]:
+    """Where each file really is. Most walks meet no private folder, and need not ask."""
+    view = walk.view
+    is_real = view.folder_of(walk.root) is None
+    if is_real and not any(is_within(folder, [walk.root]) for folder in view.stores):
+        return str
+    return view.stored
 
 
 def _matches(walk: Walk, paths: Iterable[str], regex: Pattern[str], cwd: str) -> Iterator[str]:
@@ -103,11 +115,12 @@ def _matches(walk: Walk, paths: Iterable[str], regex: Pattern[str], cwd: str) ->
 
 def _places(walk: Walk, paths: Iterable[str]) -> Iterator[Place]:
     """A directory is reached once, for all of its files."""
-    for _, siblings in groupby(paths, os.path.dirname):
+    stored = _storing(walk)
+    for _, siblings in groupby(paths, lambda path: os.path.dirname(stored(path))):
         rest = iter(siblings)
         first = next(rest)
         try:
-            with explained(first), reach(first) as place:
+            with explained(first), reach(first, view=walk.view) as place:
                 yield place
                 yield from (place.beside(os.path.basename(path)) for path in rest)
         except HostError:

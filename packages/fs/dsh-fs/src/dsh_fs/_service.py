@@ -2,6 +2,7 @@ import ntpath
 import posixpath
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 
 from dsh_fs._values import Change, Edit, Entry, Lines, Target, Text, Window
@@ -69,6 +70,8 @@ class FileSystem(Service):
     async def project_root(self, directory: str, *, policy: Policy | None = None) -> PurePath:
         """The nearest directory at or above this one that holds `.git`, or else itself."""
         upward = [self.pure_path(directory), *self.pure_path(directory).parents]
+        # What a command left in the session's own /tmp or home is no part of a project.
+        policy = policy and replace(policy, private=None)
         marks = await self.stat_all([str(each / ".git") for each in upward], policy=policy)
         roots = (n for n, mark in enumerate(marks) if mark.type in ("file", "directory"))
         return upward[next(roots, 0)]

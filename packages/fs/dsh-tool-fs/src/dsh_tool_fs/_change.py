@@ -1,5 +1,6 @@
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
@@ -102,17 +103,21 @@ class Changer(NamedTuple):
         return await request.apply(request.path, expected=expected, policy=policy)
 
     async def _escalated(self, request: _Request, standing: Policy) -> Change:
+        # Full access reaches the real file, not the session's private one of that name.
+        is_full = request.args.sandbox_permissions == "danger-full-access"
+        seen = replace(standing, private=None) if is_full else standing
         try:
             # Under the standing policy, or a failed match would tell about a denied file.
-            preview = await request.apply(
-                request.path, expected=None, policy=standing, dry_run=True
-            )
+            preview = await request.apply(request.path, expected=None, policy=seen, dry_run=True)
         except FsError as error:
             if error.code != "FS_SANDBOX_DENIED":
                 raise
             return await self._direct(request)
         expected = await request.expected_version(preview.path)
-        if expected not in (None, preview.previous):
+        if expected not in (None, preview.previous) and not (
+            preview.previous == ABSENT
+            and expected == (await self.fs.stat(preview.path, policy=standing)).version
+        ):
             code = "FS_NOT_OBSERVED" if expected == ABSENT else "FS_STALE_VERSION"
             raise FsError(code, f"{preview.path} has not been read as it is now")
         diff = well_formed(preview.diff)

@@ -54,7 +54,7 @@ async def tool_search(
             "tool": name,
             "path": fs.process_path(await fs.resolve(args.path or ".", cwd, policy=policy)),
             "cwd": cwd,
-            "policy": policy and asdict(policy),
+            "policy": policy and asdict(policy) | {"private": tuple(policy.private or ())},
             "spill_directory": spill,
         }
         return await searcher.run(request, policy)

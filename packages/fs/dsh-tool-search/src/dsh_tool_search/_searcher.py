@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 
 import anyio
 
@@ -65,6 +66,8 @@ class Searcher:
         roots = (
             (policy.workspace_root, policy.temp_directory, *policy.writable_roots) if policy else ()
         )
+        # It starts at the real path, whatever the session has under that name.
+        policy = policy and replace(policy, private=None)
         for env in (None, {"PATH": _SYSTEM_PATH}):
             named = await self._processes.resolve_executable("python3", env)
             real = self._fs.process_path(await self._fs.resolve(named, policy=policy))

@@ -47,7 +47,8 @@ class World(NamedTuple):
         policy = await self.policies.resolve(session, None if confined else "danger-full-access")
         wanted = (str(self.launch.home / "hooks"), session and self.transcript(session))
         hidden = [path for path in wanted if path and beneath(path, *policy.deny_read)]
-        return replace(policy, allow_read=(*policy.allow_read, *hidden))
+        # In the private home the agent could plant what a guard loads, such as usercustomize.py.
+        return replace(policy, allow_read=(*policy.allow_read, *hidden), private=None)
 
 
 class Script(NamedTuple):

@@ -54,9 +54,15 @@ class HostSandbox(Sandbox):
     async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
         self.needed.set()
         answer = await self._ask(
-            "confine", argv=list(spawn.argv), env=dict(spawn.env), policy=_plain(policy)
+            "confine",
+            argv=list(spawn.argv),
+            env=dict(spawn.env),
+            policy=_plain(policy),
+            cwd=spawn.cwd,
+            terminal=spawn.stdout == "ignore",
         )
         self.check(answer["backend"], answer["gaps"])
+        spawn = replace(spawn, cwd=answer.get("cwd", spawn.cwd))
         return Confined(
             replace(spawn, argv=tuple(answer["argv"]), env=answer["env"], report=answer["report"]),
             answer["backend"],

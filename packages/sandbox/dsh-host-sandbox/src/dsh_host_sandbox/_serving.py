@@ -11,11 +11,15 @@ from dsh_kernel import DshError, Events, Next, Scope
 from dsh_launch import NOTICE, Finding, answer_checkup
 from dsh_sandbox import Policy, Sandbox, SandboxPolicy
 from dsh_subprocess import Subprocess
+from dsh_tools import PRE_EXECUTE, Decision, Invocation
 
 _PROPERTIES = {
     "writes": ("Sandbox: writes", "only in the writable roots and the session's temp directory"),
     "metadata": ("Sandbox: file modes", "modes, owners and times of outside files cannot change"),
     "protected": ("Sandbox: git files", ".git/hooks and .git/config are read-only"),
+    "deny_write": ("Sandbox: deny_write", "its paths are read-only, also those that are missing"),
+    "private": ("Sandbox: /tmp and home", "what commands add there is private to the session"),
+    "caches": ("Sandbox: caches", "private to the project, and kept between its sessions"),
     "secrets": ("Sandbox: secrets", "the paths in deny_read are unreadable"),
     "network": ("Sandbox: network", "off"),
     "loopback": ("Sandbox: loopback", "private to each session"),
@@ -46,6 +50,7 @@ async def serve_sandbox(
     """The whole life of a provider. Nothing is probed until a session starts."""
     sandbox = HostSandbox(call, config)
     announcing = anyio.Lock(fast_acquire=True)
+    settled: dict[str, str] = {}
 
     async def announce(agent: Agent) -> None:
         async with announcing:
@@ -56,7 +61,21 @@ async def serve_sandbox(
         if not agent.session.header.delegation_depth:
             tasks.start_soon(announce, agent)
 
+    async def before_tool(call: Invocation, rest: Next[Invocation, Decision]) -> Decision:
+        """What file tools see in /tmp depends on the backend, so they wait for its choice."""
+        policies, session = call.agent.scope.find(SandboxPolicy), call.agent.session
+        if policies and policies.mode(session) != "danger-full-access":
+            with suppress(DshError):  # A tool that needs the sandbox reports its failure.
+                policy = await policies.resolve(session)
+                if policy.private and settled.get(call.agent.id) != policy.temp_directory:
+                    try:
+                        await sandbox.inspect(policy)
+                    finally:
+                        settled[call.agent.id] = policy.temp_directory
+        return await rest(call)
+
     async def release(agent: Agent) -> None:
+        settled.pop(agent.id, None)
         sandbox.needed.set()
         async with announcing:  # Its probe would set up again what is released here.
             pass
@@ -74,6 +93,7 @@ async def serve_sandbox(
     async with anyio.create_task_group() as tasks:
         with (
             events.around(AGENT_CREATED, created),
+            events.around(PRE_EXECUTE, before_tool),
             events.on(AGENT_DISPOSED, lambda agent: tasks.start_soon(release, agent)),
             answer_checkup(events, examine),
         ):

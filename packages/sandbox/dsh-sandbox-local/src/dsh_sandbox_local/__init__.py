@@ -18,7 +18,7 @@ __all__ = ["SandboxConfig", "sandbox_local"]
 async def sandbox_local(
     config: SandboxConfig, processes: Subprocess, scope: Scope, events: Events
 ) -> AsyncIterator[Sandbox]:
-    host = SandboxHost(config.backend, config.runner_command)
+    host = SandboxHost(config.backend, config.runner_command, dsh_home="")
     confining = BlockingCalls()
 
     @cache

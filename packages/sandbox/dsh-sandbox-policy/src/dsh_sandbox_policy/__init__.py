@@ -14,7 +14,7 @@ from dsh_launch import NOTICE, Launch
 from dsh_sandbox import MODES, NetworkRules, Policy, Sandbox, SandboxMode, SandboxPolicy, Widened
 from dsh_sandbox_policy._config import PolicyConfig
 from dsh_sandbox_policy._grants import widened
-from dsh_sandbox_policy._paths import surveyed_policy
+from dsh_sandbox_policy._paths import session_store, surveyed_policy
 from dsh_session import Projection, Record, Session
 from dsh_subprocess import Subprocess
 from dsh_system_prompt import SystemPrompt
@@ -98,7 +98,10 @@ class SessionPolicies(SandboxPolicy):
         temp_directory = await self._processes.temp_directory(key)
         parent = session and self._delegator(session)
         if parent and self._workspace(parent) == self._workspace(session):
-            policy = await self._with_temp_directory(await self._paths(parent), temp_directory)
+            theirs = await self._paths(parent)
+            # They share /tmp, where one often leaves a file for the other.
+            policy = await self._with_temp_directory(theirs, temp_directory)
+            policy = replace(policy, private=theirs.private)
         else:
             policy = await self._survey(self._workspace(session), temp_directory)
             if not parent:
@@ -121,7 +124,8 @@ class SessionPolicies(SandboxPolicy):
     async def _with_temp_directory(self, policy: Policy, temp_directory: str) -> Policy:
         [real] = (await self._sandbox.survey(policy.workspace_root, [temp_directory])).paths
         readable = (real if each == policy.temp_directory else each for each in policy.allow_read)
-        return replace(policy, temp_directory=real, allow_read=tuple(readable))
+        private = policy.private and policy.private._replace(session_store=session_store(real))
+        return replace(policy, temp_directory=real, allow_read=tuple(readable), private=private)
 
     def forget(self, agent: Agent) -> None:
         self._surveyed.pop(agent.id, None)
@@ -140,14 +144,18 @@ class SessionPolicies(SandboxPolicy):
 def _in_words(policy: Policy) -> str:
     if policy.mode == "danger-full-access":
         return "Sandbox: danger-full-access. Nothing is confined."
-    writable = f"$TMPDIR ({policy.temp_directory}); use it in place of /tmp"
+    writable = f"$TMPDIR ({policy.temp_directory})"
     if policy.mode == "workspace-write":
         roots = "".join(f", {root}" for root in policy.writable_roots)
         writable = f"the workspace{roots} and {writable}. Git's hooks and config are read-only"
+        if policy.deny_write:
+            writable += f", as are {', '.join(policy.deny_write)}"
+    # It holds under every backend, as the request must not wait for the choice of one.
+    private = "Whatever else takes a write, such as /tmp or ~, is a copy that the user never sees. "
     network = "The network is on." if policy.network else "There is no direct network."
     return (
         f"Sandbox: {policy.mode}. You can write only in {writable}. "
-        f"Credential stores are hidden. {network}"
+        f"{private if policy.private else ''}Credential stores are hidden. {network}"
     )
 
 

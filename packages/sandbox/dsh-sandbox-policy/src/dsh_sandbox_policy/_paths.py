@@ -1,10 +1,12 @@
 """From settings to the paths of one session's policy."""
 
+import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_sandbox import Policy, Sandbox
+from dsh_sandbox import Policy, PrivateFolders, Sandbox, Survey
 from dsh_sandbox_policy._config import PolicyConfig
 
 CREDENTIAL_STORES = (
@@ -29,6 +31,7 @@ CREDENTIAL_STORES = (
     "~/.local/share/keyrings",
     "~/.dsh/checkpoints",  # On a remote machine, whose home is not ours.
     "~/.dsh/credentials.json",
+    "~/.dsh/sandbox",
     "~/.mozilla",
     "~/.config/chromium",
     "~/.config/google-chrome",
@@ -51,12 +54,13 @@ async def surveyed_policy(
     secrets = [*CREDENTIAL_STORES, str(home), str(home / "credentials.json"), *config.deny_read]
     shared = [str(home / name) for name in _READABLE_IN_HOME]
     chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read, *config.deny_write]
-    named = _unique([temp_directory, "~", *chosen])
+    named = _unique([temp_directory, "~", str(home), *chosen])
     survey = await sandbox.survey(workspace, named)
     real = dict(zip(named, survey.paths, strict=True))
     writable = [survey.workspace, *survey.git_roots, *(real[p] for p in config.writable_roots)]
     links = _Links(real, dict(zip(named, survey.links, strict=True)), writable, warn)
     links.warn_of_replaceable(secrets)
+    links.warn_of_unguarded(config.deny_write)
 
     granted = links.trusted("writable_roots", config.writable_roots)
     lifted = links.trusted("allow_read", config.allow_read)
@@ -78,6 +82,34 @@ async def surveyed_policy(
         allow_read=_unique(p for p in readable if is_within(p, denied) and p not in denied),
         network=config.network,
         home=real["~"],
+        private=_private(survey, real[str(home)], real[temp_directory], lifted),
+        deny_write=_unique(real[path] for path in config.deny_write),
+    )
+
+
+def session_store(temp_directory: str) -> str:
+    """Beside the temp directory, so that it goes with it and no command can reach into it."""
+    return f"{temp_directory}.private"
+
+
+def _private(
+    survey: Survey, home: str, temp_directory: str, lifted: Sequence[str]
+) -> PrivateFolders | None:
+    if not survey.private:
+        return None
+    temp, folders, caches, kept = survey.private
+    # Linked worktrees share the caches of their repository's main checkout.
+    project = next(iter(survey.git_roots), survey.workspace).removesuffix("/.git")
+    name = re.sub(r"[^\w.-]", "_", project.rpartition("/")[2], flags=re.ASCII)[:40]
+    digest = hashlib.sha256(project.encode(errors="surrogatepass")).hexdigest()[:16]
+    return PrivateFolders(
+        session_store(temp_directory),
+        f"{survey.dsh_home or home}/sandbox/caches/{name}-{digest}",
+        "".join(temp),
+        tuple(folders),
+        # The user's own cache stays in sight if allow_read names it.
+        tuple(path for path in caches if path not in lifted),
+        (*kept, *lifted),
     )
 
 
@@ -109,6 +141,14 @@ class _Links(NamedTuple):
                 self.warn(
                     f"{self.real[path]} is hidden only while the link {link} leads there, and an "
                     "agent can change that link. Add the real path to deny_read."
+                )
+
+    def warn_of_unguarded(self, deny_write: Iterable[str]) -> None:
+        for path in deny_write:
+            if link := self._replaceable(path):
+                self.warn(
+                    f"deny_write guards {self.real[path]}, but an agent can replace the link "
+                    f"{link} that leads there. List the directory that holds the link."
                 )
 
     def _replaceable(self, path: str) -> str | None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 
 from dsh_kernel import DshError, Service, unpacks_first
 from dsh_sandbox._gateway import Arrival, Gateway
+from dsh_sandbox._private import PrivateFolders
 from dsh_session import Session
 from dsh_subprocess import Exit, Spawn
 
@@ -19,6 +20,7 @@ __all__ = [
     "Gateway",
     "NetworkRules",
     "Policy",
+    "PrivateFolders",
     "Sandbox",
     "SandboxMode",
     "SandboxOutdatedError",
@@ -61,6 +63,10 @@ class Policy:
     """Where the session's `Gateway` listens, if commands may use it."""
     home: str = ""
     """The user's home directory in the world, if it is known."""
+    private: PrivateFolders | None = None
+    """Make it `None` for a program that must not obey what the agent put in `/tmp` or the home."""
+    deny_write: tuple[str, ...] = ()
+    """Those of `protected` that the user named. They are guarded even while they do not exist."""
 
 
 class Widened(NamedTuple):
@@ -166,6 +172,11 @@ class Survey(NamedTuple):
     """What git would later execute or obey: hooks, config and pointers. Some may not exist."""
     missing: Sequence[str] = ()
     """Those of the paths that do not exist, as they were asked for."""
+    private: Sequence[Sequence[str]] = ()
+    """The `temp`, as one path or none, and the `folders`, `caches` and `kept` of
+    `PrivateFolders`. It is empty if the sandbox makes nothing private."""
+    dsh_home: str = ""
+    """Where dsh keeps its data in the world, unless that is the harness's own machine."""
 
 
 class Sandbox(Service):

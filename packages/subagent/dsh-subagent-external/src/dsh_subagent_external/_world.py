@@ -60,6 +60,7 @@ class World(NamedTuple):
             policy,
             # Not the parent's, or the parent could plant settings for a program that has keys.
             temp_directory=home,
+            private=None,
             writable_roots=(*policy.writable_roots, *granted),
             network=config.network is not False,
         )

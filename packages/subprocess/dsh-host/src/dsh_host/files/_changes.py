@@ -9,6 +9,7 @@ from typing import Any, Callable, Mapping, NamedTuple
 from dsh_disk.access import Policy, require_readable, require_writable
 from dsh_disk.formats import SAMPLE_BYTES, Format, format_of
 from dsh_disk.places import explained, reach, real_path, version_of
+from dsh_disk.private import View, view_of
 from dsh_host.files._commit import commit, require_version
 from dsh_host.files._diff import unified_diff
 from dsh_host.files._splice import splice, with_lf
@@ -58,13 +59,14 @@ def _change(
     dry_run: bool,
 ) -> dict[str, object]:
     with explained(path), _CHANGING:
-        real = real_path(path)
+        view = view_of(policy)
+        real = real_path(path, view)
         require_readable(policy, real)
-        if not dry_run:
+        if not dry_run and not view.may_change(real):
             require_writable(policy, real)
         if path.endswith("/"):
             raise HostError("FS_NOT_REGULAR_FILE", f"{path} names a directory")
-        current = _load(real)
+        current = _load(real, view)
         previous = version = version_of(current.status)
         require_version(real, previous, expected)
         draft = prepare(current)
@@ -72,15 +74,15 @@ def _change(
         before = with_lf(draft.before, draft.format.ending) if current.status else None
         diff = unified_diff(before, after, real)
         if not dry_run:
-            with reach(real, make_parents=current.status is None) as place:
+            with reach(real, make_parents=current.status is None, view=view) as place:
                 version = commit(place, draft.data, current.status)
     change = {"path": real, "previous": previous, "version": version, "diff": diff}
     return {**change, "replacements": draft.replacements}
 
 
-def _load(path: str) -> _Current:
+def _load(path: str, view: View) -> _Current:
     try:
-        with reach(path) as place, place.open_regular() as file:
+        with reach(path, view=view) as place, place.open_regular() as file:
             current = _Current(path, os.fstat(file.fileno()), b"")
             return current._replace(data=file.read(SAMPLE_BYTES if current.too_large else -1))
     except FileNotFoundError:

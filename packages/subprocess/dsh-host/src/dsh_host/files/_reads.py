@@ -11,6 +11,7 @@ from typing import Mapping, Sequence, TextIO
 from dsh_disk.access import Policy, read_refusal, refuses_some_of, require_readable
 from dsh_disk.formats import as_text, format_of
 from dsh_disk.places import explained, reach, read_whole, reading, real_path, scan, version_of
+from dsh_disk.private import View, view_of
 from dsh_portable.errors import HostError
 
 _CHUNK = 1 << 20
@@ -20,18 +21,20 @@ _POSIX = os.name == "posix"
 
 
 def stat_all(paths: Sequence[str], policy: Policy) -> list[dict[str, object]]:
-    return [_entry(path, policy) for path in paths]
+    view = view_of(policy)
+    return [_entry(path, policy, view) for path in paths]
 
 
 def list_dir(path: str, policy: Policy) -> dict[str, dict[str, object]]:
     with explained(path):
-        real = real_path(path)
+        view = view_of(policy)
+        real = real_path(path, view)
         require_readable(policy, real)
-        if _entry(real, policy)["type"] in ("file", "other"):
+        if _entry(real, policy, view)["type"] in ("file", "other"):
             raise HostError("FS_NOT_DIRECTORY", f"{path} is not a directory")
         may_refuse = refuses_some_of(policy, real)
-        with scan(real) as children:
-            entries = {each.name: _child(real, each, policy, may_refuse) for each in children}
+        with scan(real, view) as children:
+            entries = {each.name: _child(real, each, policy, view, may_refuse) for each in children}
     for entry in entries.values():
         if entry["type"] == "missing":
             entry["type"] = "other"
@@ -64,24 +67,24 @@ def read_lines(path: str, window: Mapping[str, int], policy: Policy) -> dict[str
 
 
 def _child(
-    directory: str, child: os.DirEntry[str], policy: Policy, may_refuse: bool
+    directory: str, child: os.DirEntry[str], policy: Policy, view: View, may_refuse: bool
 ) -> dict[str, object]:
     """What is no link has a real path already, which spares resolving and walking it."""
     path = os.path.join(directory, child.name)
     with suppress(OSError):
         status = child.stat(follow_symlinks=False)
         is_plain = _POSIX and not stat.S_ISLNK(status.st_mode)
-        if is_plain and not (may_refuse and read_refusal(policy, path)):
+        if is_plain and path not in view.stores and not (may_refuse and read_refusal(policy, path)):
             return _described(path, status)
-    return _entry(path, policy)
+    return _entry(path, policy, view)
 
 
-def _entry(path: str, policy: Policy) -> dict[str, object]:
+def _entry(path: str, policy: Policy, view: View) -> dict[str, object]:
     try:
-        path = real_path(path)
+        path = real_path(path, view)
         if read_refusal(policy, path):
             return {"path": path, "type": "denied"}
-        with reach(path) as place:
+        with reach(path, view=view) as place:
             status = place.status()
     except PermissionError:
         return {"path": path, "type": "denied"}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import select
 import subprocess
 import sys
-from typing import Mapping, Protocol, Sequence
+from contextlib import contextmanager
+from typing import Iterator, Mapping, Protocol, Sequence
 
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any
 
@@ -24,6 +26,8 @@ class Backend(Protocol):
     """The fields of `dsh_sandbox.Confined` with these names."""
     reports: bool
     """Whether the runner writes `ready` on descriptor 3."""
+    makes_private: bool
+    """Whether commands see the private folders of a policy as `dsh_disk.private` describes them."""
 
     def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         """What is not enforced, by the name of the property."""
@@ -103,6 +107,28 @@ def output_of(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
     if done.returncode:
         raise UnusableError(last_line(done.stderr) or f"it exited with {done.returncode}")
     return done.stdout.decode(errors="replace")
+
+
+@contextmanager
+def waiting_in(runner: Sequence[str], sh: str) -> Iterator[str]:
+    """The directory in /proc of a process that waits in the namespaces which `runner` makes."""
+    assert sys.platform == "linux"
+    argv, pipe = [*runner, "--", sh, "-c", "echo $$; read _"], subprocess.PIPE
+    with subprocess.Popen(
+        argv, stdin=pipe, stdout=pipe, stderr=pipe, env={"PATH": os.defpath}, cwd="/"
+    ) as maker:
+        try:
+            assert maker.stdout
+            waiting = select.poll()
+            waiting.register(maker.stdout, select.POLLIN)
+            if not waiting.poll(PROBE_SECONDS * 1000):
+                raise subprocess.TimeoutExpired(maker.args, PROBE_SECONDS)
+            pid = os.read(maker.stdout.fileno(), 32).strip()
+            if not pid.isdigit():
+                raise UnusableError(last_line(maker.communicate(timeout=PROBE_SECONDS)[1]))
+            yield f"/proc/{int(pid)}"
+        finally:
+            maker.kill()
 
 
 def last_line(output: bytes) -> str:

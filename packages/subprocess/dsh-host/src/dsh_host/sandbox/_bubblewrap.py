@@ -1,12 +1,15 @@
 """Linux namespaces, through bubblewrap or a runner that takes its arguments.
 
 A command starts as `sh → nsenter → bwrap`, and inside the sandbox as `env → sh → command`.
+Mounts cost time, so those of a policy with private folders are made once, and nsenter enters them.
 """
 
 from __future__ import annotations
 
 import os
+import shlex
 import sys
+from functools import partial
 from typing import Mapping, NamedTuple, Sequence
 
 from dsh_host.sandbox import _seccomp
@@ -19,12 +22,13 @@ from dsh_host.sandbox._backend import (
     system_program,
 )
 from dsh_host.sandbox._entry import entry
-from dsh_host.sandbox._mounts import mount_arguments
-from dsh_host.sandbox._path_policy import PathPolicy
+from dsh_host.sandbox._mounts import Mount, mount_arguments, planned_mounts
+from dsh_host.sandbox._path_policy import PathPolicy, inside_any
 from dsh_host.sandbox._sessions import Sessions
 
 assert sys.platform == "linux"
 
+_DEVICES = ("--dev", "/dev")
 _SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)
 # Root needs these to work on files that others own. None of them can change a mount.
@@ -37,6 +41,9 @@ class Features(NamedTuple):
     user_namespace: bool
     nsenter: str | None
     seccomp: bool
+    private: bool = False
+    held: bool = False
+    """Whether the mounts are made once, and not for each command."""
 
 
 class Bubblewrap:
@@ -62,9 +69,13 @@ class Bubblewrap:
         self._env = _env_that_restores_signals(untrusted)
         self._features = Features(True, system_program("nsenter", untrusted), False)
 
+    @property
+    def makes_private(self) -> bool:
+        return self._features.private
+
     def probe(self, path_policy: PathPolicy) -> None:
         """Settle on the strongest arrangement that works here."""
-        arrangements = _arrangements(self._features.nsenter)
+        arrangements = _arrangements(self._features.nsenter, self._views_to_try(path_policy))
         failure, best = None, arrangements[0]
         for features in arrangements:
             self._features = features
@@ -72,9 +83,19 @@ class Bubblewrap:
                 return self._prove(
                     path_policy, shared=self.name == "bubblewrap" and features is best
                 )
-            except UnusableError as error:
+            except (UnusableError, OSError) as error:
                 failure = error
         raise UnusableError(str(failure))
+
+    def _views_to_try(self, path_policy: PathPolicy) -> list[tuple[bool, bool]]:
+        if not (layout := path_policy.private):
+            return [(False, False)]
+        # In a held view the runner starts unconfined among the session's own files. A custom one
+        # might read settings from the home, and one that is installed there might be replaced.
+        folders = (layout.temp, *layout.folders, *layout.caches)
+        places = (self._runner[0], os.path.realpath(self._runner[0]))
+        can_hold = self.name == "bubblewrap" and not any(inside_any(p, folders) for p in places)
+        return [(True, True), (True, False), (False, False)][0 if can_hold else 1 :]
 
     def _prove(self, path_policy: PathPolicy, *, shared: bool) -> None:
         """A weaker arrangement's proof is never shared, so that the next harness tries them all."""
@@ -105,29 +126,53 @@ class Bubblewrap:
         self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
         command, outer_env = entry(self._sh, argv, env, path_policy.temp_directory)
+        self._sessions.placeholders.make(path_policy)
         runner = [*self._runner, *self._identity(), "--unshare-pid", "--unshare-ipc"]
-        if not path_policy.network:
-            nsenter = self._features.nsenter
-            runner = (
-                [*self._join(nsenter, path_policy), *runner]
-                if nsenter
-                else [*runner, "--unshare-net"]
-            )
-        runner += mount_arguments(path_policy, self._sessions.pinned(path_policy))
-        script = 'exec "$@"'
+        nsenter, options = self._features.nsenter, ""
+        if nsenter and self._features.held:
+            net = [] if path_policy.network else ["net"]
+            joining = [*self._join(nsenter, path_policy, *net), self._view(nsenter, path_policy)]
+            runner = [*joining, *runner, "--dev-bind", "/", "/", "--proc", "/proc"]
+            runner += _DEVICES if path_policy.terminal else ()
+            options = ' --chdir "$PWD"'  # nsenter leaves the directory.
+        else:
+            if not path_policy.network:
+                joining = self._join(nsenter, path_policy, "net") if nsenter else []
+                runner = [*joining, *runner, *([] if nsenter else ["--unshare-net"])]
+            runner += ["--ro-bind", "/", "/", *_DEVICES, "--proc", "/proc"]
+            runner += mount_arguments(self._plan(path_policy))
+        if self._env:
+            command = [self._env, _RESTORE_SIGNALS, *command]
         if self._features.seccomp:
             runner += ["--seccomp", "4"]
+        script = f'exec {shlex.join(runner)}{options} -- "$@"' if options else 'exec "$@"'
+        if self._features.seccomp:
             script += f" 4<{self._sessions.filter_path()}"
         if self._env:
             # A signal goes to the whole group. The runner must outlive it to report the exit.
             script = f"trap '' {' '.join(_SIGNALS)}; {script}"
-            command = [self._env, _RESTORE_SIGNALS, *command]
-        return [self._sh, "-c", script, "sh", *runner, "--", *command], outer_env
+        words = command if options else [*runner, "--", *command]
+        return [self._sh, "-c", script, "sh", *words], outer_env
+
+    def _plan(self, path_policy: PathPolicy) -> list[Mount]:
+        furnished = self._sessions.stand_ins.furnish(path_policy) if self.makes_private else None
+        return planned_mounts(path_policy, self._sessions.pinned(path_policy), furnished)
+
+    def _view(self, nsenter: str, path_policy: PathPolicy) -> str:
+        maker = [*self._runner, *self._identity(), "--ro-bind", "/", "/"]
+        if self._features.user_namespace:
+            # Made beneath the session's user namespace, it can be entered along with its network.
+            maker = [*self._join(nsenter, path_policy), *maker]
+        # A command's runner needs the machine's /proc, and its terminal from the machine's /dev.
+        maker += ["--bind", "/proc", "/proc"]
+        maker += ["--dev-bind", "/dev", "/dev"] if path_policy.terminal else _DEVICES
+        plan = partial(self._plan, path_policy)
+        return f"--mount={self._sessions.view(path_policy, maker, self._sh, plan)}"
 
     def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
         if not self._features.nsenter:
             raise UnusableError("the session has no network of its own, as nsenter is unusable")
-        return self._join(self._features.nsenter, path_policy)
+        return self._join(self._features.nsenter, path_policy, "net")
 
     def _identity(self) -> list[str]:
         if self._features.user_namespace:
@@ -135,12 +180,13 @@ class Bubblewrap:
         kept = _FILE_CAPABILITIES if os.geteuid() == 0 else ()
         return ["--cap-drop", "ALL", *(word for each in kept for word in ("--cap-add", each))]
 
-    def _join(self, nsenter: str, path_policy: PathPolicy) -> list[str]:
+    def _join(self, nsenter: str, path_policy: PathPolicy, *kinds: str) -> list[str]:
         spaces = self._sessions.namespaces(
             path_policy, [*self._runner, *self._identity()], self._sh
         )
         user = [f"--user={spaces['user']}", "--preserve-credentials"]
-        return [nsenter, *(user if self._features.user_namespace else ()), f"--net={spaces['net']}"]
+        others = [f"--{kind}={spaces[kind]}" for kind in kinds]
+        return [nsenter, *(user if self._features.user_namespace else ()), *others]
 
 
 def probed_bubblewrap(
@@ -154,15 +200,17 @@ def probed_bubblewrap(
     return backend
 
 
-def _arrangements(nsenter: str | None) -> list[Features]:
+def _arrangements(nsenter: str | None, views: Sequence[tuple[bool, bool]]) -> list[Features]:
     # In a user namespace root would lose the files of other users, such as a mounted workspace.
     identities = (False, True) if os.geteuid() == 0 else (True, False)
     filters = (True, False) if _seccomp.supports(os.uname().machine) else (False,)
     return [
-        Features(user_namespace, joiner, seccomp)
+        Features(user_namespace, joiner, seccomp, private, held)
         for seccomp in filters
         for joiner in dict.fromkeys([nsenter, None])
         for user_namespace in identities
+        for private, held in views
+        if joiner or not held
     ]
 
 

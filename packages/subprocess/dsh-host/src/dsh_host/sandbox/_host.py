@@ -8,18 +8,25 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Iterator, Mapping, Sequence
 
+from dsh_disk.private import view_of
 from dsh_host.sandbox._backend import Backend, UnusableError, reason, required, trusted_pythons
 from dsh_host.sandbox._backends import Trial, first_usable
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
 from dsh_host.sandbox._sessions import Sessions
+from dsh_host.sandbox._stores import make_store
+from dsh_host.sandbox._toolchains import private_folders
 from dsh_portable.errors import HostError
 
 
 class SandboxHost:
     """A policy is a dict with the fields of `dsh_sandbox.Policy`."""
 
-    def __init__(self, backend: str = "auto", runner_command: Sequence[str] = ()) -> None:
+    def __init__(
+        self, backend: str = "auto", runner_command: Sequence[str] = (), dsh_home: str = "~/.dsh"
+    ) -> None:
+        """`dsh_home` is empty on the harness's own machine, where the harness knows it."""
+        self._dsh_home = dsh_home and os.path.realpath(os.path.expanduser(dsh_home))
         self._wanted = "custom" if runner_command else backend
         self._runner_command = tuple(runner_command)
         self._chosen: dict[tuple[str, ...], tuple[Backend, list[str]]] = {}
@@ -40,6 +47,8 @@ class SandboxHost:
             "git_roots": directories,
             "git_files": protected,
             "missing": [path for path, full in zip(paths, named) if not os.path.exists(full)],
+            "private": private_folders(root, is_link),
+            "dsh_home": self._dsh_home,
         }
 
     def inspect(self, policy: Mapping[str, object]) -> dict[str, object]:
@@ -54,17 +63,25 @@ class SandboxHost:
             }
 
     def confine(
-        self, argv: Sequence[str], env: Mapping[str, str], policy: Mapping[str, object]
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        policy: Mapping[str, object],
+        cwd: str = "",
+        terminal: bool = True,
     ) -> dict[str, object]:
-        """The `argv` and added `env` to start instead. Raises `SANDBOX_UNAVAILABLE`."""
-        path_policy = PathPolicy.of(policy)
+        """The `argv`, added `env` and `cwd` to start instead. Raises `SANDBOX_UNAVAILABLE`."""
+        path_policy = PathPolicy.of(policy)._replace(terminal=terminal)
         with self._working():
             backend, _ = self._choose(path_policy)
             if path_policy.temp_directory not in self._absent:
                 absent = [path for path in path_policy.protected if not os.path.lexists(path)]
                 self._absent[path_policy.temp_directory] = absent
+            if cwd and _is_private(cwd, path_policy):
+                argv, cwd = ["/bin/sh", "-c", 'cd -- "$0" && exec "$@"', cwd, *argv], "/"
             wrapped, outer_env = backend.wrap(argv, env, _checked(path_policy))
             return {
+                "cwd": cwd,
                 "argv": wrapped,
                 "env": outer_env,
                 "report": backend.reports,
@@ -117,8 +134,13 @@ class SandboxHost:
     def _choose(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
         # A runner starts unconfined, so the choice depends on where commands can write.
         key = path_policy.untrusted[1:]
+        self._sessions.stores.open(path_policy)
+        # A trial with no private folders says nothing about them.
+        key += ("",) if path_policy.private else ()
         if key not in self._chosen:
             self._chosen[key] = self._first_usable(_checked(path_policy))
+        if path_policy.private and self._chosen[key][0].makes_private:
+            make_store(path_policy.private.marker)
         return self._chosen[key]
 
     def _first_usable(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
@@ -135,8 +157,20 @@ def _checked(path_policy: PathPolicy) -> PathPolicy:
     return path_policy._replace(allow_read=tuple(filter(is_real, path_policy.allow_read)))
 
 
+def _is_private(directory: str, path_policy: PathPolicy) -> bool:
+    """Whether it exists only inside the sandbox, where the runner cannot be started."""
+    if os.path.isdir(directory):
+        return False
+    view = view_of(path_policy._asdict())
+    return os.path.isdir(view.stored(view.resolve(directory)))
+
+
 def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
     gaps = backend.gaps(path_policy)
+    if (layout := path_policy.private) and not backend.makes_private:
+        gaps["private"] = "/tmp and the home are read-only, so programs that write there fail"
+    if layout and os.path.isdir(layout.spare):
+        gaps["caches"] = f"caches end with the session, as {layout.project_store} cannot be made"
     # Served from memory, this module has no file.
     source = globals().get("__file__") or ""
     if os.path.isabs(source) and inside_any(os.path.realpath(source), path_policy.writable):

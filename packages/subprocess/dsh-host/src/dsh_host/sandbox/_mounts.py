@@ -6,8 +6,9 @@ import os
 import re
 import stat
 from contextlib import suppress
-from typing import Collection, Mapping
+from typing import Collection, Iterable, Mapping, NamedTuple
 
+from dsh_disk.private import ALIAS
 from dsh_host.sandbox._path_policy import (
     HIDDEN,
     READ,
@@ -18,36 +19,73 @@ from dsh_host.sandbox._path_policy import (
     inside_any,
     is_real,
 )
+from dsh_host.sandbox._stand_ins import Furnished
 
-_RUN = "/run"
+_RUN, _NULL = "/run", "/dev/null"
 _KEPT_IN_RUN = ("current-system", "booted-system", "opengl-driver", "media")
 
 
-def mount_arguments(path_policy: PathPolicy, pinned: Collection[str]) -> list[str]:
-    """`pinned` is from `pinnable`: the only paths in writable trees that are safe to bind."""
+class Mount(NamedTuple):
+    """One of bubblewrap's options."""
+
+    option: str
+    source: str
+    """Empty for an empty directory."""
+    path: str
+
+
+def planned_mounts(
+    path_policy: PathPolicy, pinned: Collection[str], furnished: Furnished | None = None
+) -> list[Mount]:
+    """Outermost first. `pinned` is from `pinnable`: what is safe to bind in writable trees."""
     layers = {path: access for path, access in _with_services_hidden(path_policy) if is_real(path)}
-    mounts = {
+    accesses = {
         path: access
         for path, access in layers.items()
         if access == HIDDEN or path in pinned or not _movable(path, layers)
     }
     # A mount point cannot be renamed, so this stops `mv .git old` from shedding the guards.
-    mounts.update({p: WRITE for p in pinned if access_at(p, layers) == WRITE and is_real(p)})
-    arguments = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-    sealed = []
-    for path in sorted(mounts, key=len):
-        if mounts[path] != HIDDEN:
-            arguments += ["--bind" if mounts[path] == WRITE else "--ro-bind", path, path]
-        elif os.path.isdir(path):
-            arguments += ["--tmpfs", path]
-            sealed += ["--remount-ro", path]
-        else:
-            arguments += ["--ro-bind", "/dev/null", path]
-    if mounts.get(_RUN) == HIDDEN:
-        for path in (os.path.join(_RUN, name) for name in _KEPT_IN_RUN):
+    accesses.update({p: WRITE for p in pinned if access_at(p, layers) == WRITE and is_real(p)})
+    mounts = {path: _mount(path, access) for path, access in accesses.items()}
+    if furnished:
+        mounts = _with_private_folders(mounts, layers, furnished)
+    if accesses.get(_RUN) == HIDDEN:
+        for path in (f"{_RUN}/{name}" for name in _KEPT_IN_RUN):
             if os.path.islink(path):
-                arguments += ["--symlink", os.readlink(path), path]
+                mounts[path] = Mount("--symlink", os.readlink(path), path)
+    return [mounts[path] for path in sorted(mounts, key=lambda path: (len(path), path))]
+
+
+def mount_arguments(mounts: Iterable[Mount]) -> list[str]:
+    arguments, sealed = [], []
+    for mount in mounts:
+        arguments += filter(None, mount)
+        sealed += [] if mount.source else ["--remount-ro", mount.path]
     return arguments + sealed
+
+
+def _mount(path: str, access: str) -> Mount:
+    if access != HIDDEN:
+        return Mount("--bind" if access == WRITE else "--ro-bind", path, path)
+    return Mount("--tmpfs", "", path) if os.path.isdir(path) else Mount("--ro-bind", _NULL, path)
+
+
+def _with_private_folders(
+    real: Mapping[str, Mount], layers: Mapping[str, str], furnished: Furnished
+) -> dict[str, Mount]:
+    # Another program may remove its file at any time.
+    mounts = {path: Mount("--ro-bind-try", path, path) for path in furnished.entries}
+    mounts.update({path: mount for path, mount in real.items() if furnished.is_mounted(path)})
+    for path, copy in furnished.copies.items():
+        if furnished.is_mounted(path):
+            mounts[path] = Mount("--ro-bind", copy, path)
+    mounts.update({path: Mount("--bind", store, path) for path, store in furnished.stores.items()})
+    for folder in furnished.aliased:
+        mounts[ALIAS + folder] = Mount("--ro-bind", folder, ALIAS + folder)
+    for path, access in layers.items():
+        if access == HIDDEN and inside_any(path, furnished.aliased):
+            mounts[ALIAS + path] = real[path]._replace(path=ALIAS + path)
+    return mounts
 
 
 def pinnable(path_policy: PathPolicy) -> frozenset[str]:
@@ -58,7 +96,13 @@ def pinnable(path_policy: PathPolicy) -> frozenset[str]:
     """
     layers = path_policy._replace(mode="workspace-write").layers()
     paths = {each for path in layers for each in (*ancestors(path), path)}
-    return frozenset(path for path in paths if _movable(path, layers) and is_real(path))
+    # These exist for every command that may write around them, if only as placeholders.
+    named = {each for path in path_policy.deny_write for each in (*ancestors(path), path)}
+    return frozenset(
+        path
+        for path in paths | named
+        if _movable(path, layers) and (path in named or is_real(path))
+    )
 
 
 def _movable(path: str, layers: Mapping[str, str]) -> bool:

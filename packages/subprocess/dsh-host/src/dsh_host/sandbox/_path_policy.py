@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import stat
 from functools import lru_cache
 from typing import Any, Callable, Iterable, Mapping, NamedTuple
+
+from dsh_disk.private import Layout
 
 WRITE, READ, HIDDEN = "write", "read", "hidden"
 
@@ -31,12 +34,17 @@ class PathPolicy(NamedTuple):
     granted: tuple[str, ...] = ()
     proxy_port: int | None = None
     home: str = ""
+    private: Layout | None = None
+    deny_write: tuple[str, ...] = ()
+    terminal: bool = True
+    """Not of the policy: whether the command may be started on a terminal."""
 
     @classmethod
     def of(cls, policy: Mapping[str, Any]) -> PathPolicy:
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in policy.items()
         }
+        fields["private"] = Layout.of(policy["private"]) if policy.get("private") else None
         return cls(**fields)
 
     @property
@@ -55,17 +63,25 @@ class PathPolicy(NamedTuple):
 
         The innermost entry decides, and of two entries for one path, the stricter.
         """
-        entries = [
-            *((path, READ, (HIDDEN,)) for path in self.allow_read),
-            *((path, WRITE, (READ, HIDDEN)) for path in self.writable),
-            *((path, READ, (WRITE,)) for path in self.protected),
-            *((path, HIDDEN, (READ, WRITE)) for path in self.deny_read),
-        ]
-        layers: dict[str, str] = {}
-        for path, access, overrides in sorted(entries, key=lambda entry: len(entry[0])):
-            if access_at(path, layers) in overrides:
-                layers[path] = access
-        return layers
+        named = (self.allow_read, self.writable, self.protected, self.deny_read)
+        return dict(_layers(*map(tuple, named)))
+
+
+@lru_cache(maxsize=64)
+def _layers(
+    readable: Iterable[str], writable: Iterable[str], guarded: Iterable[str], hidden: Iterable[str]
+) -> dict[str, str]:
+    entries = [
+        *((path, READ, (HIDDEN,)) for path in readable),
+        *((path, WRITE, (READ, HIDDEN)) for path in writable),
+        *((path, READ, (WRITE,)) for path in guarded),
+        *((path, HIDDEN, (READ, WRITE)) for path in hidden),
+    ]
+    layers: dict[str, str] = {}
+    for path, access, overrides in sorted(entries, key=lambda entry: len(entry[0])):
+        if access_at(path, layers) in overrides:
+            layers[path] = access
+    return layers
 
 
 def access_at(path: str, layers: Mapping[str, str]) -> str:
@@ -88,7 +104,17 @@ def ancestors(path: str) -> list[str]:
 
 def is_real(path: str) -> bool:
     """Whether `path` exists, with no link in any part of it."""
-    return os.path.lexists(path) and os.path.realpath(path) == path
+    # Every command asks about dozens, and `realpath` takes several times as long.
+    if os.name == "nt":
+        return os.path.lexists(path) and os.path.realpath(path) == path
+    try:
+        while path.strip("/"):
+            if stat.S_ISLNK(os.lstat(path).st_mode):
+                return False
+            path = _parent(path)
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 def links_followed(path: str, is_link: Callable[[str], bool] = os.path.islink) -> list[str]:

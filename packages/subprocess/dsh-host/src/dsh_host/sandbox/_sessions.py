@@ -1,32 +1,39 @@
-"""What bubblewrap's commands share: a network for each session, and the seccomp filter.
+"""What a session's commands share: its stores and, under bubblewrap, its namespaces and filter.
 
-Both are held as descriptors of this process and opened by runners through /proc. So they need no
-file that a command could replace, and they end with this process however it ends.
+Namespaces and the filter are held as descriptors of this process and opened by runners through
+/proc. So they need no file that a command could replace, and they end with this process however it
+ends.
 """
 
 from __future__ import annotations
 
 import os
-import select
-import subprocess
 import sys
-from typing import Sequence
+from typing import Callable, Sequence
 
 from dsh_host.sandbox import _seccomp
-from dsh_host.sandbox._backend import PROBE_SECONDS, UnusableError, last_line
-from dsh_host.sandbox._mounts import pinnable
+from dsh_host.sandbox._backend import UnusableError, waiting_in
+from dsh_host.sandbox._mounts import Mount, pinnable
 from dsh_host.sandbox._path_policy import PathPolicy
+from dsh_host.sandbox._placeholders import Placeholders
+from dsh_host.sandbox._stand_ins import StandIns
+from dsh_host.sandbox._stores import Stores
+from dsh_host.sandbox._views import HeldView
 
 
 class Sessions:
     def __init__(self) -> None:
         self._networks: dict[str, dict[tuple[str, ...], dict[str, int]]] = {}
         self._pins: dict[str, dict[PathPolicy, frozenset[str]]] = {}
+        self._views: dict[str, dict[object, HeldView]] = {}
         self._filter: int | None = None
+        self.stores = Stores()
+        self.stand_ins = StandIns()
+        self.placeholders = Placeholders()
 
     def pinned(self, path_policy: PathPolicy) -> frozenset[str]:
         known = self._pins.setdefault(path_policy.temp_directory, {})
-        key = path_policy._replace(mode="", network=False, proxy_port=None)
+        key = path_policy._replace(mode="", network=False, proxy_port=None, terminal=False)
         if key not in known:
             known[key] = pinnable(path_policy)
         return known[key]
@@ -38,6 +45,18 @@ class Sessions:
             known[key] = _open_network(runner, sh)
         return {kind: _path_of(descriptor) for kind, descriptor in known[key].items()}
 
+    def view(
+        self,
+        path_policy: PathPolicy,
+        runner: Sequence[str],
+        sh: str,
+        plan: Callable[[], Sequence[Mount]],
+    ) -> str:
+        """A mount namespace that is as `plan` now says. `runner` makes it, if it has to be made."""
+        known = self._views.setdefault(path_policy.temp_directory, {})
+        view = known.setdefault((path_policy._replace(proxy_port=None), *runner), HeldView())
+        return _path_of(view.current(runner, sh, plan))
+
     def filter_path(self) -> str:
         if self._filter is None:
             self._filter = _filter_in_memory()
@@ -45,12 +64,17 @@ class Sessions:
 
     def release(self, temp_directory: str) -> None:
         self._pins.pop(temp_directory, None)
+        for view in self._views.pop(temp_directory, {}).values():
+            view.close()
+        self.placeholders.release(temp_directory)
+        self.stores.release(temp_directory)
+        self.stand_ins.forget()
         for network in self._networks.pop(temp_directory, {}).values():
             for descriptor in network.values():
                 os.close(descriptor)
 
     def close(self) -> None:
-        for temp_directory in list(self._networks):
+        for temp_directory in {*self._networks, *self._pins, *self.stores.sessions}:
             self.release(temp_directory)
         if self._filter is not None:
             os.close(self._filter)
@@ -76,31 +100,10 @@ def _path_of(descriptor: int) -> str:
 
 
 def _open_network(runner: Sequence[str], sh: str) -> dict[str, int]:
-    argv = [*runner, "--unshare-net", "--ro-bind", "/", "/", "--", sh, "-c", "echo $$; read _"]
-    pipe, env = subprocess.PIPE, {"PATH": os.defpath}
     try:
-        with subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd="/"
-        ) as maker:
-            try:
-                return _namespaces_of(maker)
-            finally:
-                maker.kill()
+        with waiting_in([*runner, "--unshare-net", "--ro-bind", "/", "/"], sh) as process:
+            if os.path.samefile(f"{process}/ns/net", "/proc/self/ns/net"):
+                raise UnusableError("it did not make a network namespace")
+            return {kind: os.open(f"{process}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")}
     except OSError as error:
         raise UnusableError(f"the session's network cannot be made: {error}") from None
-
-
-def _namespaces_of(maker: subprocess.Popen[bytes]) -> dict[str, int]:
-    assert sys.platform == "linux"
-    assert maker.stdout
-    waiting = select.poll()
-    waiting.register(maker.stdout, select.POLLIN)
-    if not waiting.poll(PROBE_SECONDS * 1000):
-        raise subprocess.TimeoutExpired(maker.args, PROBE_SECONDS)
-    pid = os.read(maker.stdout.fileno(), 32).strip()
-    if not pid.isdigit():
-        raise UnusableError(last_line(maker.communicate(timeout=PROBE_SECONDS)[1]))
-    folder = f"/proc/{int(pid)}/ns"
-    if os.path.samefile(f"{folder}/net", "/proc/self/ns/net"):
-        raise UnusableError("it did not make a network namespace")
-    return {kind: os.open(f"{folder}/{kind}", os.O_RDONLY) for kind in ("user", "net")}
