@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, asynccontextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,9 @@ import pytest
 import dsh_harness
 from dsh_remote_testing import Machine, Sshd
 from dsh_testing.model_server import ROUTES, ModelServer
+
+# Each test has a home of its own, and a package manager needs the settings in the real one.
+AT_START = dict(os.environ)
 
 
 class Dsh:
@@ -149,8 +153,25 @@ def clone(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def find_python():
-    """The path of an interpreter such as "3.13", from uv's own or from pyenv's."""
+def conda_python(tmp_path_factory):
+    """The path of conda-forge's build of an interpreter such as "3.13"."""
+
+    @cache
+    def conda_python(version):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(Path(__file__).parents[1] / "tools")
+            from devtools.programs import conda_step
+
+        prefix = tmp_path_factory.mktemp("conda") / "env"
+        subprocess.run(conda_step([f"python={version}"], prefix), env=AT_START, check=True)
+        return str(prefix / "bin/python")
+
+    return conda_python
+
+
+@pytest.fixture(scope="session")
+def find_python(conda_python):
+    """The path of an interpreter such as "3.13", from pyenv, uv or else conda-forge."""
 
     def find_python(version):
         pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
@@ -158,6 +179,6 @@ def find_python():
             argv = ["uv", "python", "find", "--system", "--no-project", wanted]
             if found := subprocess.run(argv, capture_output=True, text=True).stdout.strip():
                 return found
-        pytest.fail(f"This needs Python {version}. Install it with `uv python install {version}`.")
+        return conda_python(version)
 
     return find_python

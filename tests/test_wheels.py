@@ -1,5 +1,6 @@
 """What a user gets from the built wheels, outside the checkout."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from dsh_remote_testing import Machine, Sshd
 from dsh_testing.model_server import ModelServer, call
 from dsh_testing.suites.attachments import png
 
@@ -25,6 +27,12 @@ for name in (".".join(parts).removesuffix(".__init__") for parts in modules):
         importlib.import_module(name)
 for point in distribution.entry_points:
     point.load()
+"""
+# Which of these modules' names exist depends on the C library that Python was built for.
+SYSTEM_NAME = re.compile(r"\b(os|signal|fcntl|select|socket|resource|termios|time)\.(\w+)")
+PRESENT = """
+import sys
+print(*(".".join(n) for n in zip(*[iter(sys.argv[1:])] * 2) if hasattr(__import__(n[0]), n[1])))
 """
 ACME = """
 [project]
@@ -140,9 +148,66 @@ def test_the_default_install_is_small_and_takes_images(install, dsh, tmp_path):
     assert look().count("<image image/png>") == 2
 
 
+@pytest.mark.only_on("linux")
+@pytest.mark.parametrize("version", [pytest.param("3.13", marks=pytest.mark.slow), "3.14"])
+class TestOnCondasPython:
+    """It is built for an old C library, and so lacks functions such as `os.memfd_create`."""
+
+    @pytest.fixture
+    def python(self, conda_python, version):
+        return conda_python(version)
+
+    def test_it_confines_commands_here_and_on_the_far_side(self, install, dsh, python, version):
+        install("dsh-harness[ssh]")
+
+        def work(workspace, subject, *arguments):
+            found = json.loads(dsh("doctor", "--json", *arguments).stdout)
+            details = {each["subject"]: each["detail"] for each in found}
+            assert (details["Sandbox"], f"{version}." in details[subject]) == ("bubblewrap", True)
+            script = [
+                call("bash", command="echo one > a; touch /usr; cat /proc/self/status"),
+                call("read", file_path="a"),
+                call("edit", file_path="a", old_string="one", new_string="two"),
+                call("grep", pattern="tw."),
+                "done",
+            ]
+            with ModelServer(script) as server:
+                done = dsh("run", "go", *arguments, server=server, env={"PYTHONWARNINGS": "error"})
+            shell, *_, found = server.requests[-1].results
+            assert "Read-only file system" in shell
+            assert "Seccomp:\t2" in shell
+            assert "two" in found
+            assert "Warning" not in done.stderr
+            dsh("undo", "--yes", *arguments)
+            assert not (workspace / "a").exists()
+
+        work(dsh.workspace, "python")
+        with Machine(python) as machine, Sshd(machine) as sshd:
+            cwd = machine.workspace()
+            box = {"host": "box", "cwd": cwd, "config_file": sshd.config_file}
+            arguments = ["--profile=ssh", *(f"--set=ssh.{key}={box[key]}" for key in box)]
+            work(machine.peek(cwd), "remote python", *arguments)
+
+    def test_no_source_counts_on_a_name_that_it_lacks(self, python):
+        used = {
+            name
+            for source in ROOT.glob("packages/*/dsh-*/src/**/*.py")
+            for text in [source.read_text(encoding="utf-8")]
+            for name in SYSTEM_NAME.findall(text)
+            if 'hasattr({}, "{}")'.format(*name) not in text
+        }
+
+        def present(python, names):
+            argv = [python, "-c", PRESENT, *(part for name in names for part in name)]
+            return set(subprocess.check_output(argv, text=True).split())
+
+        assert "os.fork" in (there := present(python, used))
+        assert present(sys.executable, used) - there == set()
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize("version", ["3.11", "3.13", "3.14"])
 class TestOnEachPython:
     @pytest.fixture
     def python(self, find_python, version):

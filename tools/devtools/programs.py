@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from devtools import ROOT
 from devtools.bootstrap import TOOLS, find_uv
@@ -49,17 +50,18 @@ def install_programs() -> None:
         steps = [[*apt, "update"], [*apt, "install", "--yes", "--no-install-recommends", *names]]
         _install(names, steps, f"On Debian or Ubuntu: sudo apt-get install {' '.join(names)}")
     if names := sorted(missing["conda-forge"]):
-        _install(names, [_conda_step(sorted(conda_names))], "Install them, then run this again.")
+        step = conda_step(sorted(conda_names), _CONDA)
+        _install(names, [step], "Install them, then run this again.")
 
 
-def _conda_step(names: list[str]) -> list[str]:
+def conda_step(names: list[str], prefix: Path) -> list[str]:
     """`names` is all that the prefix should hold, as rattler removes the rest."""
     if tool := shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda"):
-        verb = "install" if (_CONDA / "conda-meta").exists() else "create"
+        verb = "install" if (prefix / "conda-meta").exists() else "create"
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        return [tool, verb, *options, "--prefix", str(_CONDA), *names]
+        return [tool, verb, *options, "--prefix", str(prefix), *names]
     isolated = [find_uv(), "run", "--quiet", "--no-project", "--isolated", "--with", _RATTLER]
-    return [*isolated, "python", "-c", _RATTLER_SCRIPT, str(_CONDA), *names]
+    return [*isolated, "python", "-c", _RATTLER_SCRIPT, str(prefix), *names]
 
 
 def _install(names: list[str], steps: list[list[str]], remedy: str) -> None:
