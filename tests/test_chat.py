@@ -542,3 +542,51 @@ def test_run_pays_nothing_for_the_chat(dsh):
     assert "dsh_agent_loop" in imported
     assert not imported & {"prompt_toolkit", "rich", "dsh_chat", "dsh_slash_builtin", "dsh_todo"}
     assert not {"todo_write", "ask_user"} & set(server.requests[0].tools)
+
+
+@pytest.mark.parametrize("way", ["/quit\r", signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_queued_message_outlives_the_chat(dsh, chat, way):
+    with ModelServer([say("Thinking it over").stalled(), "Fine"]) as server:
+        terminal = chat(server=server)
+        terminal.send("Begin")
+        terminal.expect("Thinking it")
+        terminal.send("Use tabs")
+        terminal.until(lambda: "Use tabs" in dsh.log().read_text())
+        terminal.press(way) if isinstance(way, str) else terminal.process.send_signal(way)
+        terminal.ended()
+        said = dsh("run", "Go on", "--continue", server=server).stderr
+    assert 'sent with your next message: "Use tabs"' in said
+    assert server.requests[-1].prompts.count("Use tabs") == 1
+
+
+def test_what_is_typed_behind_quit_is_kept_and_can_be_taken_back(chat):
+    with ModelServer(["Fine"]) as server:
+        terminal = chat(server=server)
+        terminal.press("/quit\rUse tabs\r")
+        assert terminal.ended() == 0
+        terminal = chat("--continue", server=server)
+        terminal.expect("↳ Use tabs")
+        terminal.press(ESC)
+        terminal.expect("> Use tabs")
+    assert not server.requests
+
+
+@pytest.mark.parametrize("keys", [["m\r", "d\r"], [CTRL_C]], ids=["merge", "interrupt"])
+def test_the_chat_asks_what_to_do_with_its_worktree(dsh, chat, keys):
+    init = "git init -q; git config user.name Test; git config user.email test@example.com"
+    first = "echo '*.db' >.gitignore; git add .; git commit -qm First"
+    subprocess.run(["sh", "-ec", f"{init}; {first}"], cwd=dsh.workspace, check=True)
+    with ModelServer([call("bash", command="touch a x.db"), "Made them"]) as server:
+        terminal = chat("--worktree", "talk", server=server)
+        terminal.send("/new")
+        terminal.send("Make files")
+        terminal.expect("Made them")
+        terminal.send("/quit")
+        for asked, key in enumerate(keys, 1):
+            terminal.until(lambda asked=asked: terminal.text.count("Enter keeps it") == asked)
+            terminal.press(key)
+        is_kept = keys == [CTRL_C]
+        assert terminal.ended() == (130 if is_kept else 0)
+    assert (dsh.workspace / "a").exists() != is_kept
+    assert bool(list(dsh.home.glob("worktrees/*/talk/x.db"))) == is_kept
+    assert ("dsh worktrees merge talk" in terminal.text) == is_kept

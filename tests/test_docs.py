@@ -256,6 +256,13 @@ def test_resuming(run, dsh, model, code):
     assert {"Begin", "Now add a test", "Review it"} <= set(model.requests[-1].prompts)
 
 
+@runs("worktrees.md", "dsh worktrees merge")
+def test_a_worktree(run, dsh, code):
+    run("git init -q; git config user.name Test; git config user.email test@example.com")
+    assert "Merged into" in run(f"git commit -qm First --allow-empty\n{code}")
+    assert (dsh.workspace / "fixed").exists()
+
+
 @runs("keys.md", "dsh logout")
 def test_logging_in_and_out(run, dsh, code):
     (manager := dsh.home / "pass").write_text("#!/bin/sh\necho sk-$2")

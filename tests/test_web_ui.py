@@ -453,3 +453,29 @@ def test_a_port_in_use_or_a_missing_session_is_named(dsh):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"Port {port} cannot be used" in dsh("web", "--port", port, expect=2).stderr
+
+
+def test_a_queued_message_outlives_the_server_and_a_moved_session_is_read_and_moved(web, dsh):
+    page = web.start([say("Thinking it over").stalled()]).tab()
+    send(page, "Begin here")
+    shows(page, "Thinking it")
+    send(page, "Use tabs")
+    shows(page, "Use tabs", "#queued")
+    web.stop()
+    dsh.workspace = dsh.workspace.rename(dsh.workspace.with_name("renamed"))
+
+    page = web.start([call("bash", command="touch made"), "Made it"]).tab()
+    press(page, "Begin here")
+    shows(page, "Thinking it")
+    shows(page, "Use tabs", "#queued")
+    send(page, "Go on")
+    shows(page, "move the session", "#problem")
+    press(page, "Move the session")
+    expect(page.get_by_label("Path")).to_have_value(str(dsh.workspace))
+    press(page, "Work here")
+    shows(page, "sent with your next message")
+    expect(page.locator("dialog")).to_be_hidden()
+    send(page, "Go on")
+    finishes(page, "Made it")
+    assert "Use tabs" in web.model.requests[0].prompts
+    assert (dsh.workspace / "made").exists()

@@ -9,7 +9,9 @@ from dsh_cli import SHIPPED_PROFILES
 from dsh_interactive import status_of
 from dsh_kernel import Mount, plugin, task_group
 from dsh_launch import NOTICE
+from dsh_llm import Message
 from dsh_slash import SlashCommands
+from dsh_transcript import TRANSCRIPT
 from dsh_web_ui import command
 from dsh_web_ui._tab import Tab
 from dsh_web_ui._workspaces import Workspaces
@@ -70,3 +72,14 @@ async def test_a_session_that_ends_badly_does_not_end_the_server(tmp_path, capsy
         await tab.open(None, None)
         assert tab.agent.status == "idle"
     assert "the disk is full" in capsys.readouterr().err
+
+
+async def test_a_queued_message_outlives_the_idle_close(tmp_path, monkeypatch):
+    monkeypatch.setattr("dsh_web_ui._chat._ABANDONED_SECONDS", 0.2)
+    async with open_tab(tmp_path) as tab:
+        chat, session = tab.chat, tab.agent.id
+        tab.agent.inject(Message.from_user("Use tabs"))
+        chat.remove_watcher(tab.outbox)
+        await chat.closed.wait()
+        await tab.open(session, None)
+        assert [each.text for each in tab.agent.session.project(TRANSCRIPT).waiting] == ["Use tabs"]

@@ -95,7 +95,7 @@ class LiveAgents(AgentRegistry):
             agent = self._required_factory().create_agent(scope, scope.get(Session), options)
 
             async def dispose() -> None:
-                agent.cancel("disposed")
+                agent.cancel("disposed", keep_inbox=True)
                 await scope.aclose()
 
             handle = self._handles[scope] = AgentHandle(agent, dispose)
@@ -139,7 +139,7 @@ def _driving(agent: Driver) -> Mount:
         async with task_group() as tasks:
             tasks.start_soon(agent.drive)
             yield
-            agent.cancel("disposed")
+            agent.cancel("disposed", keep_inbox=True)
             await agent.when_idle()
 
     return Mount("driver", driver)

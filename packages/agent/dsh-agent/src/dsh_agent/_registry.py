@@ -25,7 +25,7 @@ class AgentHandle:
     dispose: Callable[[], Awaitable[None]]
     """Stop the turn, unwind the scope and close the log. It raises as `Scope.aclose` does.
 
-    Repeats wait for the first call.
+    What is queued stays in the log for a resume. Repeats wait for the first call.
     """
 
 

@@ -25,6 +25,7 @@ _BUILT_IN = {
     "doctor": "check what works here, and how to fix what does not",
     "sandbox": "run a command in the sandbox, with no model",
     "sessions": "list, show, export, fork or delete sessions",
+    "worktrees": "list, merge or drop the worktrees of sessions",
     "profile": "list, show or check profiles",
     "plugins": "list the installed plugins by seam",
 }

@@ -21,6 +21,7 @@ from dsh_command._options import (
     add_network_options,
     add_profile_options,
     add_sandbox_options,
+    add_worktree_option,
     agent_from,
     amount,
     blueprint_from,
@@ -29,7 +30,7 @@ from dsh_command._options import (
     with_network_options,
 )
 from dsh_command._services import mounts_providing, service_from, settings_from
-from dsh_command._sessions import chosen_session, expand_session_id
+from dsh_command._sessions import chosen_session, expand_session_id, place_from, session_to_resume
 from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "add_network_options",
     "add_profile_options",
     "add_sandbox_options",
+    "add_worktree_option",
     "agent_from",
     "amount",
     "blueprint_from",
@@ -57,12 +59,14 @@ __all__ = [
     "note",
     "one_line",
     "paint",
+    "place_from",
     "positive",
     "print_json",
     "print_table",
     "printable",
     "run_until_signal",
     "service_from",
+    "session_to_resume",
     "settings_from",
     "with_network_options",
 ]

@@ -14,6 +14,7 @@ _USAGE_CODES = (
     "NO_PROVIDER",
     "EMPTY_TASK",
     "SESSION_NOT_FOUND",
+    "WORKSPACE_GONE",
 )
 
 

@@ -1,11 +1,13 @@
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dsh_command._sessions import chosen_session
+from typing_extensions import override
+
+from dsh_command._sessions import place_from
 
 if TYPE_CHECKING:
     from dsh_agent import Limits
@@ -27,6 +29,16 @@ def amount(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not an amount above 0, such as 0.50")
 
 
+class _Workspace(Action):
+    """Only a folder that was named moves a session, and `.` may be named too."""
+
+    @override
+    def __call__(
+        self, parser: object, namespace: Namespace, values: object, option_string: object = None
+    ) -> None:
+        namespace.cwd, namespace.cwd_is_named = values, True
+
+
 def add_json_option(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -34,7 +46,7 @@ def add_json_option(parser: ArgumentParser) -> None:
 def add_profile_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--profile", default="default", metavar="P", help="a profile's name or path")
-    add("--cwd", default=".", metavar="DIR", help="the workspace")
+    add("--cwd", action=_Workspace, default=".", metavar="DIR", help="the workspace")
     add("--set", action="append", default=[], metavar="K=V", help="override SLOT.KEY")
     add("--model", metavar="PROVIDER/MODEL", help="override the profile's model")
 
@@ -61,6 +73,11 @@ def add_agent_options(parser: ArgumentParser) -> None:
         "--continue", dest="latest", action="store_true", help="resume this workspace's newest"
     )
     add_limit_options(parser)
+
+
+def add_worktree_option(parser: ArgumentParser) -> None:
+    help_text = "work in a git worktree of its own, and be asked at the end whether to merge it"
+    parser.add_argument("--worktree", nargs="?", const=True, metavar="NAME", help=help_text)
 
 
 def add_limit_options(parser: ArgumentParser) -> None:
@@ -114,8 +131,11 @@ def limits_from(options: Namespace) -> "Limits":
 
 @asynccontextmanager
 async def agent_from(options: Namespace, harness: "Harness") -> AsyncIterator["Conversation"]:
-    resume = await chosen_session(harness, options.resume, latest=options.latest)
-    async with harness.agent(
-        resume=resume, permission=options.permission, limits=limits_from(options)
-    ) as conversation:
+    limits = limits_from(options)
+    async with (
+        place_from(harness, options) as (resume, worktree),
+        harness.agent(
+            resume=resume, permission=options.permission, limits=limits, worktree=worktree
+        ) as conversation,
+    ):
         yield conversation

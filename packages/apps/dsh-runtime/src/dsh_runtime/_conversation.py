@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from dsh_agent import MODEL_DELTA, Agent, ModelDelta
 from dsh_kernel import DshError, task_group
 from dsh_llm import Delta, Failure, Image, Message, Usage
+from dsh_runtime._queue import queued, withdraw
 from dsh_session import (
     SESSION_EVENT,
     SPENDING,
@@ -66,6 +67,8 @@ class Conversation:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
         self._one_at_a_time = anyio.Lock()
+        self._abandoned: set[str] = set()
+        """What steered a cancelled turn. A resume gets it, and the next task here does not."""
 
     @property
     def session_id(self) -> str:
@@ -127,11 +130,17 @@ class Conversation:
         self.agent.cancel("user")
 
     async def _take_turn(self, message: Message) -> None:
+        session = self.agent.session
+        withdraw(session, self._abandoned)
+        earlier = {each.id for each in queued(session)}
         self.agent.followup(message)
         try:
             await self.agent.when_idle()
         except BaseException:
-            self.cancel()
+            # The cancellation may be the program's end, so only the task itself is given up.
+            self.agent.cancel("user", keep_inbox=True)
+            withdraw(session, {message.id})
+            self._abandoned = {each.id for each in queued(session)} - earlier
             with anyio.CancelScope(shield=True):
                 await self.agent.when_idle()
             raise

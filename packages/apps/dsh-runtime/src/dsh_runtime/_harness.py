@@ -17,9 +17,19 @@ from dsh_runtime._blueprint import Blueprint, adapter_slot, with_adapter
 from dsh_runtime._conversation import Conversation, RunResult
 from dsh_runtime._functions import function_tool
 from dsh_runtime._models import default_model, last_model, passed_over
-from dsh_session import DirectoryChanged, ProfileChanged, Session, SessionHeader, SessionPersistence
+from dsh_runtime._queue import reminder
+from dsh_runtime._workspace import enter_workspace, real_directory
+from dsh_session import (
+    DirectoryChanged,
+    ProfileChanged,
+    Session,
+    SessionHeader,
+    SessionPersistence,
+    Sessions,
+)
 from dsh_subprocess import Subprocess
 from dsh_tools import Tool, Tools
+from dsh_worktree import Worktree, Worktrees
 
 S = TypeVar("S", bound=Service)
 M = TypeVar("M", bound=BaseModel)
@@ -83,10 +93,22 @@ class Harness:
         permission: str | None = None,
         tools: Offered = (),
         limits: Limits | None = None,
+        same_workspace: bool = False,
+        worktree: Worktree | None = None,
     ) -> AsyncIterator[Conversation]:
-        """An agent on a new session, or on the stored one that `resume` names."""
+        """An agent on a new session, or on the stored one that `resume` names.
+
+        A stored session keeps its workspace. With `same_workspace`, one that has another than
+        this harness's raises `WRONG_WORKSPACE`. A new session works in `worktree`, if given.
+        """
         handle = await self.start_agent(
-            resume=resume, model=model, permission=permission, tools=tools, limits=limits
+            resume=resume,
+            model=model,
+            permission=permission,
+            tools=tools,
+            limits=limits,
+            same_workspace=same_workspace,
+            worktree=worktree,
         )
         try:
             yield Conversation(handle.agent)
@@ -103,6 +125,8 @@ class Harness:
         limits: Limits | None = None,
         session_id: str | None = None,
         setup: Setup | None = None,
+        same_workspace: bool = False,
+        worktree: Worktree | None = None,
     ) -> AgentHandle:
         """Like `agent`, for a host whose agents do not nest. It ends with the harness at latest.
 
@@ -114,6 +138,7 @@ class Harness:
         permissions = self._permissions_for(permission)
 
         async def prepare(scope: Scope) -> None:
+            await enter_workspace(self.scope, scope, self.cwd, only_here=same_workspace)
             if setup:
                 await setup(scope)
             if permissions and permission:
@@ -128,13 +153,44 @@ class Harness:
             is_named = model is not None or self.blueprint.model_origin == "caller"
             if not isinstance(model, CallConfig):
                 await self._keep_model(handle.agent, unless_other=is_named)
+            if notice := reminder(handle.agent.session):
+                handle.agent.events.emit(NOTICE, notice)
             return handle
         is_default = model is None and self.blueprint.model_origin == "shipped"
         if is_default and (notice := passed_over(self.blueprint.launch.home, config)):
             self.scope.events.emit(NOTICE, notice)
-        cwd = self.cwd
-        header = SessionHeader(id=session_id, cwd=cwd) if session_id else SessionHeader(cwd=cwd)
+        header = SessionHeader(
+            id=session_id or SessionHeader().id,
+            cwd=worktree.path if worktree else self.cwd,
+            worktree=worktree.origin if worktree else None,
+        )
         return await agents.create(options, header, setup=prepare)
+
+    @asynccontextmanager
+    async def worktrees(self) -> AsyncIterator[Worktrees]:
+        """The profile's provider, or else dsh's own, which starts only for this block."""
+        if worktrees := self.scope.find(Worktrees):
+            yield worktrees
+            return
+        plan = self.blueprint.with_defaults("worktrees").mounts()
+        if not (mounts := [mount for mount in plan if mount.plugin.provides is Worktrees]):
+            raise ProfileError(f"{self.blueprint.profile.path} has switched [worktrees] off.")
+        scope = self.scope.child()
+        try:
+            await scope.mount(*mounts)
+            yield scope.get(Worktrees)
+        finally:
+            await scope.aclose()
+
+    async def has_moved(self, header: SessionHeader) -> bool:
+        """Whether a stored session's workspace is gone, or has become a link to another place."""
+        if header.cwd is None or header.cwd == self.cwd:
+            return False
+        return await real_directory(self.scope, header.cwd) != header.cwd
+
+    async def adopt(self, session_id: str) -> None:
+        """Make this workspace that of a stored session, as after its folder was renamed."""
+        await self.scope.get(Sessions).move(session_id, self.cwd)
 
     def model(self, route: str | None = None) -> CallConfig:
         """`route`, or else the model for a new session, if this harness has its provider."""
@@ -151,10 +207,16 @@ class Harness:
     async def latest_session(self) -> str:
         """The id of the newest session of this workspace that a person started and spoke in."""
         stored = await self.scope.get(SessionPersistence).list()
-        here = [s for s in stored if s.header.cwd == self.cwd and not s.header.delegation_depth]
+        here = [
+            s for s in stored if s.header.belongs_to(self.cwd) and not s.header.delegation_depth
+        ]
         if here:  # A server's client may open a session and leave it empty.
             return next((summary for summary in here if summary.title), here[0]).header.id
-        raise DshError("SESSION_NOT_FOUND", f"No session has run in {self.cwd}. Start a new one.")
+        raise DshError(
+            "SESSION_NOT_FOUND",
+            f"No session has run in {self.cwd}. Start a new one. If the folder was moved here, "
+            "`dsh sessions list` has its sessions, and --resume ID --cwd . brings one along.",
+        )
 
     async def swap(self, set: Mapping[str, object]) -> None:  # noqa: A002 - as in `open` and --set
         """Change settings or providers in place. Only the plugins that depend on them restart."""

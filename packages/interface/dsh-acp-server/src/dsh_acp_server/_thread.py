@@ -63,7 +63,8 @@ class Thread:
         self.agent.cancel("user")
 
     async def close(self) -> None:
-        self.cancel()
+        self._cancelled = True
+        self.agent.cancel("user", keep_inbox=True)
         with self._listeners:
             await self._dispose()
 

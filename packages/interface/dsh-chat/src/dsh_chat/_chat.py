@@ -4,7 +4,7 @@ import logging
 import time
 from argparse import Namespace
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import AsyncExitStack, suppress
 
 import anyio
@@ -29,6 +29,7 @@ from dsh_shell import COMMAND_STARTED, CommandStarted
 from dsh_slash import Choice, Frontend, SlashCommands
 from dsh_todo import TODOS
 from dsh_transcript import TRANSCRIPT, entry_of
+from dsh_worktree import Worktree
 
 _SPINNER = "◐◓◑◒"
 _TICK_SECONDS = 0.15
@@ -38,13 +39,17 @@ class Chat(Frontend, Occupant):
     _agent: Agent
     _view: View
 
-    def __init__(self, harness: Harness, screen: Screen, options: Namespace) -> None:
+    def __init__(
+        self, harness: Harness, screen: Screen, options: Namespace, worktree: Worktree | None = None
+    ) -> None:
+        self._worktree = worktree
         self._harness, self._screen, self._options = harness, screen, options
         self._person = Person(screen)
         self._attachment = AsyncExitStack()
         self._status: Status | None = None
         self._typed: deque[str] = deque()
         self._command: anyio.CancelScope | None = None
+        self._is_leaving = False
         self._submitted, self._changed = anyio.Event(), anyio.Event()
 
     async def run(self, resume: str | None) -> None:
@@ -53,6 +58,7 @@ class Chat(Frontend, Occupant):
             permission=self._options.permission,
             limits=limits_from(self._options),
             setup=answered_by(self._person),
+            worktree=self._worktree,
         )
         try:
             self._attach(handle, is_new=resume is None)
@@ -62,8 +68,10 @@ class Chat(Frontend, Occupant):
                 tasks.start_soon(self._keep_fresh)
                 await self._screen.run(self)
         finally:
+            self._keep_what_was_typed()
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()
+            self._tell_of_the_queue(self._agent)
             if _was_used(self._agent):
                 self._screen.print("", styled(f"To go on: dsh --resume {self._agent.id}", "dim"))
 
@@ -81,11 +89,13 @@ class Chat(Frontend, Occupant):
             permission=carried_permission(old, self._options.permission),
             limits=old.options.limits,
             setup=answered_by(self._person),
+            worktree=self._worktree,
         )
         try:
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()
         finally:  # The old session is gone, even if it did not end well.
+            self._tell_of_the_queue(old)
             self._attach(handle, is_new=session_id is None)
 
     @override
@@ -112,6 +122,7 @@ class Chat(Frontend, Occupant):
 
     @override
     def quit(self) -> None:
+        self._is_leaving = True
         self._screen.close()
 
     @override
@@ -128,6 +139,11 @@ class Chat(Frontend, Occupant):
         else:
             return False
         return True
+
+    @override
+    def take_back(self) -> None:
+        if self._agent.session.project(TRANSCRIPT).waiting:
+            self._agent.cancel("user")
 
     @override
     def unfold(self) -> None:
@@ -191,6 +207,18 @@ class Chat(Frontend, Occupant):
         if command in commands:
             self.submit(f"/{command}")
 
+    def _keep_what_was_typed(self) -> None:
+        """It waited behind a command, so the log does not hold it yet."""
+        with suppress(DshError):  # The agent may have ended by itself.
+            commands = self._agent.scope.get(SlashCommands).commands
+            for text in self._typed:
+                if not _names_a_command(text, commands):
+                    self._agent.inject(Message.from_user(text))
+
+    def _tell_of_the_queue(self, agent: Agent) -> None:
+        if agent.session.project(TRANSCRIPT).waiting:
+            self._screen.warn(f"What you queued is kept in session {agent.id}.")
+
     async def _forget_if_unused(self, agent: Agent) -> None:
         """Or --continue would find it, and not the last session in which something happened."""
         if not _was_used(agent) and (logs := self._harness.scope.find(SessionPersistence)):
@@ -217,13 +245,15 @@ class Chat(Frontend, Occupant):
         while True:
             await self._submitted.wait()
             self._submitted = anyio.Event()
-            while self._typed:
+            while self._typed and not self._is_leaving:
                 text = self._typed.popleft()
                 try:
                     if not await self._run_command(text):
                         running = self._agent.status == "running"
                         send = self._agent.steer if running else self._agent.followup
                         send(Message.from_user(text))
+                        with suppress(DshError):  # The turn reports a log that cannot be written.
+                            await self._agent.session.flush()
                 except Exception as error:  # A plugin's faulty command must not end the chat.
                     logging.getLogger("dsh").debug("The command failed", exc_info=error)
                     self._screen.print(styled(describe(error), "red"))
@@ -231,7 +261,7 @@ class Chat(Frontend, Occupant):
 
     async def _run_command(self, text: str) -> bool:
         commands = self._agent.scope.get(SlashCommands)
-        if text.startswith("/") and text.split(maxsplit=1)[0][1:] in commands.commands:
+        if _names_a_command(text, commands.commands):
             self._screen.print("", *formatting.prompt_lines(text))
         self._changed.set()
         try:
@@ -256,6 +286,10 @@ class Chat(Frontend, Occupant):
             with anyio.move_on_after(2):
                 await self._view.read_output()
             self._screen.refresh()
+
+
+def _names_a_command(text: str, commands: Container[str]) -> bool:
+    return text.startswith("/") and text.split(maxsplit=1)[0][1:] in commands
 
 
 def _was_used(agent: Agent) -> bool:

@@ -12,7 +12,7 @@ from dsh_chat._editor import Editor
 from dsh_chat._formatting import KEYS
 from dsh_chat._history import PromptHistory
 from dsh_chat._screen import Screen
-from dsh_command import DONE, chosen_session
+from dsh_command import DONE, place_from
 from dsh_runtime import Blueprint, open_harness
 from dsh_slash import Frontend, SlashCommand, SlashCommands
 
@@ -28,11 +28,13 @@ class Launcher:
         demo = SlashCommand("demo", "leave, and watch a scripted model fix a test", self._demo)
         keys = SlashCommand("keys", "list the keys", _show_keys)
         with _logging_to(screen):
-            async with open_harness(self._blueprint, screen.warn) as harness:
-                resume = await chosen_session(harness, options.resume, latest=options.latest)
+            async with (
+                open_harness(self._blueprint, screen.warn) as harness,
+                place_from(harness, options) as (resume, worktree),
+            ):
                 commands = harness.get(SlashCommands)
                 with commands.register(keys), commands.register(demo):
-                    await Chat(harness, screen, options).run(resume)
+                    await Chat(harness, screen, options, worktree).run(resume)
         return DONE
 
     async def _demo(self, frontend: Frontend, _: str) -> None:

@@ -66,6 +66,10 @@ class Occupant(ABC):
         """Whether there was anything to stop."""
 
     @abstractmethod
+    def take_back(self) -> None:
+        """Put what is queued back in the editor."""
+
+    @abstractmethod
     def unfold(self) -> None: ...
 
 
@@ -263,8 +267,8 @@ class Screen:
             self._dialog.close(None)
         elif self.editor.buffer.complete_state:
             self.editor.buffer.cancel_completion()
-        else:
-            occupant.interrupt()
+        elif not occupant.interrupt():
+            occupant.take_back()
 
     def _control_c(self, occupant: Occupant) -> None:
         if occupant.interrupt():

@@ -6,7 +6,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import cast
 
-from dsh_command import DONE, add_agent_options, blueprint_from, run_until_signal
+from dsh_command import (
+    DONE,
+    add_agent_options,
+    add_worktree_option,
+    blueprint_from,
+    run_until_signal,
+)
 from dsh_interactive import interactive
 from dsh_kernel import DshError
 from dsh_profile import installed
@@ -14,6 +20,7 @@ from dsh_profile import installed
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_agent_options(parser)
+    add_worktree_option(parser)
 
 
 def main(options: Namespace) -> int:

@@ -137,7 +137,7 @@ class SdkServer:
         async with self._in_order:
             self._ready = None
             for handle in self._sessions.values():
-                handle.agent.cancel("user")
+                handle.agent.cancel("user", keep_inbox=True)
             try:
                 while self._sessions:
                     await self._sessions.popitem()[1].dispose()

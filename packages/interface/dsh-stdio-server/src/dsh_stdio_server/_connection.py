@@ -124,7 +124,7 @@ class Connection:
     def _cancel_turns(self) -> None:
         for harness in self._harnesses:
             for agent in harness.get(AgentRegistry).roots():
-                agent.cancel("user")
+                agent.cancel("user", keep_inbox=True)
 
 
 def serve(methods_for: Callable[[Connection], Mapping[str, Method]]) -> int:

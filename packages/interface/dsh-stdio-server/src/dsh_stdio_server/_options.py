@@ -87,4 +87,5 @@ async def start_agent(
         permission=options.permission,
         limits=limits_from(options),
         setup=checked_setup,
+        same_workspace=True,
     )

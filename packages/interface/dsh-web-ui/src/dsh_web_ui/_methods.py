@@ -73,6 +73,12 @@ class Methods:
         await self._tab.open(session, cwd)
 
     @_method
+    async def move(self, session: str, cwd: str) -> None:
+        """Open a session whose workspace has moved to `cwd`."""
+        await self._workspaces.move(session, cwd)
+        await self._tab.open(session, None)
+
+    @_method
     async def send(self, text: str, files: tuple[_File, ...] = ()) -> None:
         """Run a slash command, or say something. The reply means that the log holds it."""
         chat, text = self._tab.chat, well_formed(text)
@@ -100,6 +106,8 @@ class Methods:
 
     @_method
     async def completions(self) -> list[Update]:
+        if not self._tab.has_chat:
+            return []
         agent = self._tab.agent
         commands = agent.scope.find(SlashCommands)
         return [each._asdict() for each in await commands.completions(agent)] if commands else []

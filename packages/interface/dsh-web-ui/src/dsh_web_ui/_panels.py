@@ -6,7 +6,7 @@ from dsh_jobs import Jobs
 from dsh_runtime import Harness
 from dsh_subagent import Subagents
 from dsh_todo import TODOS
-from dsh_transcript import TRANSCRIPT
+from dsh_transcript import TRANSCRIPT, Transcript
 from dsh_web_ui._outbox import Update
 
 
@@ -31,6 +31,15 @@ async def panels_of(harness: Harness, agent: Agent) -> Update:
             child.model_dump() | {"parent": parent, "running": running}
             for child, parent, running in children
         ],
+    }
+
+
+def panels_without_agent(transcript: Transcript) -> Update:
+    return {
+        "type": "panels",
+        **dict.fromkeys(("model", "world", "permission"), ""),
+        **dict.fromkeys(("todos", "jobs", "subagents"), ()),
+        "queued": [message.text[:300] for message in transcript.waiting],
     }
 
 

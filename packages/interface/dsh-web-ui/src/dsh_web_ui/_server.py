@@ -18,7 +18,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from typing_extensions import override
 
-from dsh_command import DONE, chosen_session, note
+from dsh_command import DONE, note, session_to_resume
 from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import DshError, Scope, open_scope, task_group
 from dsh_web_ui._app import create_app
@@ -34,8 +34,8 @@ async def serve(options: Namespace) -> int:
             workspaces = Workspaces(options, tasks)
             harness = await workspaces.start()
             harness.model()  # A wrong model is reported here, not in the page.
-            resume = await chosen_session(harness, options.resume, latest=options.latest)
-            if resume:
+            resume = await session_to_resume(harness, options)
+            if resume and not await workspaces.stranded(resume):
                 await workspaces.chat(resume)
             auth = Authenticator(listener.getsockname()[1], resume)
             async with _picker(workspaces) as picker:

@@ -8,11 +8,17 @@ from typing_extensions import override
 
 from dsh_agent import Agent
 from dsh_kernel import DshError
+from dsh_session import StoredLog
 from dsh_slash import Choice, Frontend
+from dsh_transcript import Transcript
 from dsh_web_ui._chat import Chat
-from dsh_web_ui._entries import remark
+from dsh_web_ui._entries import for_page, remark
 from dsh_web_ui._outbox import Outbox, Update
+from dsh_web_ui._panels import panels_without_agent
+from dsh_web_ui._prompts import Prompts
 from dsh_web_ui._workspaces import Workspaces
+
+_NO_SESSION = "No session is open. Choose one, or start a new one."
 
 
 class Tab(Frontend):
@@ -20,14 +26,19 @@ class Tab(Frontend):
         self.outbox = Outbox()
         self._workspaces = workspaces
         self._chat: Chat | None = None
+        self._why_no_chat = _NO_SESSION
         self._is_closed = False
         self._dialog = anyio.CancelScope()
         self._picked: str | None = None
 
     @property
+    def has_chat(self) -> bool:
+        return self._chat is not None
+
+    @property
     def chat(self) -> Chat:
         if self._chat is None or self._chat.closing.cancel_called:
-            raise DshError("NO_SESSION", "No session is open. Choose one, or start a new one.")
+            raise DshError("NO_SESSION", self._why_no_chat)
         return self._chat
 
     @property
@@ -38,9 +49,12 @@ class Tab(Frontend):
     async def open(
         self, session_id: str | None, cwd: str | None, after: Agent | None = None
     ) -> None:
+        if session_id and (log := await self._workspaces.stranded(session_id)):
+            self._show_stranded(log)
+            return
         chat = await self._workspaces.chat(session_id, cwd, after)
         self._leave()
-        self._chat = chat
+        self._chat, self._why_no_chat = chat, _NO_SESSION
         if not self._is_closed:
             chat.add_watcher(self.outbox)
 
@@ -91,6 +105,18 @@ class Tab(Frontend):
         """Close the session, in every tab. The server goes on for the others."""
         self.chat.broadcast({"type": "closed"})
         self.chat.closing.cancel()
+
+    def _show_stranded(self, log: StoredLog) -> None:
+        self._leave()
+        gone = f"This session's workspace, {log.header.cwd}, is gone."
+        self._chat, self._why_no_chat = None, f"{gone} To go on, move the session."
+        transcript = Transcript(log.events)
+        entries = [*for_page(transcript.entries), remark(gone, failed=True)]
+        place = {"id": log.header.id, "cwd": self._workspaces.first.cwd, "stranded": True}
+        self.outbox.post({"type": "opened", **place, "entries": entries})
+        self.outbox.post({"type": "status", "status": "idle"})
+        self.outbox.post(Prompts(self.outbox.post).as_update())
+        self.outbox.post(panels_without_agent(transcript))
 
     def _add(self, entry: Update) -> None:
         self.outbox.post({"type": "entries", "entries": [entry]})

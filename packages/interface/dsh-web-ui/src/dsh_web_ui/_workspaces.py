@@ -13,7 +13,7 @@ from dsh_interactive import Notices, carried_permission, interactive
 from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
 from dsh_runtime import Blueprint, Harness, open_harness
-from dsh_session import SessionPersistence
+from dsh_session import SessionPersistence, StoredLog
 from dsh_web_ui._chat import Chat
 from dsh_web_ui._outbox import Update
 
@@ -55,7 +55,8 @@ class Workspaces:
             model, permission = None, self._options.permission
             if session_id:
                 header = (await self.first.get(SessionPersistence).inspect(session_id)).header
-                cwd, model = header.cwd, self._model_of(header.id, header.parent_session)
+                cwd = header.worktree.workspace if header.worktree else header.cwd
+                model = self._model_of(header.id, header.parent_session)
                 # What the person has chosen since launch outranks the command line.
                 permission = None if model else permission
             elif after:
@@ -64,6 +65,23 @@ class Workspaces:
             chat = Chat(harness, Notices(self._notices[str(harness.blueprint.launch.cwd)]))
             await self.tasks.start(self._keep_chat, chat, session_id, model, permission)
             return chat
+
+    async def stranded(self, session_id: str) -> StoredLog | None:
+        """The log of a session that can only be read, as its workspace has moved."""
+        if session_id in self._chats:
+            return None
+        store = self.first.get(SessionPersistence)
+        header = next((s.header for s in await store.list() if s.header.id == session_id), None)
+        if header and await self.first.has_moved(header):
+            return await store.inspect(session_id)
+        return None
+
+    async def move(self, session_id: str, cwd: str) -> None:
+        """In a world whose workspace the profile names, that is where it goes."""
+        async with self._opening:
+            if await self.stranded(session_id):
+                harness = await self._harness(cwd) if self.are_local else self.first
+                await harness.adopt(session_id)
 
     async def sessions(self) -> list[Update]:
         """Those that a person has spoken in, newest first."""

@@ -13,6 +13,7 @@ from dsh_kernel import DshError, Events, provider
 from dsh_launch import NOTICE, Launch
 from dsh_sandbox import MODES, NetworkRules, Policy, Sandbox, SandboxMode, SandboxPolicy, Widened
 from dsh_sandbox_policy._config import PolicyConfig
+from dsh_sandbox_policy._elsewhere import carried_over
 from dsh_sandbox_policy._grants import widened
 from dsh_sandbox_policy._paths import session_store, surveyed_policy
 from dsh_session import Projection, Record, Session
@@ -41,7 +42,7 @@ class SessionPolicies(SandboxPolicy):
     def __init__(
         self,
         config: PolicyConfig,
-        survey: Callable[[str, str], Awaitable[Policy]],
+        survey: Callable[[PolicyConfig, str, str], Awaitable[Policy]],
         sandbox: Sandbox,
         processes: Subprocess,
         agents: AgentRegistry | None,
@@ -103,7 +104,9 @@ class SessionPolicies(SandboxPolicy):
             policy = await self._with_temp_directory(theirs, temp_directory)
             policy = replace(policy, private=theirs.private)
         else:
-            policy = await self._survey(self._workspace(session), temp_directory)
+            home, header = self._processes.cwd, session.header if session else None
+            config = await carried_over(self._sandbox, self._config, home, header)
+            policy = await self._survey(config, self._workspace(session), temp_directory)
             if not parent:
                 self._require_unmoved(self._workspace(session), policy.workspace_root)
         self._surveyed[key] = temp_directory, policy
@@ -115,7 +118,7 @@ class SessionPolicies(SandboxPolicy):
             raise DshError(
                 "WORKSPACE_MOVED",
                 f"This session's workspace, {named}, now leads to {real}. "
-                "Remove the link, or start a new session there.",
+                "Remove the link, or resume it with --cwd to move it.",
             )
 
     def _workspace(self, session: Session | None) -> str:
@@ -169,7 +172,10 @@ async def sandbox_policy(
     prompt: SystemPrompt | None,
     agents: AgentRegistry | None,
 ) -> AsyncIterator[SandboxPolicy]:
-    survey = partial(surveyed_policy, sandbox, config, launch.home, partial(events.emit, NOTICE))
+    def survey(config: PolicyConfig, workspace: str, temp: str) -> Awaitable[Policy]:
+        warn = partial(events.emit, NOTICE)
+        return surveyed_policy(sandbox, config, launch.home, warn, workspace, temp)
+
     policies = SessionPolicies(config, survey, sandbox, processes, agents)
     telling = prompt.context("sandbox", policies.describe) if prompt else nullcontext()
     with events.on(AGENT_DISPOSED, policies.forget), telling:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from typing_extensions import override
 
 from dsh_kernel import DshError, Events, provider
+from dsh_llm import Message
 from dsh_session import (
     HISTORY,
     DirectoryChanged,
@@ -18,6 +19,8 @@ from dsh_session import (
     StoredLog,
     TurnEnded,
     TurnStarted,
+    WorkspaceMoved,
+    WorktreeOrigin,
 )
 from dsh_session_log._repair import close_open_turn
 from dsh_session_log._session import open_session
@@ -73,6 +76,7 @@ class LoggedSessions(Sessions):
             seed_length=len(seed),
             origin="fork",
             delegation_depth=stored.header.delegation_depth,
+            worktree=None if cwd else stored.header.worktree,
         )
         try:
             async with self.create(header, Events(), seed) as copy:
@@ -87,6 +91,16 @@ class LoggedSessions(Sessions):
             raise
         return header
 
+    @override
+    async def move(self, session_id: str, cwd: str, worktree: WorktreeOrigin | None = None) -> None:
+        header = (await self._persistence.inspect(session_id)).header
+        await self._persistence.replace_header(header)  # A store that cannot, refuses here.
+        # The new header goes last: after a crash before that, the move is asked for again.
+        async with self.resume(session_id, Events()) as session:
+            _log_move(session, cwd, worktree)
+        moved = header.model_copy(update={"cwd": cwd, "worktree": worktree})
+        await self._persistence.replace_header(moved)
+
     def _require_history(self, session: Session) -> None:
         try:
             session.project(HISTORY)
@@ -97,6 +111,16 @@ class LoggedSessions(Sessions):
                 "events that are not in the history. The log was left as it is. "
                 "`dsh sessions fork --turn N` keeps the turns before the damage.",
             ) from None
+
+
+def _log_move(session: Session, cwd: str, worktree: WorktreeOrigin | None) -> None:
+    if (previous := session.header.cwd) == cwd:
+        return
+    session.append(WorkspaceMoved(previous=previous, cwd=cwd))
+    directory = worktree and worktree.counterpart(worktree.workspace, cwd)
+    session.append(DirectoryChanged(cwd=directory or cwd))
+    news = Message.from_plugin("workspace", f"The workspace has moved from {previous} to {cwd}.")
+    session.append(InboxSpliced(target="next-step", start=0, inserted=(news,)))
 
 
 def _require_closed_turn(seed: Sequence[SessionEvent]) -> None:

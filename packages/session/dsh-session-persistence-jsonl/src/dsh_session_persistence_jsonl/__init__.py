@@ -82,6 +82,14 @@ class JsonlPersistence(SessionPersistence):
             file.delete()
 
     @override
+    async def replace_header(self, header: SessionHeader) -> None:
+        path = self._path(header.id)
+        with closing(LogFile.open(path)) as file:
+            first, *rest = split_lines(as_utf8(await to_thread.run_sync(file.read)), 1)
+            parse_header(first, path)
+            await to_thread.run_sync(file.replace, b"\n".join([header.to_json(), *rest]))
+
+    @override
     def location(self, session_id: str) -> str:
         return str(self._path(session_id))
 

@@ -92,7 +92,7 @@ class LogFile(LogWriter):
             ) from None
         except OSError as error:
             raise _unusable(self._path, error) from error
-        if not os.fstat(self._file.fileno()).st_nlink:  # The lock's last holder deleted it.
+        if not os.fstat(self._file.fileno()).st_nlink:  # Its last holder deleted or replaced it.
             raise FileNotFoundError
 
     @classmethod
@@ -132,6 +132,24 @@ class LogFile(LogWriter):
     @override
     async def append(self, lines: Sequence[bytes]) -> None:
         await self._writes.run(lambda: self._write(b"\n".join([*lines, b""]), durable=self.fsync))
+
+    def replace(self, data: bytes) -> None:
+        """A crash leaves the old log or the new one. The file is closed afterwards."""
+        partial = self._path.with_suffix(".partial")
+        try:
+            with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as new:
+                new.write(data)
+                new.flush()
+                os.fsync(new.fileno())
+            if sys.platform == "win32":
+                self.close()
+            partial.replace(self._path)
+            _sync_directory(self._path.parent)
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            raise _unusable(self._path, error) from error
+        self.close()
 
     def delete(self) -> None:
         if sys.platform == "win32":

@@ -86,6 +86,10 @@ class SqlitePersistence(SessionPersistence):
     async def delete(self, session_id: str) -> None:
         await to_thread.run_sync(self._delete, session_id)
 
+    @override
+    async def replace_header(self, header: SessionHeader) -> None:
+        await to_thread.run_sync(self._replace_header, header)
+
     def _header(self, sql: Connection, session_id: str) -> bytes:
         query = "SELECT CAST(header AS BLOB) FROM sessions WHERE id = ?"
         if row := sql.execute(query, (well_formed(session_id),)).fetchone():
@@ -132,6 +136,12 @@ class SqlitePersistence(SessionPersistence):
                     title = read_title(row[0] for row in rows)
                     found.append(LogSummary(header, (updated or 0) // 1_000_000, title))
         return found
+
+    def _replace_header(self, header: SessionHeader) -> None:
+        self._require_stored(header.id)
+        row = (header.to_json().decode(), header.id)
+        with self._database.lock(header.id), self._database.transaction(writes=True) as sql:
+            sql.execute("UPDATE sessions SET header = ? WHERE id = ?", row)
 
     def _delete(self, session_id: str) -> None:
         self._require_stored(session_id)

@@ -1,6 +1,13 @@
 """The session seam: an append-only log from which every model request can be rebuilt."""
 
-from dsh_session._events import FORMAT_VERSION, Record, SessionEvent, SessionHeader, UnknownRecord
+from dsh_session._events import (
+    FORMAT_VERSION,
+    Record,
+    SessionEvent,
+    SessionHeader,
+    UnknownRecord,
+    WorktreeOrigin,
+)
 from dsh_session._persistence import LogSummary, LogWriter, SessionPersistence, StoredLog
 from dsh_session._projections import HISTORY, POSITION, USAGE, History, Position, Projection
 from dsh_session._reading import TITLE_BYTES, read_events, read_header, read_title
@@ -32,6 +39,7 @@ from dsh_session._records import (
     TurnStarted,
     UsageCharged,
     UserMessage,
+    WorkspaceMoved,
 )
 from dsh_session._service import SESSION_EVENT, Appended, Session, Sessions
 from dsh_session._spending import SPENDING, Spending, Tally
@@ -87,6 +95,8 @@ __all__ = [
     "UnknownRecord",
     "UsageCharged",
     "UserMessage",
+    "WorkspaceMoved",
+    "WorktreeOrigin",
     "read_events",
     "read_header",
     "read_title",

@@ -20,6 +20,21 @@ def _new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
 
 
+class WorktreeOrigin(Value):
+    """Where a worktree was made from. Whatever guards that place guards the worktree too."""
+
+    name: str
+    checkout: str
+    """The root of the user's own checkout."""
+    workspace: str
+    """Where dsh was started: `checkout`, or a folder in it."""
+
+    def counterpart(self, path: str, worktree: str) -> str | None:
+        """Where a path of the checkout lies in the worktree."""
+        root = self.checkout.rstrip("/")
+        return worktree + path[len(root) :] if f"{path}/".startswith(f"{root}/") else None
+
+
 class SessionHeader(Value):
     version: int = FORMAT_VERSION
     id: str = Field(default_factory=_new_id, min_length=1)
@@ -31,6 +46,12 @@ class SessionHeader(Value):
     """How many events were copied from the parent."""
     origin: str | None = None
     delegation_depth: int = 0
+    worktree: WorktreeOrigin | None = None
+    """Set if `cwd` is a git worktree that dsh made."""
+
+    def belongs_to(self, workspace: str) -> bool:
+        """Whether it works there, or in a worktree that was made from there."""
+        return workspace in (self.cwd, self.worktree and self.worktree.workspace)
 
     def to_json(self) -> bytes:
         """The first line of the log, without its newline."""

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from dsh_kernel import Service
+from dsh_kernel import DshError, Service
 from dsh_session._events import SessionEvent, SessionHeader
 
 
@@ -57,6 +57,17 @@ class SessionPersistence(Service):
     @abstractmethod
     async def delete(self, session_id: str) -> None:
         """Raises `SESSION_NOT_FOUND` or `SESSION_LOCKED`."""
+
+    async def replace_header(self, header: SessionHeader) -> None:
+        """Give a stored log a new header, all at once. Its events stay as they are.
+
+        Raises `SESSION_NOT_FOUND` or `SESSION_LOCKED`. A store need not be able to.
+        """
+        raise DshError(
+            "SESSION_CANNOT_MOVE",
+            f"{type(self).__name__} cannot move a session. Put its workspace back, or export the "
+            "session to the JSONL store.",
+        )
 
     def location(self, session_id: str) -> str | None:
         """The local file that holds this log as JSON lines, if there is one."""

@@ -270,6 +270,14 @@ class DirectoryChanged(_Essential):
     cwd: str
 
 
+class WorkspaceMoved(Record):
+    """The session's workspace was `previous` until here. The header names the present one."""
+
+    type = "workspace/move"
+    previous: str | None = None
+    cwd: str
+
+
 class ProfileChanged(Record):
     """Plugins were swapped while the session was open."""
 

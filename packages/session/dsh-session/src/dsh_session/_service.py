@@ -3,9 +3,9 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, TypeVar
 
-from dsh_kernel import Event, Events, Service
+from dsh_kernel import DshError, Event, Events, Service
 from dsh_llm import Message
-from dsh_session._events import Record, SessionEvent, SessionHeader
+from dsh_session._events import Record, SessionEvent, SessionHeader, WorktreeOrigin
 from dsh_session._projections import HISTORY, Projection
 from dsh_session._records import DirectoryChanged
 
@@ -48,7 +48,7 @@ class Session(Service):
 
     @property
     def cwd(self) -> str | None:
-        """Where relative paths start. Permissions follow `header.cwd`, which never changes."""
+        """Where relative paths start. Permissions follow `header.cwd`, fixed while it is open."""
         return self.project(_MOVED_TO) or self.header.cwd
 
     def derive_messages(self) -> Sequence[Message]:
@@ -98,3 +98,11 @@ class Sessions(Service):
 
         Raises `OPEN_TURN`, `INVALID_BOUNDARY`, `SESSION_NOT_FOUND` or `SESSION_ALREADY_EXISTS`.
         """
+
+    async def move(self, session_id: str, cwd: str, worktree: WorktreeOrigin | None = None) -> None:
+        """Give a closed session another workspace, and tell its model. No file is moved.
+
+        Raises as `resume` does, or `SESSION_CANNOT_MOVE`.
+        """
+        message = f"{type(self).__name__} cannot move a session. Put its workspace back."
+        raise DshError("SESSION_CANNOT_MOVE", message)

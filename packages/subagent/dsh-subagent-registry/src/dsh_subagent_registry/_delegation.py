@@ -192,6 +192,7 @@ class Delegation(Subagents):
         header = SessionHeader(
             id=child.id,
             cwd=parent.session.header.cwd,
+            worktree=parent.session.header.worktree,
             parent_session=parent.id,
             seed_length=len(seed) or None,
             origin="subagent",

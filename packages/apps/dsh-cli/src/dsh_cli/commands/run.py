@@ -20,6 +20,7 @@ from dsh_command import (
     FAILED,
     LIMIT,
     add_agent_options,
+    add_worktree_option,
     agent_from,
     blueprint_from,
     note,
@@ -41,6 +42,7 @@ _EXIT_CODES = {"completed": DONE, "limit": LIMIT, "max-tokens": LIMIT}
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("task", nargs="?", metavar="TASK", help="what to do; - reads stdin")
     add_agent_options(parser)
+    add_worktree_option(parser)
     parser.add_argument("--json", action="store_true", help="print the session's events instead")
     parser.add_argument(
         "--output-schema", type=Path, metavar="FILE", help="answer in JSON that fits this schema"
@@ -56,11 +58,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
+    if options.task is None and _is_a_task(options.worktree):
+        options.task, options.worktree = options.worktree, True
     blueprint = blueprint_from(options)
     output = _read_schema(options.output_schema) if options.output_schema else None
     may_hold_tasks = (blueprint.profile.model or "").startswith("replay/")
-    task = None if options.task is None and may_hold_tasks else _read_task(options.task)
+    try:
+        task = None if options.task is None and may_hold_tasks else _read_task(options.task)
+    except DshError as error:
+        if error.code == "EMPTY_TASK" and isinstance(name := options.worktree, str):
+            taken = f'"{name}" was taken as the name of the worktree.'
+            message = f'{taken} Say what to do: dsh run --worktree NAME "Fix the failing test"'
+            raise DshError("EMPTY_TASK", message) from None
+        raise
     return run_until_signal(lambda: run_task(blueprint, task, options, output))
+
+
+def _is_a_task(worktree: object) -> bool:
+    """In `--worktree "Fix the test"`, the optional name has swallowed the task."""
+    if not isinstance(worktree, str):
+        return False
+    return worktree == "-" or not worktree.isascii() or len(worktree.split()) > 1
 
 
 async def run_task(

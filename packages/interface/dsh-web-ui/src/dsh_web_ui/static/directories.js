@@ -1,15 +1,15 @@
 // Choosing a workspace, in the desktop's dialog or in one drawn here.
 
 import { button, dialog, el } from "./dom.js";
-import { current, open } from "./sessions.js";
+import { current } from "./sessions.js";
 import { request } from "./socket.js";
 
-async function native() {
+async function native(use) {
   const cwd = await request("pick_directory");
-  if (cwd) await open({ cwd });
+  if (cwd) await use(cwd);
 }
 
-function browse() {
+function browse(use) {
   const path = el("input.grow", { ariaLabel: "Path" });
   const name = el("input.grow", { ariaLabel: "New folder", placeholder: "New folder" });
   const [crumbs, folders, problem] = [el("div.row.wrap"), el("div.folders"), el("p.failed", { role: "alert" })];
@@ -35,7 +35,7 @@ function browse() {
     name.value = "";
   }
 
-  const choose = () => open({ cwd: path.value }).then(() => box.close());
+  const choose = () => use(path.value).then(() => box.close());
   const box = dialog(
     "Choose a workspace",
     el("form.row", { onsubmit: attempt(() => show(path.value)) }, path, button("Work here", attempt(choose), ".primary")),
@@ -47,4 +47,5 @@ function browse() {
   attempt(() => show(current.cwd))();
 }
 
+/** Each takes what to do with the folder that is chosen. */
 export const pickers = { native, browse };

@@ -6,12 +6,13 @@ import "./prompts.js";
 import { pickers } from "./directories.js";
 import { button, byId, dialog, el, report } from "./dom.js";
 import { showGraph } from "./graph.js";
-import { folderName, openFromAddress, refreshSessions } from "./sessions.js";
+import { folderName, open, openFromAddress, refreshSessions } from "./sessions.js";
 import { connect, on, request } from "./socket.js";
 import { Transcript } from "./transcript.js";
 
 const scroller = byId("scroller");
 let transcript;
+let greeting;
 let following = true; // Whether the view keeps to the end as the conversation grows.
 let lastTop = 0;
 let preview = []; // What the running command has shown. Its dialog would cover that, so it repeats it.
@@ -28,16 +29,26 @@ follower.observe(byId("transcript"));
 on("connected", async () => {
   byId("connection").hidden = true;
   report(null);
-  const [{ picker }] = await Promise.all([request("hello"), refreshSessions(), openFromAddress().catch(report)]);
-  Object.assign(byId("workspace"), { onclick: pickers[picker], disabled: !pickers[picker] });
+  greeting = request("hello");
+  const [{ picker }] = await Promise.all([greeting, refreshSessions(), openFromAddress().catch(report)]);
+  const choose = () => pickers[picker]((cwd) => open({ cwd }));
+  Object.assign(byId("workspace"), { onclick: choose, disabled: !pickers[picker] });
 });
 on("disconnected", ({ why }) => Object.assign(byId("connection"), { hidden: false, textContent: why }));
 
-on("opened", ({ cwd, entries }) => {
+/** With no picker, the profile names the one workspace that there is. */
+async function moveSession(session, here) {
+  const move = (cwd) => request("move", { session, cwd }).then(refreshSessions);
+  const pick = pickers[(await greeting).picker];
+  await (pick ? pick(move) : move(here));
+}
+
+on("opened", ({ id, cwd, entries, stranded }) => {
   report(null);
   Object.assign(byId("workspace"), { textContent: `${folderName(cwd)} ▾`, title: cwd });
   transcript = new Transcript(byId("transcript"));
   transcript.add(entries);
+  if (stranded) byId("transcript").append(el("p", {}, button("Move the session", () => moveSession(id, cwd))));
   following = true;
   scroller.scrollTo(0, scroller.scrollHeight);
 });

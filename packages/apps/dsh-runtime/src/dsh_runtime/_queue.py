@@ -1,0 +1,39 @@
+"""The messages that wait in a session's log."""
+
+from collections.abc import Collection
+
+from dsh_llm import Message
+from dsh_session import InboxSpliced, InboxTarget, Projection, Session, SessionEvent
+
+_Queues = dict[InboxTarget, list[Message]]
+
+
+def _apply(queues: _Queues, event: SessionEvent) -> _Queues:
+    if type(event.record) is InboxSpliced:
+        event.record.apply(queues)
+    return queues
+
+
+_QUEUES = Projection[_Queues](dict, _apply)
+
+
+def queued(session: Session) -> list[Message]:
+    return [message for queue in session.project(_QUEUES).values() for message in queue]
+
+
+def withdraw(session: Session, ids: Collection[str]) -> None:
+    for target, queue in session.project(_QUEUES).items():
+        for start in reversed([index for index, each in enumerate(queue) if each.id in ids]):
+            session.append(
+                InboxSpliced(target=target, start=start, removed_count=1, outcome="canceled")
+            )
+
+
+def reminder(session: Session) -> str | None:
+    """For whoever resumes it, so that nothing reaches the model unannounced."""
+    if not (typed := [each for each in queued(session) if each.source.kind == "user"]):
+        return None
+    first = " ".join(typed[0].text[:1000].split())
+    more = f" (and {len(typed) - 1} more)" if typed[1:] else ""
+    shown = first if len(first) <= 80 else f"{first[:79]}…"
+    return f'Queued when this session closed, and sent with your next message: "{shown}"{more}'
