@@ -89,25 +89,22 @@ def dsh(tmp_path):
 
 @pytest.fixture(params=["default", "ssh"])
 def sandboxed_world(request, dsh):
-    """Call it with the world's variables. Pass the result to `dsh` as `world`.
+    """Call it, and pass the result to `dsh` as `world`. It may take variables, given the home.
 
     Its `home` and `workspace` are where a test reaches those, and `cwd` is what commands see.
     """
 
     def local(variables):
         (home := dsh.workspace.with_name("home")).mkdir()
-        env = {
-            "DSH_HOME": str(dsh.home),
-            "PATH": os.environ["PATH"],
-            **variables,
-            "HOME": str(home),
-        }
+        env = {"DSH_HOME": str(dsh.home), "PATH": os.environ["PATH"], "HOME": str(home)}
+        env |= variables(home)
         return SimpleNamespace(
             flags=[], env=env, home=home, workspace=dsh.workspace, cwd=str(dsh.workspace)
         )
 
     def remote(variables):
-        machine = stack.enter_context(Machine(env=variables))
+        machine = stack.enter_context(Machine())
+        machine.env |= variables(machine.env["HOME"])
         sshd, cwd = stack.enter_context(Sshd(machine)), machine.workspace()
         settings = {"host": "box", "cwd": cwd, "config_file": sshd.config_file}
         return SimpleNamespace(
@@ -119,7 +116,9 @@ def sandboxed_world(request, dsh):
         )
 
     with ExitStack() as stack:
-        yield lambda **variables: (remote if request.param == "ssh" else local)(variables)
+        yield lambda variables=lambda _: {}: (remote if request.param == "ssh" else local)(
+            variables
+        )
 
 
 @pytest.fixture

@@ -144,3 +144,9 @@ def test_sandbox_ends_its_command_when_nobody_reads(dsh):
 def test_sandbox_refuses_bad_usage_and_runs_nothing(dsh, arguments, said):
     assert said in dsh("sandbox", *arguments, expect=2).stderr
     assert not (dsh.workspace / "made").exists()
+
+
+def test_doctor_starts_the_proxy_and_lists_the_hosts(dsh, sandboxed_world):
+    listed = '--set=sandbox-policy.allow_hosts=["a.test"]'
+    report = dsh("doctor", listed, world=sandboxed_world()).stdout
+    assert "a proxy asks about each new host; listed: a.test" in report

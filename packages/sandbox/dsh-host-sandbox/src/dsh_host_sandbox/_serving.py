@@ -21,7 +21,7 @@ _PROPERTIES = {
     "private": ("Sandbox: /tmp and home", "what commands add there is private to the session"),
     "caches": ("Sandbox: caches", "private to the project, and kept between its sessions"),
     "secrets": ("Sandbox: secrets", "the paths in deny_read are unreadable"),
-    "network": ("Sandbox: network", "off"),
+    "network": ("Sandbox: network", "no direct connections"),
     "loopback": ("Sandbox: loopback", "private to each session"),
     "sockets": (
         "Sandbox: host services",

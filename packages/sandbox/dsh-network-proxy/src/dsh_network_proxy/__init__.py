@@ -9,6 +9,7 @@ from typing_extensions import override
 
 from dsh_agent import AGENT_DISPOSED, Agent, AgentRegistry
 from dsh_kernel import DshError, Events, Next, provider, task_group
+from dsh_launch import Finding, answer_checkup
 from dsh_network import Access, Network, Wanted
 from dsh_network_proxy._owner import Owner
 from dsh_network_proxy._session import SessionNetwork
@@ -76,6 +77,15 @@ class ProxiedNetwork(Network):
             own_loopback=gateway is None or gateway.own_loopback,
         )
 
+    async def examine(self) -> list[Finding]:
+        if _is_open(policy := await self._policies.resolve()):
+            return []
+        async with (network := self._of(None)).access(policy, interactive=False):
+            if network.failure:
+                return [Finding("warning", "network", f"no host can be reached. {network.failure}")]
+        allowed = ", ".join(self._policies.network_rules.allow_hosts) or "none"
+        return [Finding("ok", "network", f"a proxy asks about each new host; listed: {allowed}")]
+
     def forget(self, agent: Agent) -> None:
         if network := self._sessions.pop(agent.id, None):
             network.close()
@@ -119,6 +129,7 @@ async def network_proxy(
     async with task_group() as tasks:
         network = ProxiedNetwork(sandbox, policies, agents, events, tasks)
         with (
+            answer_checkup(events, network.examine),
             events.on(AGENT_DISPOSED, network.forget),
             events.around(POST_EXECUTE, network.add_notes),
             prompt.context("network", network.describe) if prompt else nullcontext(),

@@ -106,6 +106,9 @@ async def _unwritable(
         upward = [path, *map(str, PurePosixPath(path).parents)]
         survey = await sandbox.survey(policy.workspace_root, upward)
         real = dict(zip(upward, survey.paths, strict=True))
+        if _deepest(policy.deny_write, real[path]):
+            denials.append(Denial("write", real[path], None, forbidden=True))
+            continue
         protected = _deepest(policy.protected, real[path])
         if not protected and _deepest(_writable(policy), real[path]):
             continue

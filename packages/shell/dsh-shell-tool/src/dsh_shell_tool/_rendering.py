@@ -57,7 +57,9 @@ def sandbox_advice(done: Finished) -> Iterator[str]:
 def _explained(denial: Denial) -> str:
     state = {"read": "hidden", "write": "read-only", "connect": "hidden"}[denial.action]
     remedy = "No narrower grant than full access covers it"
-    if denial.grant:
+    if denial.forbidden:
+        remedy = "It is in the user's deny_write, so leave it as it is"
+    elif denial.grant:
         grants = json.dumps([f"{denial.action}:{denial.grant}"], ensure_ascii=False)
         remedy = f"If the task needs it, retry once with sandbox_grants {grants} {_ASKING}"
     return well_formed(f"[sandbox: {denial.path} is {state}. {remedy}]")

@@ -86,6 +86,8 @@ class Denial(NamedTuple):
     path: str
     grant: str | None
     """The narrowest path whose grant would help, if there is one."""
+    forbidden: bool = False
+    """Whether the user's `deny_write` covers it, so that no grant should be sought."""
 
 
 @unpacks_first(4)

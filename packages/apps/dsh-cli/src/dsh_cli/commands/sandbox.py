@@ -138,7 +138,10 @@ def _explained(sandbox: Confinement | None) -> Iterator[str]:
     if sandbox is None:
         yield "The command ran with no sandbox."
         return
-    for action, path, grant in sandbox.denials:
+    for action, path, grant, forbidden in sandbox.denials:
+        if forbidden:
+            yield f"{path} is in deny_write."
+            continue
         state, key = (
             ("read-only", "writable_roots") if action == "write" else ("hidden", "allow_read")
         )
