@@ -108,14 +108,16 @@ def test_the_users_edits_are_overwritten_only_on_request_and_can_be_had_back(dsh
     assert contents(dsh.workspace) == edited
 
 
-def test_a_moved_file_that_was_never_recorded_is_warned_of_and_can_be_had_back(dsh):
+def test_a_moved_file_that_was_never_recorded_is_moved_back(dsh):
     (dsh.workspace / ".gitignore").write_text(".env\n*.log\n")
     (dsh.workspace / ".env").write_text("only copy")
     (dsh.workspace / "stays.log").touch()
     turn(dsh, "mv .env settings")
-    assert "moved or removed of those: .env." in dsh("undo", "--yes").stderr
+    assert "move  settings  to .env" in dsh("undo", "--yes").stdout
+    assert (dsh.workspace / ".env").read_text() == "only copy"
     dsh("undo", "--redo", "--yes")
     assert (dsh.workspace / "settings").read_text() == "only copy"
+    assert not (dsh.workspace / ".env").exists()
 
 
 def test_the_end_of_an_id_is_enough_from_any_directory(dsh, tmp_path):

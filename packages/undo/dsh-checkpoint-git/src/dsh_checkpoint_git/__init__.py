@@ -12,7 +12,21 @@ import anyio
 from pydantic import Field
 from typing_extensions import override
 
-from dsh_checkpoint import Checkpoints, Comparison, Preview, Workspace
+from dsh_checkpoint import (
+    Checkpoints,
+    Comparison,
+    GitChange,
+    Kept,
+    Losses,
+    Move,
+    Preview,
+    Restoration,
+    Restored,
+    Review,
+    Span,
+    Workspace,
+)
+from dsh_checkpoint_git._marks import Marks
 from dsh_kernel import Config, DshError, provider
 from dsh_launch import Launch
 from dsh_portable import Program
@@ -35,6 +49,14 @@ _MODULES = {
     "preview": "compare",
     "restore": "restore",
     "export": "restore",
+    "begin": "begin",
+    "end": "turns",
+    "review": "turns",
+    "save_since": "since",
+    "git_changes": "gitplan",
+    "carry_out": "journal",
+    "resume": "journal",
+    "kept": "keep",
 }
 
 
@@ -42,15 +64,19 @@ class StoreConfig(Config):
     max_files: int = Field(default=50_000, ge=1)
     """Paths in the workspace. An ignored directory counts as one."""
     max_bytes: int = Field(default=500_000_000, ge=1)
-    """The size of all recorded files."""
+    """The size of all recorded files, and of git objects that must be copied at once."""
     max_file_bytes: int = Field(default=10_000_000, ge=1)
     """Larger files are left out."""
     keep: int = Field(default=200, ge=10)
-    """Checkpoints kept for each workspace. A turn or an undo makes two."""
+    """Checkpoints kept for each workspace. A turn makes two, and an undo three."""
     keep_days: float = Field(default=30, gt=0)
-    """Older checkpoints are pruned, and so are stores unused for this long."""
+    """Older checkpoints and kept files are pruned, and so are stores unused for this long."""
     timeout: float = Field(default=60, gt=0)
     """Seconds for one operation."""
+    max_store_bytes: int = Field(default=1_000_000_000, ge=1)
+    """Past this size a workspace's oldest checkpoints are pruned, but never the last turn's."""
+    copy_ignored: tuple[str, ...] = ()
+    """Ignored paths to record all the same, such as `.env` or `config/*.local`."""
 
 
 class GitCheckpoints(Checkpoints):
@@ -58,6 +84,7 @@ class GitCheckpoints(Checkpoints):
         self._config = config
         self._processes = processes
         self._home = home
+        self._marks = Marks(home)
 
     @override
     async def save(self, workspace: Workspace, name: str) -> None:
@@ -82,6 +109,70 @@ class GitCheckpoints(Checkpoints):
     @override
     async def export(self, workspace: Workspace, name: str, directory: str) -> str:
         return str(await self._ask(workspace, "export", name, directory))
+
+    @override
+    async def begin_turn(self, workspace: Workspace, name: str) -> Sequence[str]:
+        notices = await self._ask(workspace, "begin", name)
+        self._marks.open_turn(name)
+        return notices or ()
+
+    @override
+    async def end_turn(
+        self, workspace: Workspace, start: str, name: str, edited: Collection[str] = ()
+    ) -> Losses:
+        try:
+            live = self._marks.open_turns()
+            return Losses(*await self._ask(workspace, "end", start, name, list(edited), live))
+        finally:
+            self._marks.close_turn(start)
+
+    @override
+    async def save_since(self, workspace: Workspace, name: str, earlier: Sequence[str]) -> None:
+        await self._ask(workspace, "save_since", name, list(earlier))
+
+    @override
+    async def review(self, workspace: Workspace, start: str, end: str) -> Review:
+        review = Review(*await self._ask(workspace, "review", start, end, self._marks.open_turns()))
+        return review._replace(moved=[Move(*each) for each in review.moved])
+
+    @override
+    async def git_changes(
+        self,
+        workspace: Workspace,
+        now: str,
+        target: str,
+        turns: Sequence[Span],
+        *,
+        redo: bool = False,
+    ) -> Sequence[GitChange]:
+        spans, live = [list(each) for each in turns], self._marks.open_turns()
+        rows = await self._ask(workspace, "git_changes", now, target, spans, redo, live)
+        return [GitChange(*row) for row in rows]
+
+    @override
+    async def carry_out(self, workspace: Workspace, plan: Restoration) -> Restored:
+        keys: dict[str, list[str]] = {}
+        for change in plan.git:
+            keys.setdefault(change.repository, []).extend(() if change.is_fixed else change.keys)
+        plain = {"paths": list(plan.paths), "moves": list(map(tuple, plan.moves)), "git": keys}
+        with self._marks.restoring(workspace.root):
+            return Restored(*await self._ask(workspace, "carry_out", plan._asdict() | plain))
+
+    @override
+    async def may_be_half_restored(self, root: str) -> bool:
+        return self._marks.is_restoring(root)
+
+    @override
+    async def resume(
+        self, workspace: Workspace, name: str | None, *, forward: bool
+    ) -> Restored | None:
+        with self._marks.restoring(workspace.root):
+            outcome = await self._ask(workspace, "resume", name, forward)
+        return Restored(*outcome) if outcome else None
+
+    @override
+    async def kept(self, workspace: Workspace) -> Sequence[Kept]:
+        return [Kept(*each) for each in await self._ask(workspace, "kept")]
 
     async def _ask(self, workspace: Workspace, verb: str, *arguments: object) -> Any:
         with anyio.move_on_after(self._config.timeout):

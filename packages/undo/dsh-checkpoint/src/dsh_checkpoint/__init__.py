@@ -8,7 +8,22 @@ from dsh_kernel import Service
 from dsh_sandbox import Policy
 from dsh_session import Record
 
-__all__ = ["Change", "CheckpointSaved", "Checkpoints", "Comparison", "Preview", "Workspace"]
+__all__ = [
+    "Change",
+    "CheckpointSaved",
+    "Checkpoints",
+    "Comparison",
+    "GitChange",
+    "Kept",
+    "Losses",
+    "Move",
+    "Preview",
+    "Restoration",
+    "Restored",
+    "Review",
+    "Span",
+    "Workspace",
+]
 
 Change = Literal["create", "delete", "change"]
 
@@ -47,6 +62,92 @@ class Preview(NamedTuple):
     """A unified diff for each text file. Past some megabytes they are cut."""
 
 
+class Span(NamedTuple):
+    """The checkpoints around a turn."""
+
+    start: str
+    end: str | None
+    """`None` after a crash."""
+
+
+class Losses(NamedTuple):
+    """What to tell the person when a turn ends."""
+
+    history: Sequence[str] = ()
+    """A phrase for each piece of git history that it destroyed or rewrote."""
+    unrecorded: Sequence[str] = ()
+    """Paths that it changed or removed, and that no checkpoint holds."""
+    notices: Sequence[str] = ()
+
+
+class Move(NamedTuple):
+    old: str
+    new: str
+    identity: int
+    """By which the provider knows that it is still the same file."""
+
+
+class Review(NamedTuple):
+    """What one turn did."""
+
+    changes: Mapping[str, Change]
+    gone: Sequence[str] = ()
+    """As in `Comparison`."""
+    lost: Sequence[str] = ()
+    """Paths that were left out, and that it changed or removed."""
+    made: Sequence[str] = ()
+    """New paths that are left out."""
+    moved: Sequence[Move] = ()
+    """Paths that were left out, and that it only moved."""
+    shared: Sequence[str] = ()
+    """Those of the changes that another session may have made."""
+    covers_git: bool = False
+
+
+class GitChange(NamedTuple):
+    """A part of a repository that would go back, such as a branch or the index."""
+
+    repository: str
+    keys: Sequence[str]
+    """The provider's own names for it."""
+    label: str
+    detail: str
+    doubt: str = ""
+    """Why to ask first, such as `pushed` or `moved since`."""
+    is_fixed: bool = False
+    """It tells of a remote, and so never goes back."""
+
+
+class Restoration(NamedTuple):
+    """All that one undo or redo does. `now` names the checkpoint just before, and the plan."""
+
+    now: str
+    target: str | None = None
+    paths: Collection[str] = ()
+    moves: Sequence[Move] = ()
+    """They come first, in this order."""
+    git_target: str | None = None
+    git: Sequence[GitChange] = ()
+
+
+class Restored(NamedTuple):
+    left: Sequence[str] = ()
+    """Paths that something else is in the way of."""
+    problems: Sequence[str] = ()
+    """A sentence on anything else that did not come back."""
+    kept_in: str | None = None
+    """The directory that holds what was removed or replaced."""
+
+
+class Kept(NamedTuple):
+    """What one undo removed or replaced."""
+
+    directory: str
+    until: float
+    """Seconds since the epoch."""
+    paths: Sequence[str]
+
+
 class CheckpointSaved(Record):
     """The open turn is about to make its first change."""
 
@@ -64,7 +165,8 @@ class Checkpoints(Service):
     """Each workspace has its own names, of letters, digits and dashes.
 
     Any call may raise `CHECKPOINT_UNAVAILABLE` where trying again is useless, `CHECKPOINT_MISSING`
-    for a name that was pruned or never saved, or `CHECKPOINT_FAILED`.
+    for a name that was pruned or never saved, or `CHECKPOINT_FAILED`. A provider with only the
+    abstract methods gives an undo of files, with no git, journal or kept files.
     """
 
     @abstractmethod
@@ -93,3 +195,58 @@ class Checkpoints(Service):
     @abstractmethod
     async def export(self, workspace: Workspace, name: str, directory: str) -> str:
         """Fill a new or empty directory and return its real path, or raise `INVALID_DIRECTORY`."""
+
+    async def begin_turn(self, workspace: Workspace, name: str) -> Sequence[str]:
+        """Save before a turn's first change. Returns notices."""
+        await self.save(workspace, name)
+        return ()
+
+    async def end_turn(
+        self, workspace: Workspace, start: str, name: str, edited: Collection[str] = ()
+    ) -> Losses:
+        """Save at its end. `edited` are the paths that its own file tools named."""
+        await self.save_since(workspace, name, [start])
+        return Losses()
+
+    async def save_since(self, workspace: Workspace, name: str, earlier: Sequence[str]) -> None:
+        """Save, and cover all that `earlier` recorded, even if it is now ignored or past a limit.
+
+        The result can be reviewed against the first of them.
+        """
+        await self.save(workspace, name)
+
+    async def review(self, workspace: Workspace, start: str, end: str) -> Review:
+        changes, _, gone = await self.compare(workspace, start, end)
+        return Review(changes, gone)
+
+    async def git_changes(
+        self,
+        workspace: Workspace,
+        now: str,
+        target: str,
+        turns: Sequence[Span],
+        *,
+        redo: bool = False,
+    ) -> Sequence[GitChange]:
+        """What these turns, oldest first, changed in git and is not now as in `target`."""
+        return ()
+
+    async def carry_out(self, workspace: Workspace, plan: Restoration) -> Restored:
+        """Write the plan down and then do it. Whatever it removes or replaces is kept."""
+        if plan.target and plan.paths:
+            return Restored(await self.restore(workspace, plan.target, plan.paths))
+        return Restored()
+
+    async def may_be_half_restored(self, root: str) -> bool:
+        """Whether a `carry_out` was interrupted. It is cheap enough to ask before every turn."""
+        return False
+
+    async def resume(
+        self, workspace: Workspace, name: str | None, *, forward: bool
+    ) -> Restored | None:
+        """Finish or revert a plan, or with no name the interrupted one. `None` if there is none."""
+        return None
+
+    async def kept(self, workspace: Workspace) -> Sequence[Kept]:
+        """Newest first."""
+        return ()

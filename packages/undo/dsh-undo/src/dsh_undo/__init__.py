@@ -4,16 +4,21 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from functools import partial
 
+from dsh_agent import TURN
 from dsh_checkpoint import Checkpoints
-from dsh_kernel import Config, Events, plugin, task_group
-from dsh_session import SESSION_EVENT
+from dsh_kernel import Config, Events, plugin
 from dsh_slash import Frontend, SlashCommand, SlashCommands
 from dsh_tools import EXECUTE, Invocation
-from dsh_undo._recorder import Recorder, UndoStarted
+from dsh_undo._recorder import Recorder
+from dsh_undo._records import CheckpointWarned, UndoEnded, UndoStarted
 
-__all__ = ["UndoConfig", "UndoStarted", "undo"]
+__all__ = ["CheckpointWarned", "UndoConfig", "UndoEnded", "UndoStarted", "undo"]
 
-_SUMMARIES = {"undo": "take back the last turn and its changes", "redo": "take back an undo"}
+_COMMANDS = {
+    "undo": ("take back the last turn and its changes", ""),
+    "redo": ("take back an undo", ""),
+    "rewind": ("go back to before an earlier turn: files, conversation or both", "[TURN]"),
+}
 
 
 class UndoConfig(Config):
@@ -32,21 +37,20 @@ class UndoConfig(Config):
 async def undo(
     config: UndoConfig, checkpoints: Checkpoints, events: Events, commands: SlashCommands | None
 ) -> AsyncIterator[None]:
-    async with task_group() as tasks:
-        recorder = Recorder(checkpoints, config.skips, tasks)
+    recorder = Recorder(checkpoints, config.skips)
 
-        async def run(frontend: Frontend, _: str, *, redo: bool) -> None:
-            from dsh_undo._slash import ask_and_rewind
+    async def run(name: str, frontend: Frontend, arguments: str) -> None:
+        from dsh_undo._slash import Dialogue
 
-            await recorder.settled(frontend.agent.id)
-            await ask_and_rewind(frontend, checkpoints, redo=redo)
+        await Dialogue(frontend, checkpoints).run(name, arguments.strip())
 
-        with ExitStack() as registered:
-            registered.enter_context(events.around(EXECUTE, recorder.before_call))
-            registered.enter_context(events.on(SESSION_EVENT, recorder.watch))
-            if commands:
-                for name, summary in _SUMMARIES.items():
-                    action = partial(run, redo=name == "redo")
-                    command = SlashCommand(name, summary, action, needs_idle=True)
-                    registered.enter_context(commands.register(command))
-            yield
+    with ExitStack() as registered:
+        registered.enter_context(events.around(TURN, recorder.around_turn))
+        registered.enter_context(events.around(EXECUTE, recorder.before_call))
+        if commands:
+            for name, (summary, arguments) in _COMMANDS.items():
+                command = SlashCommand(
+                    name, summary, partial(run, name), arguments, needs_idle=True
+                )
+                registered.enter_context(commands.register(command))
+        yield

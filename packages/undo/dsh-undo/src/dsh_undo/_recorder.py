@@ -5,51 +5,77 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
-from anyio.abc import TaskGroup
 
-from dsh_checkpoint import Checkpoints, CheckpointSaved, Workspace
+from dsh_agent import Agent, PlannedTurn
+from dsh_checkpoint import Checkpoints, CheckpointSaved, Losses, Workspace
 from dsh_kernel import DshError, Next, Scope
 from dsh_launch import NOTICE
+from dsh_llm import Message
 from dsh_sandbox import SandboxPolicy
-from dsh_session import Appended, Record, Session, TurnEnded
+from dsh_session import Session, TurnReason
 from dsh_subprocess import Subprocess
 from dsh_tools import Invocation, ToolResult
-
-
-class UndoStarted(Record):
-    """Files are about to be restored. The `history/rewind` that follows says that they were."""
-
-    type = "undo/start"
-    checkpoint: str | None = None
-    """The files just before, for a redo."""
+from dsh_undo._records import CheckpointWarned
+from dsh_undo._timeline import TIMELINE
+from dsh_undo._wording import some
 
 
 def new_name() -> str:
     return os.urandom(8).hex()
 
 
-async def workspace_of(scope: Scope, session: Session) -> Workspace:
+def root_of(scope: Scope, session: Session | None) -> str:
+    return (session.header.cwd if session else None) or scope.get(Subprocess).cwd
+
+
+async def workspace_of(scope: Scope, session: Session | None) -> Workspace:
     policies = scope.find(SandboxPolicy)
     policy = await policies.resolve(session) if policies else None
-    return Workspace.under(policy, session.header.cwd or scope.get(Subprocess).cwd)
+    return Workspace.under(policy, root_of(scope, session))
+
+
+async def revert(checkpoints: Checkpoints, workspace: Workspace, own: str | None) -> list[str]:
+    """Revert any session's interrupted undo, and the plan named `own`. Returns notices."""
+    notices = []
+    for name in dict.fromkeys([None, own]):
+        if outcome := await checkpoints.resume(workspace, name, forward=False):
+            left = [f"Changed since, and left: {some(outcome.left)}."] if outcome.left else []
+            said = ["An interrupted undo or redo was reverted first.", *left, *outcome.problems]
+            notices.append(" ".join(said))
+    if own and not notices:
+        return ["An undo or redo was interrupted. Check that the files are as you want them."]
+    return notices
 
 
 class _OpenTurn:
     def __init__(self) -> None:
         self.saved = anyio.Event()
-        self.end: tuple[Workspace, str] | None = None
+        self.start: tuple[Workspace, CheckpointSaved] | None = None
+        self.edited: set[str] = set()
 
 
 class Recorder:
-    def __init__(
-        self, checkpoints: Checkpoints, skips: Callable[[Invocation], bool], tasks: TaskGroup
-    ) -> None:
+    def __init__(self, checkpoints: Checkpoints, skips: Callable[[Invocation], bool]) -> None:
         self._checkpoints = checkpoints
         self._skips = skips
-        self._tasks = tasks
         self._open: dict[str, _OpenTurn] = {}
-        self._ending: dict[str, anyio.Event] = {}
-        self._switched_off: set[str | None] = set()
+        self._switched_off: set[str] = set()
+
+    async def around_turn(
+        self, planned: PlannedTurn, rest: Next[PlannedTurn, TurnReason]
+    ) -> TurnReason:
+        agent = planned.agent
+        if agent.session.header.delegation_depth:
+            return await rest(planned)
+        await self._prepare(agent)
+        try:
+            return await rest(planned)
+        finally:
+            turn = self._open.pop(agent.id, None)
+            # Also when it is stopped: that is when one most wants to hear what it destroyed.
+            with anyio.CancelScope(shield=True):
+                if turn and turn.start:
+                    await self._save_end(agent, *turn.start, turn.edited)
 
     async def before_call(self, call: Invocation, rest: Next[Invocation, ToolResult]) -> ToolResult:
         session = call.agent.session
@@ -59,46 +85,78 @@ class Recorder:
         if (turn := self._open.get(session.id)) is None:
             turn = self._open[session.id] = _OpenTurn()
             try:
-                await self._save_start(call, turn)
+                await self._save_start(call.agent, turn)
             finally:
                 turn.saved.set()
         elif not turn.saved.is_set():
             await turn.saved.wait()
-        return await rest(call)
+        result = await rest(call)
+        if call.traits.kind == "edit" and call.subject and not result.error_code:
+            turn.edited.add(call.subject)
+        return result
 
-    def watch(self, appended: Appended) -> None:
-        session, event = appended
-        if type(event.record) is TurnEnded:
-            turn = self._open.pop(session.id, None)
-            if turn and turn.end:
-                self._ending[session.id] = anyio.Event()
-                self._tasks.start_soon(self._save_end, session.id, *turn.end)
+    async def _prepare(self, agent: Agent) -> None:
+        timeline = agent.session.project(TIMELINE)
+        if number := timeline.files_rewound_to:
+            said = f"The user put the files back as they were before turn {number}."
+            agent.inject(Message.from_plugin("undo", f"{said} Read them again before you edit."))
+        own = timeline.abandoned.record.checkpoint if timeline.abandoned else None
+        if await self._checkpoints.may_be_half_restored(root_of(agent.scope, agent.session)) or own:
+            # The conversation was not rewound, so it is reverting that makes the two agree.
+            with anyio.CancelScope(shield=True):
+                try:
+                    workspace = await workspace_of(agent.scope, agent.session)
+                    notices = await revert(self._checkpoints, workspace, own)
+                except DshError as error:
+                    notices = [f"An interrupted undo has left the files half restored. {error}"]
+            for notice in notices:
+                agent.events.emit(NOTICE, notice)
 
-    async def settled(self, session_id: str) -> None:
-        """Wait until the end of the session's last turn is recorded."""
-        if ending := self._ending.get(session_id):
-            await ending.wait()
-
-    async def _save_start(self, call: Invocation, turn: _OpenTurn) -> None:
-        agent, saved = call.agent, CheckpointSaved()
-        await self.settled(agent.id)
-        if (root := agent.session.header.cwd) not in self._switched_off:
+    async def _save_start(self, agent: Agent, turn: _OpenTurn) -> None:
+        saved = CheckpointSaved()
+        if (root := root_of(agent.scope, agent.session)) not in self._switched_off:
             try:
                 workspace = await workspace_of(agent.scope, agent.session)
-                await self._checkpoints.save(workspace, name := new_name())
+                notices = await self._checkpoints.begin_turn(workspace, name := new_name())
             except DshError as error:
                 if lasts := error.code == "CHECKPOINT_UNAVAILABLE":
                     self._switched_off.add(root)
-                extent = "" if lasts else " for this turn"
-                agent.events.emit(NOTICE, f"Undo of files is off{extent}. {error}")
+                notices = [f"Undo of files is off{'' if lasts else ' for this turn'}. {error}"]
             else:
                 saved = CheckpointSaved(name=name)
-                turn.end = workspace, str(saved.name_at_end)
+                turn.start = workspace, saved
+            for notice in notices:
+                agent.events.emit(NOTICE, notice)
         agent.session.append(saved)
         await agent.session.flush()
 
-    async def _save_end(self, session_id: str, workspace: Workspace, name: str) -> None:
-        # Shielded, as `dsh run` leaves at once. If it fails, undo asks about every file.
-        with anyio.CancelScope(shield=True), suppress(DshError):
-            await self._checkpoints.save(workspace, name)
-        self._ending.pop(session_id).set()
+    async def _save_end(
+        self, agent: Agent, workspace: Workspace, saved: CheckpointSaved, edited: set[str]
+    ) -> None:
+        names = str(saved.name), str(saved.name_at_end)
+        try:
+            losses = await self._checkpoints.end_turn(workspace, *names, edited)
+        except DshError as error:
+            said = "The turn's end was not recorded, so undo will ask about every change."
+            losses = Losses(notices=[f"{said} {error}"])
+        for warning in _warnings(losses):
+            with suppress(DshError):  # A log that has closed must not silence it.
+                agent.session.append(CheckpointWarned(text=warning))
+            agent.events.emit(NOTICE, warning)
+        for notice in losses.notices:
+            agent.events.emit(NOTICE, notice)
+
+
+def _warnings(losses: Losses) -> list[str]:
+    said = []
+    if losses.history:
+        said.append(
+            f"This turn destroyed or rewrote git history: {some(losses.history)}. "
+            "`dsh undo --git` or /undo brings it back."
+        )
+    if losses.unrecorded:
+        said.append(
+            "This turn changed or removed what is ignored or oversized, so undo cannot bring it "
+            f"back: {some(losses.unrecorded)}. checkpoint.copy_ignored records ignored files."
+        )
+    return said

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
-from dsh_checkpoint_git._world.store import LEFT_OUT, Store
+from dsh_checkpoint_git._world.snapshot import load
+from dsh_checkpoint_git._world.store import UNREAD, Store, is_within
 
 MOST_DIFF_BYTES = 4_000_000
 KINDS = {stat.S_IFDIR: "directory", stat.S_IFLNK: "link", stat.S_IFREG: "file"}
@@ -15,30 +16,19 @@ DIFF = ("diff-tree", "-r", "-z", "--numstat", "-p", "--relative=files/", "--no-r
 def compare(
     store: Store, old_name: str, new_name: str
 ) -> tuple[dict[str, str], list[str], list[str]]:
-    old, new = store.entries(old_name), store.entries(new_name)
-    left_out = {path for each in (old, new) for path in each if each[path][0] == LEFT_OUT}
-    changes = {
-        path: "create" if path not in old else "change" if path in new else "delete"
-        for path in sorted({path for path, _ in old.items() ^ new.items()})
-        if not is_within(path, left_out)
-    }
-    gone = [p for p in left_out if p not in new and not is_within(p.rpartition("/")[0], left_out)]
-    return changes, sorted(left_out), sorted(gone)
-
-
-def is_within(path: str, places: set[str]) -> bool:
-    """Unlike `store.within`, it does not try every place: there may be thousands."""
-    while path and path not in places:
-        path = path.rpartition("/")[0]
-    return bool(path)
+    old, new = load(store, old_name), load(store, new_name)
+    left_out = old.left_out | new.left_out
+    missing = (path for path in left_out if path not in new.entries)
+    gone = [path for path in missing if not is_within(path.rpartition("/")[0], left_out)]
+    return old.changes_to(new), sorted(left_out), sorted(gone)
 
 
 def preview(
     store: Store, old_name: str, new_name: str, paths: list[str]
 ) -> tuple[dict[str, str], list[str]]:
-    old, new = store.entries(old_name), store.entries(new_name)
+    old, new = load(store, old_name).entries, load(store, new_name).entries
     sides = {path: (old.get(path, (0, "")), new.get(path, (0, ""))) for path in paths}
-    files = [f"files/{path}" for path, (a, b) in sides.items() if a[1] != b[1]]
+    files = [f"files/{path}" for path, (a, b) in sides.items() if is_shown(a, b)]
     refs = (f"refs/checkpoints/{name}" for name in (old_name, new_name))
     output = store.git(*DIFF, *refs, "--", *files, most=MOST_DIFF_BYTES) if files else b""
     stats, _, text = output.partition(b"\0\0")
@@ -55,7 +45,13 @@ def preview(
     return {p: note(a[0], b[0], counts.get(p)) for p, (a, b) in sides.items()}, diffs
 
 
+def is_shown(old: tuple[int, str], new: tuple[int, str]) -> bool:
+    return old[1] != new[1] and UNREAD not in (old[0], new[0])
+
+
 def note(old: int, new: int, lines: str | None) -> str:
+    if UNREAD in (old, new):
+        return "oversized or unreadable"
     kinds = list(dict.fromkeys(KINDS[stat.S_IFMT(mode)] for mode in (old, new) if mode))
     parts = [lines] if "file" in kinds else []
     if kinds != ["file"]:

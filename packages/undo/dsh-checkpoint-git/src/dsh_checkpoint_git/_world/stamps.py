@@ -25,9 +25,8 @@ def look(folder: Folder, most: int) -> tuple[list[str], list[Stamp]]:
     lstat = os.lstat
     with folder as fd:
         names = os.listdir(fd)
-        for name in (".git", PARTIAL):
-            if name in names:
-                names.remove(name)
+        if PARTIAL in names:
+            names.remove(PARTIAL)
         if len(names) > most:
             raise TooManyError
         try:
@@ -45,6 +44,10 @@ def look_while_it_changes(fd: int, names: list[str]) -> tuple[list[str], list[os
         except FileNotFoundError:  # noqa: PERF203 - cheaper than importing `suppress`
             continue
     return list(seen), list(seen.values())
+
+
+def stamp_of(seen: os.stat_result) -> Stamp:
+    return seen.st_mode, seen.st_size, seen.st_ino, seen.st_mtime_ns, seen.st_ctime_ns
 
 
 def fingerprint(seen: tuple[list[str], list[Stamp]]) -> bytes:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
+import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,9 +15,15 @@ if TYPE_CHECKING:
     Entries = dict[str, tuple[int, str]]  # Mode and blob.
 
 LEFT_OUT, PLAIN = 0, 0o100644
+UNREAD = 1
+"""In place of a mode: a path that was recorded once and no longer can be. Its blob is its stamp."""
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM_WORDS = (*map(os.strerror, NO_ROOM), "Out of diskspace")
 PARTIAL = ".dsh-undo-partial"
 GIT_OPTIONS = (
     "core.compression=1",
+    "core.fsmonitor=",
+    "core.logAllRefUpdates=false",
     "core.protectHFS=false",
     "core.protectNTFS=false",
     "core.quotePath=false",
@@ -28,12 +36,30 @@ class RefusalError(Exception):
     """Its arguments are a code and a message."""
 
 
+class GitError(RefusalError):
+    pass
+
+
 def unavailable(message: str) -> RefusalError:
     return RefusalError("CHECKPOINT_UNAVAILABLE", message)
 
 
 def within(path: str, roots: Iterable[str]) -> bool:
     return any((path + "/").startswith(root.rstrip("/") + "/") for root in roots)
+
+
+def is_within(path: str, places: Collection[str]) -> bool:
+    """For relative paths. Unlike `within`, it does not try every place: there may be thousands."""
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def skeleton(config: bytes) -> dict[str, bytes]:
+    """The files of an empty repository that names objects as the one with `config` does."""
+    is_long = b"objectformat=sha256" in b"".join(config.lower().split())
+    extension = b"[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n"
+    return {"HEAD": b"ref: refs/heads/main\n", "config": extension if is_long else b""}
 
 
 def read(path: str) -> bytes:
@@ -49,6 +75,7 @@ class Store:
         if os.path.realpath(self.root) != self.root or not os.path.isdir(self.root):
             raise unavailable(f"The workspace {self.root} is gone, or has become a link.")
         untrusted = [self.root, *settings["writable"]]
+        self.untrusted = untrusted
         self.program = find_git(untrusted)
         inside = (path for path in settings["hidden"] if within(path, [self.root]))
         self.hidden = sorted(os.path.relpath(path, self.root) for path in inside)
@@ -71,60 +98,72 @@ class Store:
     def write(self, name: str, data: bytes) -> None:
         with open(f"{self.path}/{PARTIAL}", "wb") as file:
             file.write(data)
+        os.makedirs(os.path.dirname(f"{self.path}/{name}"), exist_ok=True)
         os.replace(file.name, f"{self.path}/{name}")
 
-    def git(self, *arguments: str, feed: Iterable[bytes] = (), most: int = -1) -> bytes:
+    def names(self, folder: str) -> list[str]:
+        path = f"{self.path}/{folder}"
+        return os.listdir(path) if os.path.isdir(path) else []
+
+    def git(
+        self,
+        *arguments: str,
+        feed: Iterable[bytes] = (),
+        most: int = -1,
+        env: dict[str, str] | None = None,
+    ) -> bytes:
         """The first `most` bytes of its output. Importing `subprocess` would outlast the call."""
-        env = {"HOME": self.path, "GIT_CONFIG_NOSYSTEM": "1", "PATH": os.defpath}
-        cwd = self.path
-        if asks_rules := arguments[0] == "check-ignore":
-            env["GIT_WORK_TREE"] = cwd = self.root
-        else:
+        own = {"HOME": self.path, "GIT_DIR": self.path, "GIT_CONFIG_NOSYSTEM": "1"}
+        env = {**own, "PATH": os.defpath, **(env or {})}
+        if arguments[0] != "check-ignore":
             env["GIT_LITERAL_PATHSPECS"] = "1"
-        command = [self.program, "-C", cwd, f"--git-dir={self.path}"]
+        command = [self.program, "-C", env.get("GIT_WORK_TREE", self.path)]
         command += [word for option in GIT_OPTIONS for word in ("-c", option)]
         reader, writer = os.pipe()
-        with self.scratch() as given, self.scratch() as errors, open(reader, "rb") as pipe:
+        # The errors go to a pipe, since a full disk would swallow the one that says so.
+        complaints, errors = os.pipe()
+        os.set_blocking(errors, False)
+        with self.scratch() as given, open(reader, "rb") as pipe, open(complaints, "rb") as said:
             given.writelines(feed)
             given.seek(0)
-            streams = (given.fileno(), writer, errors.fileno())
+            streams = (given.fileno(), writer, errors)
             actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
             child = os.posix_spawn(self.program, [*command, *arguments], env, file_actions=actions)
             os.close(writer)
+            os.close(errors)
             output = pipe.read(most)
             pipe.close()
             status = os.waitpid(child, 0)[1]
-            # 256 is exit code 1: nothing is ignored.
-            if status in ((0, 256) if asks_rules else (0,)) or len(output) == most:
+            # 256 is exit code 1: nothing was found.
+            is_search = arguments[0] in ("check-ignore", "config")
+            if status == 0 or (is_search and status == 256) or len(output) == most:
                 return output
-            errors.seek(0)
-            why = errors.read().decode(errors="replace").strip().partition("\n")[0]
-        message = f"git {arguments[0]} failed: {why}. If it is damaged, delete {self.path}."
-        raise RefusalError("CHECKPOINT_FAILED", message)
+            why = said.read().decode(errors="replace").strip()
+        if any(words in why for words in NO_ROOM_WORDS):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path)
+        why = why.partition("\n")[0]
+        raise GitError(
+            "CHECKPOINT_FAILED",
+            f"git {arguments[0]} failed: {why}. If {self.path} is damaged, move it aside.",
+        )
 
     def scratch(self) -> BinaryIO:
         file = open(self.path + "/scratch", "w+b")  # noqa: SIM115 - the caller closes it
         os.unlink(file.name)
         return file
 
-    def ignored(self, paths: list[str]) -> set[str]:
-        feed = (os.fsencode(f"./{path}\0") for path in paths)
-        found = self.git("check-ignore", "--no-index", "--stdin", "-z", feed=feed)
-        return {path[2:] for path in os.fsdecode(found).split("\0")}
-
-    def entries(self, name: str) -> Entries:
-        if name not in os.listdir(self.refs):
-            raise RefusalError("CHECKPOINT_MISSING", "The checkpoint was pruned, or never made.")
-        ref = f"refs/checkpoints/{name}"
-        listed = os.fsdecode(self.git("cat-file", "blob", f"{ref}:modes")).split("\0")[:-1]
-        # An unreadable directory comes twice, and is left out by the second.
-        modes = {path: int(mode, 8) for mode, path in (each.split(" ", 1) for each in listed)}
-        entries = {path: (mode, "") for path, mode in modes.items()}
-        for line in os.fsdecode(self.git("ls-tree", "-r", "-z", ref)).split("\0"):
-            facts, is_file, path = line.partition("\tfiles/")
-            if is_file:
-                entries[path] = modes.get(path, PLAIN), facts.split()[2]
-        return entries
+    def view(self, files: dict[str, bytes], config: bytes) -> dict[str, str]:
+        """The environment of a repository that holds only `files`, and no setting of `config`."""
+        folder = self.path + "/view"
+        for name in ("refs", "objects", "info"):
+            os.makedirs(f"{folder}/{name}", exist_ok=True)
+        for name in os.listdir(folder):
+            if name not in ("refs", "objects", "info"):
+                os.unlink(f"{folder}/{name}")
+        for name, data in {"info/exclude": b"", **files, **skeleton(config)}.items():
+            with open(f"{folder}/{name}", "wb") as file:
+                file.write(data)
+        return {"GIT_DIR": folder}
 
     def blobs(self, wanted: Collection[str]) -> dict[str, bytes]:
         import io
@@ -155,13 +194,20 @@ def find_git(untrusted: list[str]) -> str:
 class Folder:
     """A descriptor for a directory below `root`, reached without following a link."""
 
-    def __init__(self, root: str, path: str = "", dir_fd: int | None = None) -> None:
+    def __init__(
+        self, root: str, path: str = "", dir_fd: int | None = None, *, makes: bool = False
+    ) -> None:
         flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-        self.fd = os.open(root, flags, dir_fd=dir_fd)
-        for name in filter(None, path.split("/")):
+        names = [name for name in path.split("/") if name]
+        # One may be let through a directory that one may not list.
+        passing = flags | getattr(os, "O_PATH", 0)
+        self.fd = os.open(root, passing if names else flags, dir_fd=dir_fd)
+        for number, name in enumerate(names, 1):
             parent = self.fd
             try:
-                self.fd = os.open(name, flags, dir_fd=parent)
+                if makes and not os.access(name, os.F_OK, dir_fd=parent):
+                    os.mkdir(name, dir_fd=parent)
+                self.fd = os.open(name, flags if number == len(names) else passing, dir_fd=parent)
             finally:
                 os.close(parent)
 
@@ -172,6 +218,56 @@ class Folder:
         os.close(self.fd)
 
 
+def open_file(name: str, dir_fd: int) -> BinaryIO:
+    """Neither a link nor a pipe that would keep us waiting."""
+    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=dir_fd)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(errno.EINVAL, "Not a plain file", name)
+    return open(fd, "rb")
+
+
+def content(root: str, path: str, largest: int) -> bytes | None:
+    """A file's bytes or a link's target. `None` if it is neither, too large or unreadable."""
+    folder, _, name = path.rpartition("/")
+    try:
+        with Folder(root, folder) as fd:
+            seen = os.lstat(name, dir_fd=fd)
+            if stat.S_ISLNK(seen.st_mode):
+                return os.fsencode(os.readlink(name, dir_fd=fd))
+            if stat.S_ISREG(seen.st_mode) and seen.st_size <= largest:
+                with open_file(name, fd) as file:
+                    data = file.read(seen.st_size + 1)
+                    return data if len(data) == seen.st_size else None
+    except OSError:
+        pass
+    return None
+
+
+def status(root: str, path: str) -> os.stat_result | None:
+    folder, _, name = path.rpartition("/")
+    try:
+        with Folder(root, folder) as fd:
+            return os.lstat(name, dir_fd=fd)
+    except OSError:
+        return None
+
+
+def put(path: str, data: bytes | None) -> bytes:
+    """The command for `git fast-import` that sets a path of the commit, or deletes it."""
+    name = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
+    if data is None:
+        return b'D "%s"\n' % name
+    return b'M 100644 inline "%s"\ndata %d\n%s\n' % (name, len(data), data)
+
+
+def explained(error: OSError) -> str:
+    if error.errno in NO_ROOM:
+        where = error.filename or "the checkpoints"
+        return f"There is no room on the disk for {where}: {error.strerror}. Free some space."
+    return f"The checkpoint store failed: {error}."
+
+
 def main(settings: dict[str, Any], verb: Callable[..., object], arguments: list[object]) -> None:
     reply: tuple[object, ...]
     try:
@@ -179,7 +275,7 @@ def main(settings: dict[str, Any], verb: Callable[..., object], arguments: list[
     except RefusalError as refusal:
         reply = refusal.args
     except OSError as error:
-        reply = "CHECKPOINT_FAILED", f"The checkpoint store failed: {error}."
+        reply = "CHECKPOINT_FAILED", explained(error)
     if reply != (None, None):
         import json
 

@@ -8,21 +8,18 @@ import stat
 import time
 
 from dsh_checkpoint_git._world.stamps import TooManyError, fingerprint, has_settled, look
-from dsh_checkpoint_git._world.store import (
-    LEFT_OUT,
-    PLAIN,
-    Folder,
-    RefusalError,
-    Store,
-    unavailable,
-)
+from dsh_checkpoint_git._world.store import LEFT_OUT, PLAIN, Folder, RefusalError, Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from dsh_checkpoint_git._world.rules import Rules
     from dsh_checkpoint_git._world.stamps import Stamp
 
-    # Of one directory: fingerprint, packed fates, modes, directories below, paths and bytes.
-    Summary = tuple[bytes, bytes, bytes, list[str], int, int]
+    # Of one directory: fingerprint, packed fates, modes, directories below, paths, bytes, and the
+    # stamps of what is left out.
+    Summary = tuple[bytes, bytes, bytes, list[str], int, int, dict[str, Stamp]]
+    # For each directory: whether the rules above it have changed, and its repository's top.
+    Level = dict[str, tuple[bool, str]]
 
 RULES = ".gitignore"
 OMITTED, STORED, NOT_STORED = range(3)
@@ -44,7 +41,8 @@ class Listing:
                 raise
             seen, self.fingerprint = ([], []), b""
         self.stamps = dict(zip(*seen))
-        self.has_new_rules = has_new_rules or not self.is_as_before(RULES)
+        is_new_top = (".git" in self.stamps) != (".git" in self.before)
+        self.has_new_rules = has_new_rules or is_new_top or not self.is_as_before(RULES)
         self.fates: dict[str, int] = {}
 
     def is_as_before(self, name: str) -> bool:
@@ -78,7 +76,7 @@ class Listing:
 
     def summary(self, largest: int) -> Summary:
         """Once every path has its fate."""
-        fates, is_sure = {}, True
+        fates, left_out, is_sure = {}, {}, True
         modes = [] if self.fingerprint else [(LEFT_OUT, self.folder)]
         for name, stamp in self.stamps.items():
             fate, mode = self.fates[name], stamp[0]
@@ -90,23 +88,24 @@ class Listing:
             else:
                 fates[name] = stamp, fate
             if fate == OMITTED or not (fate == STORED or is_folder):
-                mode = LEFT_OUT
-            if mode != PLAIN:
+                mode, left_out[name] = LEFT_OUT, stamp
+            if mode != PLAIN and name != ".git":
                 modes.append((mode, self.prefix + name))
         listed = os.fsencode("".join(f"{mode:o} {path}\0" for mode, path in modes))
         known = self.fingerprint if is_sure else b""
-        return known, marshal.dumps(fates), listed, self.below(), len(fates), self.size(largest)
+        size = self.size(largest)
+        return known, marshal.dumps(fates), listed, self.below(), len(fates), size, left_out
 
 
 class Survey:
     """Level by level, so that an omitted directory is never entered."""
 
-    def __init__(self, store: Store, old: dict[str, Summary], same: set[str], *, has_rules: bool):
-        self.store, self.old, self.same, self.has_rules = store, old, same, has_rules
+    def __init__(self, store: Store, old: dict[str, Summary], same: set[str], rules: Rules):
+        self.store, self.old, self.same, self.rules = store, old, same, rules
         self.folders: list[str] = []
         self.fresh: dict[str, Listing] = {}
         self.paths = self.size = 0
-        level = {"": False}
+        level = {"": (False, "")}
         try:
             while level:
                 level = self.descend(level)
@@ -115,35 +114,42 @@ class Survey:
         if self.size > store.settings["max_bytes"]:
             raise too_large(store, "max_bytes")
 
-    def descend(self, level: dict[str, bool]) -> dict[str, bool]:
-        """A level says of each directory whether the ignore rules above it have changed."""
-        store, listings, below = self.store, [], {}
-        for folder, has_new_rules in level.items():
+    def descend(self, level: Level) -> Level:
+        store, below = self.store, {}
+        listings: dict[str, list[Listing]] = {}
+        for folder, (inherits_new_rules, outer) in level.items():
             old, room = self.old.get(folder), store.settings["max_files"] - self.paths
-            if old and folder in self.same and not has_new_rules:
-                below.update(dict.fromkeys(old[3], False))
+            was_top = bool(old and (not folder or ".git" in old[6]))
+            is_new = inherits_new_rules or (was_top and self.rules.have_changed(folder))
+            if old and folder in self.same and not is_new:
+                below.update(dict.fromkeys(old[3], (False, folder if was_top else outer)))
                 self.paths += old[4]
                 self.size += old[5]
             else:
-                listings.append(Listing(store.root, folder, old, room, has_new_rules=has_new_rules))
-                self.paths += len(listings[-1].stamps)
+                listing = Listing(store.root, folder, old, room, has_new_rules=is_new)
+                top = folder if ".git" in listing.stamps else outer
+                listings.setdefault(top, []).append(listing)
+                self.paths += len(listing.stamps)
             if self.paths > store.settings["max_files"]:
                 raise TooManyError
         self.folders += level
-        self.has_rules = self.has_rules or any(RULES in each.stamps for each in listings)
-        undecided = [path for each in listings for path in each.undecided()]
-        ignored = store.ignored(undecided) if self.has_rules and undecided else set()
-        omitted = ignored.union(store.hidden)
-        for each in listings:
-            each.omit(omitted)
-            self.fresh[each.folder] = each
-            self.size += each.size(store.settings["max_file_bytes"])
-            below.update(dict.fromkeys(each.below(), each.has_new_rules))
+        for top, alike in listings.items():
+            self.rules.has_files |= any(RULES in each.stamps for each in alike)
+            undecided = [path for each in alike for path in each.undecided()]
+            omitted = self.rules.ignored(top, undecided).union(store.hidden)
+            for each in alike:
+                each.omit(omitted)
+                self.fresh[each.folder] = each
+                self.size += each.size(store.settings["max_file_bytes"])
+                below.update(dict.fromkeys(each.below(), (each.has_new_rules, top)))
         return below
 
 
-def too_large(store: Store, limit: str) -> RefusalError:
+class TooLargeError(RefusalError):
+    pass
+
+
+def too_large(store: Store, limit: str) -> TooLargeError:
     amount = f"{store.settings[limit]:,} {limit[4:]}"
-    return unavailable(
-        f"{store.root} holds over {amount}. Ignore some or raise checkpoint.{limit}."
-    )
+    message = f"{store.root} holds over {amount}. Ignore some or raise checkpoint.{limit}."
+    return TooLargeError("CHECKPOINT_UNAVAILABLE", message)

@@ -1,0 +1,31 @@
+"""The checkpoint before a turn's first change."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import time
+
+from dsh_checkpoint_git._world.save import Taking, give_name
+from dsh_checkpoint_git._world.store import Store
+
+
+def begin(store: Store, name: str) -> list[str] | None:
+    """Returns notices."""
+    notices = []
+    if os.path.exists(store.path + "/journal"):  # From an undo that another machine started.
+        from dsh_checkpoint_git._world.journal import revert_pending
+
+        notices = revert_pending(store)
+    taking = Taking(store)
+    known = {place: memory[3] for place, memory in taking.repositories.items()}
+    give_name(store, name, taking.take()[0])
+    store.write(f"turns/{name}", marshal.dumps((time.time_ns(), None, []), 2))
+    for place, (_, _, _, unheld) in taking.repositories.items():
+        if unheld > known.get(place, 0):
+            notices.append(
+                f"Undo cannot bring back all of the history in {place}: {unheld:,} bytes could be "
+                f"neither linked into {store.path} nor copied. Keep both on one file system, or "
+                "raise checkpoint.max_bytes."
+            )
+    return notices or None
