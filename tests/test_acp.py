@@ -12,6 +12,7 @@ import anyio
 import pytest
 from acp import RequestError, schema, spawn_agent_process
 
+from dsh_llm import Message
 from dsh_testing.model_server import ModelServer, call, http_error, raw_call, say
 
 SUBAGENTS = Path(__file__).parents[1] / "profiles/bundles/subagents.toml"
@@ -427,3 +428,17 @@ async def test_a_plugins_tools_are_shown_by_their_traits(dsh):
     assert (edit.kind, edit.title, command.kind) == ("edit", "rewrite a.txt", "execute")
     assert [place.path for place in edit.locations] == [str(dsh.workspace / "a.txt")]
     assert [asked.content[1].type for asked in editor.questions] == ["diff", "content"]
+
+
+async def test_closing_a_session_keeps_what_is_queued_in_it(dsh, served):
+    async with served([], "openai") as (harness, _), harness.agent() as stored:
+        stored.agent.inject(Message.from_user("Use tabs"))
+    with ModelServer(["Fine"]) as server:
+        async with editing(dsh, server) as editor:
+            editor.id = stored.session_id
+            where = {"session_id": editor.id, "cwd": editor.cwd, "mcp_servers": []}
+            await editor.agent.resume_session(**where)
+            await editor.agent.close_session(session_id=editor.id)
+            await editor.agent.resume_session(**where)
+            await editor.prompt("Go on")
+    assert "Use tabs" in server.requests[0].prompts

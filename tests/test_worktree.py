@@ -44,7 +44,7 @@ def test_the_agent_commits_apart_and_the_work_is_kept_resumed_undone_and_merged(
     said, result = turn(dsh, command, "--worktree", "Change a file")
     assert "Read-only file system" in result
     assert sh(repo, "cat a; git status --porcelain; git log --format=%s") == "old\nFirst"
-    assert all(word in said for word in ("Mine", "untracked", "It is kept"))
+    assert all(word in said for word in ("Mine", "untracked", "is kept"))
     assert turn(dsh, "cat a; rm untracked", "Again", *advice(said, "To go on"))[1].startswith("new")
     dsh("undo", "--yes")
     assert "--yes" in dsh(*advice(said, "To drop"), expect=2).stderr

@@ -124,7 +124,7 @@ class Ending:
         if self._is_gone:
             return
         name, flags = self._worktree.name, self._flags()
-        note(f"It is kept, in {self._worktree.path}")
+        note(f"The worktree {name} is kept, in {self._worktree.path}")
         with suppress(DshError):
             for log in (await sessions_in(self._harness, self._worktree))[:1]:
                 note(f"  To go on:  dsh --resume {shlex.quote(log.header.id)}{flags}")

@@ -51,6 +51,8 @@ async def enter_workspace(root: Scope, scope: Scope, here: str, *, only_here: bo
     header = scope.get(Session).header
     if only_here and not header.belongs_to(here):
         message = f"That session belongs to {header.cwd}, not {here}. Open it from there."
+        if header.cwd and not await real_directory(root, header.cwd):
+            message = str(workspace_gone(root, header))
         raise DshError("WRONG_WORKSPACE", message)
     if header.cwd != here:
         await _require_usable(root, scope)

@@ -52,8 +52,10 @@ async def recent_workspaces(
 
     async def on_created(agent: Agent, rest: Next[Agent, None]) -> None:
         await rest(agent)
-        if agent.session.cwd and not agent.session.header.delegation_depth:
-            tasks.start_soon(record, agent.session.cwd, agent.id, datetime.now(UTC))
+        header = agent.session.header
+        cwd = header.worktree.workspace if header.worktree else agent.session.cwd
+        if cwd and not header.delegation_depth:
+            tasks.start_soon(record, cwd, agent.id, datetime.now(UTC))
 
     async with task_group() as tasks:
         with events.around(AGENT_CREATED, on_created):

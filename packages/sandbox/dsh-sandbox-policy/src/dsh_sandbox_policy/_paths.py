@@ -31,6 +31,7 @@ CREDENTIAL_STORES = (
     "~/.local/share/keyrings",
     "~/.dsh/checkpoints",  # On a remote machine, whose home is not ours.
     "~/.dsh/credentials.json",
+    "~/.dsh/worktrees",
     "~/.dsh/sandbox",
     "~/.mozilla",
     "~/.config/chromium",
