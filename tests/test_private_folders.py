@@ -123,7 +123,9 @@ async def test_every_tool_sees_one_private_tmp(agent, scratch, mode, either_view
     async with agent(mode=mode) as a:
         await a.tool("write", file_path=f"{scratch}/first", content="from the tool")
         assert await a.run(f"cat {scratch}/first") == "from the tool"
-        assert await a.run("echo from the shell > second; pwd", workdir=str(scratch)) == str(scratch)
+        assert await a.run("echo from the shell > second; pwd", workdir=str(scratch)) == str(
+            scratch
+        )
         assert "from the shell" in await a.tool("read", file_path=f"{scratch}/second")
         await a.tool("edit", file_path=f"{scratch}/second", old_string="shell", new_string="edit")
         assert await a.run(f"cat {scratch}/second") == "from the edit"
@@ -174,7 +176,7 @@ async def test_a_link_in_the_private_tmp_leads_file_tools_nowhere_new(agent, hom
 
 async def test_a_tool_makes_its_own_folder_and_the_users_files_stay(agent, home, either_view):
     (home / ".profile").symlink_to("notes/a")
-    before = {name: text for name, text in contents(home / "notes").items()}
+    before = contents(home / "notes")
     names = sorted(os.listdir(home))
     async with agent() as a:
         for folder in (".tool-cache", ".config/tool", ".local/share/tool"):
@@ -184,7 +186,12 @@ async def test_a_tool_makes_its_own_folder_and_the_users_files_stay(agent, home,
         for name in (".bashrc", ".profile", ".config/app/rc", "notes/a"):
             assert await a.run(f"cat ~/{name}") == "the user's"
             await a.fails(f"echo x >> ~/{name}")
-        for command in ("rm ~/.bashrc", "sed -i s/u/x/ ~/.bashrc", "mv ~/notes ~/b", "cat ~/.ssh/id"):
+        for command in (
+            "rm ~/.bashrc",
+            "sed -i s/u/x/ ~/.bashrc",
+            "mv ~/notes ~/b",
+            "cat ~/.ssh/id",
+        ):
             await a.fails(command)
         # What the model names with a file tool is meant for the user, who would never see it.
         assert "sandbox" in await a.tool("write", file_path=f"{home}/report.md", content="x")

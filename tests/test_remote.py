@@ -45,7 +45,7 @@ def test_the_far_side_enforces_the_policy_and_never_sees_the_key(dsh, sshd, cwd,
     (home / ".aws").mkdir()
     (home / ".aws/credentials").write_text("hunter2")
     script = [
-        call("bash", command="touch in ~/out; cat ~/.aws/credentials; env"),
+        call("bash", command="touch in ~/out ~/.aws/out; cat ~/.aws/credentials; env"),
         call("write", file_path="~/out", content="x"),
         call("read", file_path="~/.aws/credentials"),
         call("grep", pattern="hunter", path="~"),

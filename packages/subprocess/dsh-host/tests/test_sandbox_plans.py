@@ -73,6 +73,18 @@ def test_a_path_cannot_add_a_seatbelt_rule():
     assert r'(subpath "/a\\\"))(allow default)")' in profile
 
 
+def test_seatbelt_hides_other_environments_and_opens_only_mktemps_names():
+    profile = _seatbelt.profile(PATH_POLICY, "/private/var/folders/ab/c_d/T")
+    assert '(deny sysctl-read (sysctl-name-prefix "kern.procargs"))' in profile
+    assert '(allow file-write* (regex #"^/private/var/folders/ab/c_d/T/tmp[.]"))' in profile
+    assert "evil" not in _seatbelt.profile(PATH_POLICY, '/T"))(evil')
+
+
+def test_windows_sends_git_bash_users_to_powershell():
+    with pytest.raises(UnusableError, match="--profile pwsh"):
+        _windows.launch_plan(["C:\\Git\\bin\\Bash.exe", "-c", ""], {}, PATH_POLICY)
+
+
 def test_windows_grants_each_root_to_its_own_identity():
     plan = _windows.launch_plan(["a b", 'c"d'], {"V": "1"}, PATH_POLICY)
     workspace, temp = _windows.sid_of("/ws"), _windows.sid_of("/t")

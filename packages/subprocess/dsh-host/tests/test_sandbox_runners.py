@@ -311,3 +311,54 @@ def test_a_socket_that_vanishes_during_the_trial_weakens_nothing(policy, tmp_pat
         host.inspect(policy)
     first, second = trials.read_text().splitlines()
     assert second == first
+
+
+def test_a_backend_that_cannot_write_in_the_workspace_gives_way(policy, tmp_path, monkeypatch):
+    script = f"""for word; do
+        shift; [ "$word" = --bind ] && word=--ro-bind; set -- "$@" "$word"
+    done; exec {shutil.which("bwrap")} "$@"
+    """
+    program(tmp_path / "bin/bwrap", script)
+    first_on_path(monkeypatch, tmp_path / "bin")
+    with closing(SandboxHost()) as host:
+        found = host.inspect(policy)
+        assert run(host, policy, "touch a") == ""
+    assert found["backend"] == "landlock"
+    assert f"commands cannot write in {tmp_path}/ws" in found["skipped"][0]
+
+
+@pytest.mark.parametrize(("mode", "verb"), [("read-only", "read"), ("workspace-write", "write")])
+def test_landlock_is_refused_where_its_grants_do_not_match(
+    policy, tmp_path, monkeypatch, mode, verb
+):
+    """As on a drive that Docker Desktop shares, where a rule has no effect."""
+    from dsh_host.sandbox import _landlock
+
+    def rules(path_policy, real=_landlock._rules):
+        lost = {"deny_read": [f"{tmp_path}/ws"]} if verb == "read" else {"mode": "read-only"}
+        return real(path_policy._replace(**lost))
+
+    (tmp_path / "ws/a").write_text("a")
+    monkeypatch.setattr(_landlock, "_rules", rules)
+    with closing(SandboxHost("landlock")) as host, pytest.raises(HostError, match=f"not {verb} in"):
+        host.inspect(policy | {"mode": mode})
+
+
+def test_the_trial_leaves_the_workspace_as_it_was(host, policy, tmp_path):
+    (tmp_path / "ws/a").write_text("a")
+    before = [(tmp_path / name).stat().st_ctime_ns for name in ("ws", "ws/a")]
+    host.inspect(policy)
+    assert [(tmp_path / name).stat().st_ctime_ns for name in ("ws", "ws/a")] == before
+
+
+@pytest.mark.parametrize("restricted", ["0", "1"])
+def test_the_remedy_names_apparmor_only_where_it_is_the_cause(
+    policy, tmp_path, monkeypatch, restricted
+):
+    (switch := tmp_path / "switch").write_text(f"{restricted}\n")
+    monkeypatch.setattr("dsh_host.sandbox._bubblewrap._APPARMOR_SWITCH", str(switch))
+    program(tmp_path / "bin/bwrap", "echo 'setting up uid map: Permission denied' >&2; exit 1")
+    first_on_path(monkeypatch, tmp_path / "bin")
+    with closing(SandboxHost()) as host:
+        [why] = host.inspect(policy)["skipped"]
+    assert ("bwrap-userns-restrict" in why) == (restricted == "1")

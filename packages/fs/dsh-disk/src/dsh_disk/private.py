@@ -87,7 +87,7 @@ class View:
             return folder.rpartition("/")[0] in self.stores
 
     def offers(self, folder: str, name: str, *, is_directory: bool) -> bool:
-        """Whether an entry that really exists is shown, unless the session has its own in `/tmp`."""
+        """Whether an entry that really exists is shown, if the session has not taken its name."""
         is_replaced = folder in self._caches and (is_directory or name.startswith("."))
         return not is_replaced or f"{folder}/{name}" in self.needed
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 
@@ -61,19 +62,6 @@ async def serve_sandbox(
         if not agent.session.header.delegation_depth:
             tasks.start_soon(announce, agent)
 
-    async def before_tool(call: Invocation, rest: Next[Invocation, Decision]) -> Decision:
-        """What file tools see in /tmp depends on the backend, so they wait for its choice."""
-        policies, session = call.agent.scope.find(SandboxPolicy), call.agent.session
-        if policies and policies.mode(session) != "danger-full-access":
-            with suppress(DshError):  # A tool that needs the sandbox reports its failure.
-                policy = await policies.resolve(session)
-                if policy.private and settled.get(call.agent.id) != policy.temp_directory:
-                    try:
-                        await sandbox.inspect(policy)
-                    finally:
-                        settled[call.agent.id] = policy.temp_directory
-        return await rest(call)
-
     async def release(agent: Agent) -> None:
         settled.pop(agent.id, None)
         sandbox.needed.set()
@@ -93,11 +81,29 @@ async def serve_sandbox(
     async with anyio.create_task_group() as tasks:
         with (
             events.around(AGENT_CREATED, created),
-            events.around(PRE_EXECUTE, before_tool),
+            events.around(PRE_EXECUTE, partial(_before_tool, sandbox, settled)),
             events.on(AGENT_DISPOSED, lambda agent: tasks.start_soon(release, agent)),
             answer_checkup(events, examine),
         ):
             yield sandbox
+
+
+async def _before_tool(
+    sandbox: HostSandbox,
+    settled: dict[str, str],
+    call: Invocation,
+    rest: Next[Invocation, Decision],
+) -> Decision:
+    """What file tools see in /tmp depends on the backend, so they wait for its choice."""
+    policies, session = call.agent.scope.find(SandboxPolicy), call.agent.session
+    if policies and policies.mode(session) != "danger-full-access":
+        with suppress(DshError):  # A tool that needs the sandbox reports its failure.
+            policy = await policies.resolve(session)
+            if policy.private and settled.get(call.agent.id) != policy.temp_directory:
+                with suppress(DshError):
+                    await sandbox.inspect(policy)
+                settled[call.agent.id] = policy.temp_directory
+    return await rest(call)
 
 
 async def _announce(sandbox: HostSandbox, agent: Agent) -> None:

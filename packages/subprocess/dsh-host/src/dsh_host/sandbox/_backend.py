@@ -6,13 +6,19 @@ import os
 import select
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from typing import Iterator, Mapping, Protocol, Sequence
 
-from dsh_host.sandbox._path_policy import PathPolicy, inside_any
+from dsh_host.sandbox._path_policy import HIDDEN, WRITE, PathPolicy, access_at, inside_any, is_real
 
 PROBE_SECONDS = 5.0
 _SYSTEM_DIRECTORIES = ("/usr/bin", "/bin", "/run/current-system/sw/bin")
+# Each `echo` after the first names what a command could not do. A file may vanish meanwhile.
+_TRIAL = """exec 2>/dev/null; echo ran; (: > "$FORBIDDEN")
+[ -z "$FOLDER" ] || [ -w "$FOLDER" ] || echo write
+[ ! -f "$READABLE" ] || (: < "$READABLE") || echo read
+[ ! -f "$WRITABLE" ] || (: >> "$WRITABLE") || echo write"""
 
 
 class UnusableError(Exception):
@@ -136,14 +142,45 @@ def last_line(output: bytes) -> str:
 
 
 def prove(backend: Backend, path_policy: PathPolicy, shell: Sequence[str]) -> None:
-    """Have a command try a forbidden write, under the real arguments. Raises `UnusableError`."""
+    """Have a command use the workspace and try a forbidden write, under the real arguments.
+
+    Raises `UnusableError`.
+    """
     name = f"{os.path.basename(path_policy.temp_directory)}.probe"
     outside = os.path.join(os.path.dirname(path_policy.temp_directory), name)
-    script = "echo ran" if os.name == "nt" else 'echo ran; (: > "$FORBIDDEN") 2>/dev/null; :'
-    ran = "ran" in output_of(*backend.wrap([*shell, script], {"FORBIDDEN": outside}, path_policy))
+    env = {"FORBIDDEN": outside, **_workspace_trial(path_policy)}
+    script = "echo ran" if os.name == "nt" else _TRIAL
+    said = output_of(*backend.wrap([*shell, script], env, path_policy)).split()
     if os.path.exists(outside):
         os.remove(outside)
         if not inside_any(outside, path_policy.writable):
             raise UnusableError("it does not stop a write")
-    if not ran:
+    if "ran" not in said:
         raise UnusableError("it did not run the command")
+    for verb in ("read", "write"):
+        if verb in said:
+            raise UnusableError(
+                f"commands cannot {verb} in {path_policy.workspace_root}. If that is a drive "
+                "shared by Docker Desktop or WSL, work on the Linux file system instead"
+            )
+
+
+def _workspace_trial(path_policy: PathPolicy) -> dict[str, str]:
+    """What we may do there ourselves. A file is opened and not changed, so nothing is littered."""
+    root, layers = path_policy.workspace_root, path_policy.layers()
+    trial = dict.fromkeys(("READABLE", "WRITABLE", "FOLDER"), "")
+    if access_at(root, layers) == WRITE and os.access(root, os.W_OK):
+        trial["FOLDER"] = root
+    with suppress(OSError), os.scandir(root) as entries:
+        # Git's file comes first, as programs that watch a project ignore it.
+        files = (each.path for each in entries if each.is_file(follow_symlinks=False))
+        for path in chain([os.path.join(root, ".git", "description")], islice(files, 20)):
+            access = access_at(path, layers)
+            is_plain = is_real(path) and os.path.isfile(path)
+            if is_plain and access != HIDDEN and os.access(path, os.R_OK):
+                trial["READABLE"] = path
+                # A program that is running cannot be opened for writing.
+                if access == WRITE and os.access(path, os.W_OK) and not os.access(path, os.X_OK):
+                    trial["WRITABLE"] = path
+                break
+    return trial

@@ -7,8 +7,10 @@ Mounts cost time, so those of a policy with private folders are made once, and n
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import sys
+from contextlib import suppress
 from functools import partial
 from typing import Mapping, NamedTuple, Sequence
 
@@ -28,6 +30,7 @@ from dsh_host.sandbox._sessions import Sessions
 
 assert sys.platform == "linux"
 
+_APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _DEVICES = ("--dev", "/dev")
 _SIGNALS = ("TERM", "INT", "HUP", "QUIT")
 _RESTORE_SIGNALS = "--default-signal=" + ",".join(_SIGNALS)
@@ -85,7 +88,7 @@ class Bubblewrap:
                 )
             except (UnusableError, OSError) as error:
                 failure = error
-        raise UnusableError(str(failure))
+        raise UnusableError(f"{failure}{_apparmor_remedy(str(failure))}")
 
     def _views_to_try(self, path_policy: PathPolicy) -> list[tuple[bool, bool]]:
         if not (layout := path_policy.private):
@@ -99,10 +102,11 @@ class Bubblewrap:
 
     def _prove(self, path_policy: PathPolicy, *, shared: bool) -> None:
         """A weaker arrangement's proof is never shared, so that the next harness tries them all."""
-        program = os.stat(self._runner[0])
+        program, workspace = os.stat(self._runner[0]), os.stat(path_policy.workspace_root)
         trial = (
             (program.st_dev, program.st_ino, program.st_ctime_ns, self._sh, self._features),
             (path_policy.mode, path_policy.writable_roots, path_policy.deny_read),
+            (workspace.st_dev, workspace.st_uid, workspace.st_mode),
         )
         if not (shared and trial in _proven):
             try:
@@ -120,6 +124,8 @@ class Bubblewrap:
             gaps["loopback"] = "commands cannot reach each other's servers, as nsenter is unusable"
         if not self._features.seccomp:
             gaps["protected"] = "without seccomp, a command can get round the guard on git's files"
+            if path_policy.deny_write:
+                gaps["deny_write"] = "without seccomp, a command can get round deny_write"
         return gaps
 
     def wrap(
@@ -198,6 +204,18 @@ def probed_bubblewrap(
     backend = Bubblewrap(name, runner, sessions, path_policy.untrusted)
     backend.probe(path_policy)
     return backend
+
+
+def _apparmor_remedy(failure: str) -> str:
+    with suppress(OSError), open(_APPARMOR_SWITCH, encoding="ascii") as switch:
+        if switch.read().strip() == "1" and re.search("not permitted|denied|namespace", failure):
+            return (
+                ". AppArmor forbids its user namespace, as on Ubuntu 24.04. To allow it, run: "
+                "sudo apt install bubblewrap apparmor-profiles && sudo cp "
+                "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+                "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+            )
+    return ""
 
 
 def _arrangements(nsenter: str | None, views: Sequence[tuple[bool, bool]]) -> list[Features]:

@@ -79,7 +79,10 @@ class SandboxHost:
                 self._absent[path_policy.temp_directory] = absent
             if cwd and _is_private(cwd, path_policy):
                 argv, cwd = ["/bin/sh", "-c", 'cd -- "$0" && exec "$@"', cwd, *argv], "/"
-            wrapped, outer_env = backend.wrap(argv, env, _checked(path_policy))
+            checked = _checked(path_policy)
+            if checked.private and not backend.makes_private:
+                checked, env = self._sessions.redirects.apply(checked, env)
+            wrapped, outer_env = backend.wrap(argv, env, checked)
             return {
                 "cwd": cwd,
                 "argv": wrapped,
@@ -168,7 +171,7 @@ def _is_private(directory: str, path_policy: PathPolicy) -> bool:
 def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
     gaps = backend.gaps(path_policy)
     if (layout := path_policy.private) and not backend.makes_private:
-        gaps["private"] = "/tmp and the home are read-only, so programs that write there fail"
+        gaps["private"] = "/tmp and the home are read-only, except for the usual caches"
     if layout and os.path.isdir(layout.spare):
         gaps["caches"] = f"caches end with the session, as {layout.project_store} cannot be made"
     # Served from memory, this module has no file.

@@ -117,6 +117,7 @@ class Landlock:
         port = self._proxy_port(path_policy)
         gaps = [
             ("protected", True, "git's hooks and config are writable inside the workspace"),
+            ("deny_write", bool(path_policy.deny_write), "deny_write binds only the file tools"),
             ("metadata", True, "modes, owners and times of outside files can be changed"),
             ("devices", True, "/dev/shm and your other terminals are shared with the machine"),
             ("loopback", not online, "there is no private loopback, so local servers cannot run"),

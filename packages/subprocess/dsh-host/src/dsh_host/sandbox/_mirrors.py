@@ -28,22 +28,27 @@ _SETTING = r"""(\s*)["']?([@\w.:/-]*?[\w-])["']?(?:\s*=\s*|:\s+|\s+(?=["\w]))(.*
 _SWITCH = r"""["']?(true|false)["']?"""
 _URL = r"""(?<=://)[^\s"',|\]]+"""
 # Some registries keep an account's token in the path, with no name to know it by.
-_TOKEN = r"(?=[\w=-]*\d)(?=[\w=-]*[A-Za-z])[A-Za-z\d_=]{16,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
+_TOKEN = (
+    r"(?=[a-z]*\d)[a-z\d]{16,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
+    r"|(?=([\w=-]*?[A-Z]){3})[\w=-]{16,}"
+)
+_HOST = r"(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?"
 
 
 def _lines(text: str) -> str:
     """For the formats with a setting on each line: INI, TOML, YAML and Go's."""
     kept: list[str] = []
     headings: list[tuple[int, str]] = []
+    is_free = False  # In a table of variables, any name may hold a secret.
     for line in _whole_lines(text):
         depth = len(line) - len(line.lstrip())
         if re.fullmatch(r"""\[\[?[\w.@"' -]+\]\]?""", line.strip()):
-            headings = [(-1, line)]
+            headings, is_free = [(-1, line)], line.strip("[] ").startswith("env")
             continue
         headings = [each for each in headings if each[0] < depth]
         if re.fullmatch(r"""\s*["']?[\w.@-]+["']?:""", line):
             headings.append((depth, line))
-        elif setting := _harmless(line, text):
+        elif not is_free and (setting := _harmless(line, text)):
             kept += [*(heading for _, heading in headings), setting]
             headings = []
     return "".join(f"{line}\n" for line in kept)
@@ -51,7 +56,7 @@ def _lines(text: str) -> str:
 
 def _whole_lines(text: str) -> Iterator[str]:
     """Without comments, and with each list of addresses on the line of its name."""
-    text = re.sub(r"(?m)(^|[ \t])[#;].*", "", text.replace("\r", ""))
+    text = re.sub(r"(?m)^[ \t]*[#;].*|[ \t][#;][^@\n]*$", "", text.replace("\r", ""))
     text = re.sub(r"= *\[[^][]*\]", lambda found: " ".join(found[0].split()), text)
     text = re.sub(r"\n[ \t]+(?=\w+://)", " ", text)
     return (line.rstrip() for line in text.split("\n") if line.strip())
@@ -77,6 +82,9 @@ def _addresses(value: str, whole: str) -> str | None:
     secrets = re.findall(
         r"""(?i)(?:token|password|_auth)["']?\s*[=:>]\s*["']?([^\s"'<]{8,})""", whole
     )
+    hosts = re.findall(r"""://([^/\s"',|]*)""", cleaned)
+    if not all(re.fullmatch(_HOST, host) for host in hosts if host):
+        return None
     if "@" in cleaned or re.search(_TOKEN, paths) or any(each in cleaned for each in secrets):
         return None
     return cleaned
@@ -150,8 +158,9 @@ class Mirrors:
         text = data.decode("utf-8-sig", "replace") if len(data) <= _MAX_BYTES else ""
         cleaned = SETTINGS[name](text).encode()
         copy = f"{store}/settings/{crc32(cleaned):08x}/{name}"
-        with reach(copy, make_parents=True) as place, suppress(FileExistsError):
-            with open(place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        if not os.path.isfile(copy):
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with reach(copy, make_parents=True) as to, open(to.open(flags, 0o600), "wb") as file:
                 file.write(cleaned)
         self._copies[store, path] = stamp, copy
         return copy

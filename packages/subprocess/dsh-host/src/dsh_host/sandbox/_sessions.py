@@ -13,9 +13,11 @@ from typing import Callable, Sequence
 
 from dsh_host.sandbox import _seccomp
 from dsh_host.sandbox._backend import UnusableError, waiting_in
+from dsh_host.sandbox._mirrors import Mirrors
 from dsh_host.sandbox._mounts import Mount, pinnable
 from dsh_host.sandbox._path_policy import PathPolicy
 from dsh_host.sandbox._placeholders import Placeholders
+from dsh_host.sandbox._redirects import Redirects
 from dsh_host.sandbox._stand_ins import StandIns
 from dsh_host.sandbox._stores import Stores
 from dsh_host.sandbox._views import HeldView
@@ -28,7 +30,9 @@ class Sessions:
         self._views: dict[str, dict[object, HeldView]] = {}
         self._filter: int | None = None
         self.stores = Stores()
-        self.stand_ins = StandIns()
+        self._mirrors = Mirrors()
+        self.stand_ins = StandIns(self._mirrors)
+        self.redirects = Redirects(self._mirrors)
         self.placeholders = Placeholders()
 
     def pinned(self, path_policy: PathPolicy) -> frozenset[str]:
@@ -68,7 +72,8 @@ class Sessions:
             view.close()
         self.placeholders.release(temp_directory)
         self.stores.release(temp_directory)
-        self.stand_ins.forget()
+        for each in (self.stand_ins, self.redirects, self._mirrors):
+            each.forget()
         for network in self._networks.pop(temp_directory, {}).values():
             for descriptor in network.values():
                 os.close(descriptor)

@@ -9,12 +9,13 @@ import os
 import stat
 import time
 from contextlib import suppress
-from typing import Mapping, NamedTuple
+from typing import Iterator, Mapping, NamedTuple
 
 from dsh_disk.places import Place, remove_stand_in
 from dsh_disk.private import ALIAS, STAND_IN_TIME, View, is_stand_in
 from dsh_host.sandbox._mirrors import Mirrors
 from dsh_host.sandbox._path_policy import PathPolicy
+from dsh_host.sandbox._seeds import seeds, sow
 from dsh_host.sandbox._stores import opened_store
 
 # Each mount slows every command a little. Past these, an entry is a link to the read-only alias.
@@ -47,12 +48,13 @@ class _Shown(NamedTuple):
 
 
 class StandIns:
-    def __init__(self) -> None:
-        self.mirrors = Mirrors()
+    def __init__(self, mirrors: Mirrors) -> None:
+        self._mirrors = mirrors
+        self._sown: dict[tuple[object, ...], list[str]] = {}
         self._known: dict[tuple[str, frozenset[str]], tuple[object, _Shown]] = {}
 
     def furnish(self, path_policy: PathPolicy) -> Furnished:
-        view, copies = View(path_policy._asdict()), self.mirrors.copies(path_policy)
+        view, copies = View(path_policy._asdict()), self._mirrors.copies(path_policy)
         entries, aliased = [], []
         for folder, store in view.stores.items():
             stamp, known = _stamp(folder, store), self._known.get((store, view.needed))
@@ -61,11 +63,22 @@ class StandIns:
                 known = self._known[store, view.needed] = stamp, _furnish(view, folder, most)
             entries += known[1].mounted
             aliased += [folder] if known[1].has_links else []
+        key = (view.needed, path_policy.deny_read, *view.stores.values())
+        if key not in self._sown:
+            self._sown[key] = list(_sow(view, path_policy))
+        aliased += filter(os.path.isdir, self._sown[key])
         return Furnished(view.stores, frozenset(entries), aliased, copies)
 
     def forget(self) -> None:
         self._known.clear()
-        self.mirrors.forget()
+        self._sown.clear()
+
+
+def _sow(view: View, path_policy: PathPolicy) -> Iterator[str]:
+    for seed in seeds(path_policy.home):
+        path = view.resolve(seed.cache)
+        if view.folder_of(path) and (real := sow(seed, view.stored(path), ALIAS, path_policy)):
+            yield real
 
 
 def _stamp(folder: str, store: str) -> object:

@@ -46,6 +46,8 @@ class RestrictedToken:
             "devices": "shared memory is shared with the machine",
             "report": "a failure of the runner looks like a command's exit code 127",
         }
+        if path_policy.deny_write:
+            gaps["deny_write"] = "commands can make or replace the paths in deny_write"
         if not path_policy.network:
             gaps.update(network="the network stays open", loopback="loopback is the machine's")
         return gaps
@@ -76,6 +78,8 @@ def launch_plan(
     argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
 ) -> dict[str, object]:
     """All that the launcher needs. An entry is a path, a SID, an access mode and a mask."""
+    if ntpath.splitext(ntpath.basename(argv[0]))[0].lower() in ("bash", "sh"):
+        raise UnusableError("Git Bash dies under a write-restricted token. Use --profile pwsh.")
     temp, layers = path_policy.temp_directory, path_policy.layers()
     for root in path_policy.writable[1:]:
         if ntpath.normcase(temp).startswith(ntpath.normcase(root).rstrip("\\") + "\\"):
