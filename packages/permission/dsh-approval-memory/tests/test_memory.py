@@ -176,6 +176,77 @@ async def test_a_host_is_kept_for_every_mode_and_a_port_for_one(sandboxed, tmp_p
         assert await b.kept("network") == []
 
 
+PREFIX = Answer("allowed-once", keep=True, as_prefix=True)
+CACHE = {"sandbox_grants": ["write:~/.cache", "read:~/.npmrc"]}
+
+
+async def offered(b, command, answer=Answer("rejected"), *, rule=None, reason=None, **rights):  # noqa: B008
+    """The prefix that a person is offered, or `False` if nobody is asked."""
+    prefixes = []
+
+    async def respond(request, _):
+        prefixes.append(request.prefix)
+        return answer
+
+    arguments = {"command": command, "justification": command, **(rights or CACHE)}
+    flags = {"between_turns": True, "rule": rule, "widens_sandbox": not (rule or reason)}
+    with b.agent.events.around(APPROVAL_REQUEST, respond):
+        request = ApprovalRequest(b.agent, "bash", "1", arguments, reason or command, **flags)
+        await b.scope.get(Approval).request(request)
+    return prefixes[0] if prefixes else False
+
+
+async def test_a_prefix_is_offered_only_where_it_says_what_will_run(sandboxed):
+    expected = {
+        "npm install left-pad": "npm install",
+        "npm run build -- --watch": "npm run build",
+        "cargo test 2>&1 | tail -n 20": "cargo test",
+        "python3 -m pip install -e .": "python3 -m pip install",
+        "uv run pytest -q": "uv run pytest",
+        "./deploy.sh staging": "./deploy.sh",
+        "git fetch a && git fetch b": "git fetch",
+        **dict.fromkeys(["git", "git -C .. fetch", "npm exec x", "npm run", "uv run python a.py"]),
+        **dict.fromkeys(["python3 -c 1", "bash a.sh", "rm -r a", "sudo npm install", "npx x"]),
+        **dict.fromkeys(["npm ci && npm test", "npm ci $A", "A=1 npm ci", "npm ci > a", "npm '"]),
+    }
+    async with sandboxed() as b:
+        assert {command: await offered(b, command) for command in expected} == expected
+
+
+async def test_a_kept_prefix_gives_its_own_grant_and_no_more(sandboxed):
+    async with sandboxed() as b:
+        assert await offered(b, "npm install a", PREFIX) == "npm install"
+        assert await offered(b, "npm install -D 'b' | tail -5") is False
+        assert (
+            await offered(b, "npm install", sandbox_grants=CACHE["sandbox_grants"][::-1]) is False
+        )
+        for command in ("npm installx", "npm test", "./npm install", "npm install; id"):
+            assert await offered(b, command) is not False
+        for tail in ("$(id)", "> ~/.bashrc", "| tail -5 ~/.ssh/id", "& id", "\nid", "*"):
+            assert await offered(b, f"npm install {tail}") is None
+        for other in (
+            {"sandbox_permissions": "danger-full-access"},
+            {"sandbox_grants": [*CACHE["sandbox_grants"], "write:~"]},
+            {"workdir": "/", **CACHE},
+            {"rule": "bash(npm *)"},
+            {"reason": "A hook asks."},
+        ):
+            assert await offered(b, "npm install", **other) == "npm install"
+        assert await offered(b, "npm install && npm test", PREFIX) == "npm test"
+        assert await offered(b, "npm test a && npm install b") is False
+        b.scope.get(SandboxPolicy).set_mode(b.agent.session, "workspace-write")
+        assert await offered(b, "npm install") == "npm install"
+
+
+@pytest.mark.parametrize("answer", [KEEP, PREFIX, Answer("allowed-once", remember=True)])
+async def test_a_yes_to_a_rule_answers_neither_the_sandbox_nor_another_rule(sandboxed, answer):
+    async with sandboxed() as b:
+        assert await offered(b, "git push", answer, rule="bash") == "git push"
+        assert await offered(b, "git push", rule="bash") is False
+        assert await offered(b, "git push", rule="bash, bash(git push *)") == "git push"
+        assert await offered(b, "git push") == "git push"
+
+
 async def test_an_approval_for_the_session_ends_with_its_mode(sandboxed):
     remember = Answer("allowed-once", remember=True)
     async with sandboxed() as b:

@@ -55,7 +55,7 @@ class Person(Respondent):
 
 def _choice(word: str, offer: Offer, request: ApprovalRequest) -> Choice:
     detail = "also unattended" if offer.answer.keep else ""
-    if offer.name == "keep" and not request.portable:
+    if offer.answer.keep and not request.portable:
         detail += ", and after its files change"
     return Choice(word, f"[{word}] Yes, {offer.extent}", detail)
 

@@ -12,6 +12,7 @@ from typing_extensions import override
 from dsh_agent import Agent
 from dsh_approval import (
     APPROVAL_REQUEST,
+    APPROVED_IN_ADVANCE,
     Answer,
     Approval,
     ApprovalPolicy,
@@ -114,11 +115,15 @@ class Broker(Approval):
 
     async def _decide(self, request: ApprovalRequest, action: str) -> Answer:
         agent = request.agent
-        if self.policy(agent.session) == "never":
-            return Answer("rejected")
-        if action in agent.session.project(_GRANTS):
-            return Answer("allowed-once")
         try:
+            if request.may_be_approved_in_advance and await agent.events.run(
+                APPROVED_IN_ADVANCE, request, _no
+            ):
+                return Answer("allowed-once")
+            if self.policy(agent.session) == "never":
+                return Answer("rejected")
+            if action in agent.session.project(_GRANTS):
+                return Answer("allowed-once")
             return _checked(await agent.events.run(APPROVAL_REQUEST, request, _nobody))
         except Exception as error:
             _log.error("The request for approval failed: %s", describe(error))
@@ -131,6 +136,10 @@ def _checked(answer: object) -> Answer:
     return answer
 
 
+async def _no(_: ApprovalRequest) -> bool:
+    return False
+
+
 async def _nobody(_: ApprovalRequest) -> Answer:
     return Answer("unavailable")
 
@@ -139,6 +148,8 @@ def _action(request: ApprovalRequest) -> str:
     """What makes two requests the same. The model's wording is left out, and a fork starts anew."""
     ground = None if request.portable else ground_of(request.agent)
     action = [request.agent.session.id, ground, request.tool_name, request.essential_arguments]
+    if request.rule:  # A yes to a rule's question is not one to the same call's wider sandbox.
+        action.append(request.rule)
     text = json.dumps(action, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 

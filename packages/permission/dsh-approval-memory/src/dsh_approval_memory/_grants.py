@@ -24,6 +24,10 @@ class Grant(Value):
     """The remote machine that holds the workspace."""
     portable: bool = Field(default=False, exclude_if=_unset)
     """Whether it holds in every sandbox mode."""
+    cause: str | None = Field(default=None, exclude_if=_unset)
+    """The rule or the reason whose question it answers. It answers no other."""
+    prefix: str | None = Field(default=None, exclude_if=_unset)
+    """How the allowed commands start. `arguments` are then the rest, such as the grants."""
 
     @property
     def digest(self) -> str:

@@ -1,5 +1,5 @@
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from dsh_agent import Agent, AgentRegistry
 from dsh_approval import Answer, Approval, ApprovalRequest, KeptQuery, ground_of
 from dsh_approval_memory._grants import Grant
+from dsh_approval_memory._prefixes import prefix_grants
 from dsh_kernel import Next, Scope
 from dsh_launch import NOTICE
 from dsh_storage import Records, StorageError
@@ -28,17 +29,22 @@ class Memory:
         if (kept := await self._load(agent)) is None:
             return await rest(request)
         here = self._grant_here(agent, tool, arguments, portable=request.portable)
+        if here and request.rule:
+            here = here.model_copy(update={"cause": request.rule})
         anywhere = _grant_anywhere(tool, arguments) if request.portable else None
-        for grant in filter(None, (here, anywhere)):
-            if grant.id in kept and kept[grant.id].digest == grant.digest:
-                undo = f"dsh approvals revoke {grant.id} --profile {shlex.quote(self.profile)}"
-                agent.events.emit(NOTICE, f"You allowed this before. Undo: {undo}")
-                return Answer("allowed-once")
+        if self._is_kept(agent, kept, [here]) or self._is_kept(agent, kept, [anywhere]):
+            return Answer("allowed-once")
         if here is None:
             return await rest(request)
-        answer = await rest(replace(request, can_keep=True))
+        by_prefix = prefix_grants(request, here)
+        if self._is_kept(agent, kept, by_prefix):
+            return Answer("allowed-once")
+        missing = [grant for grant in by_prefix if kept.get(grant.id) != grant]
+        offered = missing[0] if len(missing) == 1 else None
+        answer = await rest(replace(request, can_keep=True, prefix=offered and offered.prefix))
         if answer.keep and answer.outcome == "allowed-once":
-            await self._keep(agent, anywhere if anywhere and answer.everywhere else here)
+            wider = offered if answer.as_prefix else anywhere if answer.everywhere else None
+            await self._keep(agent, wider or here)
         return answer
 
     async def gather(
@@ -50,6 +56,17 @@ class Memory:
             g.arguments for key, g in kept.items() if g.tool == tool and self._holds(key, g, agent)
         ]
         return [*own, *await rest(query)]
+
+    def _is_kept(
+        self, agent: Agent, kept: Mapping[str, Grant], wanted: Sequence[Grant | None]
+    ) -> bool:
+        """Whether all are. The user is then reminded of them."""
+        ids = [g.id for g in wanted if g and g.id in kept and kept[g.id].digest == g.digest]
+        if not ids or len(ids) < len(wanted):
+            return False
+        undo = f"dsh approvals revoke {' '.join(ids)} --profile {shlex.quote(self.profile)}"
+        agent.events.emit(NOTICE, f"You allowed this before. Undo: {undo}")
+        return True
 
     def _holds(self, key: str, grant: Grant, agent: Agent) -> bool:
         # A subagent may reach the hosts that its parent may. It repeats no other kept action.

@@ -57,7 +57,10 @@ def _show(grants: dict[str, Grant], *, as_json: bool) -> None:
     # Not a table: that would cut the arguments, and they are what was allowed.
     for key, grant in grants.items():
         print(printable(f"{key}  {_where(grant)}"))
-        print(printable(f"  {grant.tool} {json.dumps(grant.arguments, ensure_ascii=False)}"))
+        what = f"{grant.tool}({grant.prefix} *) with" if grant.prefix else grant.tool
+        print(printable(f"  {what} {json.dumps(grant.arguments, ensure_ascii=False)}"))
+        if grant.cause:
+            print(printable(f"  in answer to: {grant.cause}"))
     if not grants:
         print("No approval is kept.")
 

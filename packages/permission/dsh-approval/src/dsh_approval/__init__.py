@@ -16,6 +16,7 @@ from dsh_session import Session, StepStarted, ToolCalled, ToolTraits
 
 __all__ = [
     "APPROVAL_REQUEST",
+    "APPROVED_IN_ADVANCE",
     "KEPT_APPROVALS",
     "Answer",
     "Approval",
@@ -57,6 +58,13 @@ class ApprovalRequest:
     """Whether it may be asked while no turn runs, as when a job starts to listen on a port."""
     prefix: str | None = None
     """How the commands start that `Answer.as_prefix` would allow. Offer that choice only then."""
+    rule: str | None = None
+    """The rules that raised it. No `allow` rule answers it, nor a yes to another question."""
+
+    @property
+    def may_be_approved_in_advance(self) -> bool:
+        escalates = any(self.arguments.get(name) is not None for name in _ESCALATING)
+        return not (self.widens_sandbox or escalates or self.rule)
 
     @property
     def offers(self) -> "list[Offer]":
@@ -135,6 +143,13 @@ class KeptQuery(NamedTuple):
 
 KEPT_APPROVALS = Waterfall[KeptQuery, list[Mapping[str, JsonValue]]]("approval/kept")
 """Gathers the arguments of each kept approval of one tool that holds for this agent now."""
+
+
+APPROVED_IN_ADVANCE = Waterfall[ApprovalRequest, bool]("approval/advance")
+"""Answer `True` to allow an action without asking, also in a subagent or with approvals off.
+
+It never runs for a request that widens the sandbox, or that an `ask` rule raised.
+"""
 
 
 APPROVAL_REQUEST = Waterfall[ApprovalRequest, Answer]("approval/request")

@@ -171,6 +171,8 @@ class ToolTraits(Value):
 
     For `read` and `edit` it is a file's path, and for `execute` the command.
     """
+    external: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Whether it hands the work to another program, whose own calls no policy here sees."""
 
     def subjects(self, arguments: Mapping[str, JsonValue]) -> tuple[str, ...]:
         """What a call with these arguments acts on. They may not have been validated yet."""

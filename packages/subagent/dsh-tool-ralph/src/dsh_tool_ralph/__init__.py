@@ -27,8 +27,6 @@ it. Then report:
 Objective:
 {objective}"""
 
-_TRAITS = ToolTraits(kind="delegate", subject="objective")
-
 
 class RalphConfig(Config):
     provider: str = "spawn"
@@ -136,5 +134,7 @@ async def tool_ralph(
             raise DshError("INVALID_ARGS", f"maxRounds can be at most {config.max_rounds}")
         return await Rounds(config, subagents, shell, call.agent, args.objective, limit).run()
 
-    with tools.register(tool(ralph, timeout=math.inf, traits=_TRAITS)):
+    # Its provider may not be registered yet, so any other counts as another program.
+    traits = ToolTraits(kind="delegate", subject="objective", external=config.provider != "spawn")
+    with tools.register(tool(ralph, timeout=math.inf, traits=traits)):
         yield

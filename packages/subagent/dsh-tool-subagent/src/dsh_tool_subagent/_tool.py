@@ -58,7 +58,9 @@ def subagent_tool(config: SubagentToolConfig, provider: Provider, background: Ba
         description=f"Give {who} a task and get its answer. {knows} {config.purpose}",
         timeout=math.inf,
         concurrent=True,
-        traits=ToolTraits(kind="delegate", subject="description"),
+        traits=ToolTraits(
+            kind="delegate", subject="description", external=not isinstance(provider, InProcess)
+        ),
     )
 
 
