@@ -111,12 +111,17 @@ def test_an_allow_rule_never_widens_the_sandbox(dsh, profile):
     assert not outside.exists()
 
 
-def test_an_allow_rule_answers_for_an_mcp_tool_in_a_read_only_session(dsh, profile):
-    server = f'[stub]\nuse = "mcp"\ncommand = "{sys.executable}"\nargs = ["{STUB_MCP}"]'
-    script = [call("mcp__stub__echo", text="heard")]
-    for allow, said in (([], "nobody is there"), (["mcp__stub"], "heard")):
+def test_an_allow_rule_answers_for_an_mcp_tool_in_a_read_only_session(dsh, profile, tmp_path):
+    listed = {"tools": [{"name": "pid", "inputSchema": {"type": "object"}}]}
+    (settings := tmp_path / "stub.json").write_text(json.dumps(listed))
+    server = (
+        f'[stub]\nuse = "mcp"\ncommand = "{sys.executable}"\nargs = ["{STUB_MCP}", "{settings}"]'
+    )
+    script = [call("mcp__stub__pid")]
+    for allow, ran in (([], False), (["mcp__stub"], True)):
         rules = profile(more=server, allow=allow)
-        assert said in results_of(dsh, script, *rules, "--permission", "read-only")[0]
+        results_of(dsh, script, *rules, "--permission", "read-only")
+        assert settings.with_suffix(".calls").exists() == ran
 
 
 def test_a_kept_prefix_holds_in_later_runs_with_the_same_grant(dsh):
@@ -188,6 +193,16 @@ def test_rules_hold_over_ssh_by_the_far_sides_paths(dsh, profile):
     assert DENIED in command
     assert "rule read(~/notes/**) denies" in read
     assert "rule edit(vault/**) denies" in write
+
+
+def test_rules_can_be_tried_with_no_model(dsh, profile):
+    rules = profile(deny=["bash(touch no*)", "edit(*.lock)"])
+    assert DENIED in dsh("sandbox", *rules, "--", "env", "touch", "no", expect=126).stderr
+    assert (
+        "edit(*.lock) denies" in dsh("sandbox", *rules, "--", "touch", "a.lock", expect=126).stderr
+    )
+    dsh("sandbox", *rules, "--", "touch", "yes")
+    assert files_in(dsh.workspace) == ["yes"]
 
 
 def test_a_bad_rule_stops_the_launch(dsh, profile):

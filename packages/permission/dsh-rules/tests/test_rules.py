@@ -32,7 +32,7 @@ DECLARED = {
 
 @pytest.fixture
 def ruled(bench, tmp_path, monkeypatch):
-    """`await b.fate(tool, ...)` is `deny`, `ask` or `run`. With `hooked`, each call is asked about."""
+    """`await b.fate(tool, ...)` is `deny`, `ask` or `run`. If `hooked`, a hook always asks."""
     (workspace := tmp_path / "ws").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path))
     notices = []

@@ -41,7 +41,8 @@ class Memory:
             return Answer("allowed-once")
         missing = [grant for grant in by_prefix if kept.get(grant.id) != grant]
         offered = missing[0] if len(missing) == 1 else None
-        answer = await rest(replace(request, can_keep=True, prefix=offered and offered.prefix))
+        prefix = offered.prefix if offered else None
+        answer = await rest(replace(request, can_keep=True, prefix=prefix))
         if answer.keep and answer.outcome == "allowed-once":
             wider = offered if answer.as_prefix else anywhere if answer.everywhere else None
             await self._keep(agent, wider or here)

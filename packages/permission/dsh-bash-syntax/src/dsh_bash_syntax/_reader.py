@@ -105,7 +105,11 @@ class Reading:
             self._doubts.append(_UNREADABLE)
             for quoted, bracketed in re.findall(r"`([^`]*)`|\$\(([^()]*)\)", unread)[:MAX_DEPTH]:
                 self._read(quoted or bracketed, depth + 1)
-        if kind in ("raw_string", "expansion", "variable_assignment"):
+        self._record(node, source, redirects, depth)
+        return True
+
+    def _record(self, node: Node, source: bytes, redirects: list[Node], depth: int) -> None:
+        if (kind := node.type) in ("raw_string", "expansion", "variable_assignment"):
             if _LATE_CODE.search(text_of(node)):
                 self._doubts.append("it holds text that bash may run later")
         elif kind in _COMMANDS:
@@ -116,7 +120,6 @@ class Reading:
                 self._redirects.append(Redirect(words[0], writes))
         elif kind == "test_command":
             self._parts.append(Part((text_of(node.children[0]), SOME_WORDS)))
-        return True
 
     def _hand_down(self, statement: Node, redirects: dict[int, list[Node]]) -> None:
         own = [child for child in statement.children if child.type in _REDIRECTS]

@@ -3,6 +3,7 @@
 import getopt
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from dsh_bash_syntax._values import SOME_TEXT, SOME_WORDS, is_known, program_name
@@ -84,6 +85,10 @@ def inside(words: Sequence[str]) -> Inside:
         return _shell(arguments)
     if (name,) in _RUNNERS or (name, *arguments[:1]) in _RUNNERS:
         return _run_by(arguments if (name,) in _RUNNERS else arguments[1:])
+    return _other(name, arguments)
+
+
+def _other(name: str, arguments: list[str]) -> Inside:
     operands = arguments[1:] if arguments[:1] == ["--"] else arguments
     match name:
         case "eval":
@@ -98,7 +103,7 @@ def inside(words: Sequence[str]) -> Inside:
         case "find":
             return _find(arguments)
         case "git":
-            settings = (b for a, b in zip(words, arguments, strict=False) if a == "-c")
+            settings = (b for a, b in pairwise(arguments) if a == "-c")
             return Inside(is_unclear=any(each.lower().startswith("alias.") for each in settings))
         case _:
             return Inside()
@@ -154,7 +159,7 @@ def _shell(arguments: list[str]) -> Inside:
     letters, rest = "", iter(arguments)
     for word in rest:
         if word in ("--", "-"):
-            word = next(rest, "")  # noqa: PLW2901
+            word = next(rest, "")
         elif word.startswith(("-", "+")):
             is_long = word.startswith("--")
             letters += "" if is_long else word

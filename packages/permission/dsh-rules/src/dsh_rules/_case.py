@@ -17,6 +17,7 @@ from dsh_tools import Invocation
 
 # What a tool's arguments take for true.
 _TRUE = ("true", "1", "1.0", "t", "y", "yes", "on")
+_NO_FILES = "the profile has no [fs] to find the path in"
 
 
 class Case(NamedTuple):
@@ -31,12 +32,12 @@ class Case(NamedTuple):
     async def of(cls, call: Invocation, rules: Sequence[Rule]) -> "Case":
         named = subjects = call.traits.subjects(call.arguments)
         patterns, written = [rule.path for rule in rules if rule.path], []
-        if not (patterns and (fs := call.agent.scope.find(FileSystem))):
-            return cls(call, subjects)
-        if call.traits.kind == "execute":
+        if patterns and call.traits.kind == "execute":
             files = files_of(script_of(call), str(call.arguments.get("workdir") or ""))
             named = tuple(file.path for file in files[:MAX_FILES])
             written = [file.is_written for file in files]
+        if not (patterns and (fs := call.agent.scope.find(FileSystem))):
+            return cls(call, subjects, written=written)
         paths = Paths(fs, call)
         places = await paths.resolve(named, patterns) if named else []
         return cls(call, subjects, paths, places, written)
@@ -56,7 +57,7 @@ class Case(NamedTuple):
         if rule.path is None:
             return any(_names(rule, subject) for subject in self.subjects)
         if self.paths is None:
-            return "the profile has no [fs] to find the path in"
+            return _NO_FILES
         return any(self.paths.forbids(rule.path, place) for place in self.places)
 
     def allowed_by(self, rules: Sequence[Rule]) -> list[Rule]:
@@ -86,8 +87,10 @@ class Case(NamedTuple):
         return any(fits(each, text) for each in patterns for text in texts)
 
     def _names_a_file(self, pattern: PathPattern, *, writing: bool) -> bool | str:
+        if self.paths is None:
+            return writing in self.written and _NO_FILES
         for place, is_written in zip(self.places, self.written, strict=False):
-            if self.paths and is_written == writing and self.paths.forbids(pattern, place):
+            if is_written == writing and self.paths.forbids(pattern, place):
                 return True
         return len(self.written) > MAX_FILES and f"it names more than {MAX_FILES} files"
 

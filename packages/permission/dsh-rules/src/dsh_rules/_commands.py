@@ -87,14 +87,7 @@ def _has_operands(
     ends_in_options: bool,
 ) -> bool:
     """`reached` holds each number of operands that the words so far can stand for."""
-
-    def past_stars(counts: set[int]) -> set[int]:
-        for count, operand in enumerate(operands):
-            if operand == "*" and count in counts:
-                counts.add(count + 1)
-        return counts
-
-    reached, before = past_stars({0}), ""
+    reached, before = _past_stars(operands, {0}), ""
     for word in words:
         if perhaps and SOME_WORDS in word and reached:
             return True
@@ -113,8 +106,15 @@ def _has_operands(
                     after.add(count)
                 if _is(operands[count], word, perhaps):
                     after.add(count + 1)
-        reached, before = past_stars(after), word
+        reached, before = _past_stars(operands, after), word
     return len(operands) in reached
+
+
+def _past_stars(operands: Sequence[str], counts: set[int]) -> set[int]:
+    for count, operand in enumerate(operands):
+        if operand == "*" and count in counts:
+            counts.add(count + 1)
+    return counts
 
 
 def _is(pattern: str, word: str, perhaps: bool) -> bool:

@@ -22,6 +22,7 @@ from dsh_command import (
     note,
     run_until_signal,
 )
+from dsh_fs import FileSystem
 from dsh_kernel import DshError, Mount, Scope, open_scope, serving
 from dsh_launch import NOTICE
 from dsh_llm import CallConfig, ToolCall
@@ -35,7 +36,7 @@ from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
 
 REFUSED = 126
 """As a shell exits when it finds a command and cannot run it."""
-_SERVICES = (Shell, Network, Approval, Permissions, AgentRegistry, Tools)
+_SERVICES = (Shell, FileSystem, Network, Approval, Permissions, AgentRegistry, Tools)
 _SLOTS = ("agent-loop", "approval-memory", "rules")
 
 
