@@ -4,8 +4,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Awaitable
 from itertools import count
-from os import environ
+from os import environ, urandom
 from pathlib import Path
 
 import anyio
@@ -13,7 +14,7 @@ import anyio
 import dsh_harness
 from dsh_checkpoint import Checkpoints, Workspace
 
-FILES, RUNS = 10_000, 21
+FILES, COMMITS, RUNS = 10_000, 50_000, 21
 
 
 def git(root: Path, *arguments: str) -> float:
@@ -35,35 +36,67 @@ def plant(root: Path) -> None:
     git(root, "commit", "-m", "Start")
 
 
-async def measure(root: Path) -> None:
-    names = map(str, count())
-    async with dsh_harness.open("local", cwd=root) as harness:
+def lengthen(root: Path) -> None:
+    """Many commits, and a gigabyte in a pack."""
+    commits = "".join(
+        f"commit refs/heads/long\ncommitter dsh <dsh@localhost> {number} +0000\ndata 0\n"
+        f"M 100644 inline file\ndata {len(str(number))}\n{number}\n"
+        for number in range(COMMITS)
+    )
+    importing = ["git", "-c", "core.compression=0", "fast-import", "--quiet"]
+    subprocess.run(importing, cwd=root, input=commits.encode(), check=True)
+    with subprocess.Popen(importing, cwd=root, stdin=subprocess.PIPE) as process:
+        assert process.stdin  # noqa: S101 - for the type checker
+        for _ in range(1000):
+            process.stdin.write(b"blob\ndata 1000000\n%s\n" % urandom(1_000_000))
 
-        async def save(edit: bool = False) -> float:
-            name = next(names)
-            if edit:
-                (root / "edited").write_text(name)
+
+def own_bytes(folder: Path) -> int:
+    """Not those of hard links. A clone is counted, though it takes no room."""
+    return sum(s.st_size for path in folder.rglob("*") if (s := path.stat()).st_nlink == 1)
+
+
+async def measure(root: Path, history: str) -> None:
+    names, workspace = map(str, count()), Workspace(str(root))
+    async with dsh_harness.open("local", cwd=root) as harness:
+        checkpoints = harness.get(Checkpoints)
+
+        async def timed(work: Awaitable[object]) -> float:
             began = time.perf_counter()
-            await harness.get(Checkpoints).save(Workspace(str(root)), name)
+            await work
             return time.perf_counter() - began
 
-        first = await save()
-        pairs = [(await save(), git(root, "status")) for _ in range(RUNS)]
-        unchanged, status = map(statistics.median, zip(*pairs, strict=True))
-        pairs = [(await save(edit=True), git(root, "status")) for _ in range(RUNS)]
-        edited, later_status = map(statistics.median, zip(*pairs, strict=True))
+        async def turn(*, edits: bool) -> tuple[float, float, float]:
+            """Its two checkpoints, and `git status`."""
+            start = await timed(checkpoints.begin_turn(workspace, name := next(names)))
+            if edits:
+                (root / "edited").write_text(name)
+            end = await timed(checkpoints.end_turn(workspace, name, f"{name}-end"))
+            return start, end, git(root, "status")
+
+        first, _, _ = await turn(edits=False)
+        size = own_bytes(Path(environ["DSH_HOME"]) / "checkpoints")
+        runs = [await turn(edits=False) for _ in range(RUNS)]
+        unchanged, unchanged_end, status = map(statistics.median, zip(*runs, strict=True))
+        runs = [await turn(edits=True) for _ in range(RUNS)]
+        _, edited_end, later_status = map(statistics.median, zip(*runs, strict=True))
     rows = {
-        "nothing changed (aim: 2x)": (unchanged, status),
-        "one file changed": (edited, later_status),
-        "the first": (first, status),
+        "nothing changed (aim: 2.5x)": (unchanged, status),
+        "the same, at a turn's end": (unchanged_end, status),
+        "a turn's end, one file changed": (edited_end, later_status),
+        f"the first, {size / 1e6:.0f} MB written": (first, status),
     }
+    print(history)
     for label, (seconds, status) in rows.items():
         yardstick = f"git status {status * 1000:.0f} ms"
-        print(f"{label:26} {seconds * 1000:5.0f} ms   {yardstick}   {seconds / status:.1f}x")
+        print(f"  {label:32} {seconds * 1000:5.0f} ms   {yardstick}   {seconds / status:.1f}x")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        environ["DSH_HOME"] = f"{folder}/home"
-        plant(workspace := Path(folder).resolve() / "workspace")
-        anyio.run(measure, workspace)
+        plant(tree := Path(folder).resolve() / "workspace")
+        environ["DSH_HOME"] = f"{folder}/short"
+        anyio.run(measure, tree, "One commit, its objects loose")
+        lengthen(tree)
+        environ["DSH_HOME"] = f"{folder}/long"
+        anyio.run(measure, tree, f"With {COMMITS:,} more commits, and 1 GB in .git")

@@ -19,6 +19,7 @@ from dsh_checkpoint_git._world.store import (
     content,
     is_within,
     put,
+    read,
     status,
 )
 from dsh_checkpoint_git._world.survey import TooLargeError
@@ -32,20 +33,27 @@ if TYPE_CHECKING:
 
 def save_since(store: Store, name: str, earlier: list[str]) -> None:
     """What became of the paths that were left out is noted for the first of `earlier`."""
-    bases = {each: load(store, each) for each in earlier if exists(store, each)}
+    taking = Taking(store)
+    commits = {each: read(f"{store.refs}/{each}") for each in earlier if exists(store, each)}
     places: Places = {}
-    for base in bases.values():
-        for place, facts in base.places.items():
+    for each, commit in commits.items():
+        is_latest = commit == taking.commit  # Which spares reading it back.
+        recorded = marshal.loads(taking.facts)[0] if is_latest else load(store, each).places
+        for place, facts in recorded.items():
             places.setdefault(place, []).extend(facts[0])
     try:
-        commit, tree = Taking(store).take(places)
+        commit, tree = taking.take(places)
         is_blind = False
     except TooLargeError:
-        if not bases:
+        if not commits:
             raise
         edits = [put("modes", b""), *Taking(store, remembers=False).other_edits(places)]
         commit, tree = record(store, b"", edits) or (b"", b"")
         is_blind = True
+    if set(commits.values()) <= {commit}:
+        give_name(store, name, commit)
+        return
+    bases = {each: load(store, each) for each in commits}
     taken = of_commit(store, commit.decode().strip())
     known = {p for base in bases.values() for p in base.entries.keys() - base.left_out}
     if hiding := {""} if is_blind else {path for path in taken.left_out if path in known}:

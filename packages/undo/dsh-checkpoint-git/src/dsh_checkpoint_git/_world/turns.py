@@ -11,7 +11,7 @@ from dsh_checkpoint_git._world.gitplan import losses
 from dsh_checkpoint_git._world.overlap import shared_spans, turn_of
 from dsh_checkpoint_git._world.save import prune_if_due
 from dsh_checkpoint_git._world.since import save_since
-from dsh_checkpoint_git._world.snapshot import load
+from dsh_checkpoint_git._world.snapshot import exists, load
 from dsh_checkpoint_git._world.store import RefusalError, Store, explained, read
 
 
@@ -24,8 +24,12 @@ def end(
         paths = [os.path.relpath(os.path.join(store.root, path), store.root) for path in edited]
         turn = turn_of(store, start)[0], time.time_ns(), paths
         store.write(f"turns/{start}", marshal.dumps(turn, 2))
-    _, lost, _, moves = (after := load(store, name)).aftermath
-    if history := losses(load(store, start), after, {move[0] for move in moves}):
+    history: list[str] = []
+    lost: list[str] = []
+    if exists(store, start) and read(f"{store.refs}/{start}") != read(f"{store.refs}/{name}"):
+        _, lost, _, moves = (after := load(store, name)).aftermath
+        history = losses(load(store, start), after, {move[0] for move in moves})
+    if history:
         for each in (start, name):
             store.write(f"pins/{each}", b"")
     spared = [start, name, *live]
