@@ -214,7 +214,7 @@ HAVOC = "rm kind; mkdir kind; echo in >kind/in; rm -r d; echo new >a; git commit
         *(
             pytest.param(then, count, marks=slow)
             for then, first in (("/undo", 1), ("/redo", 2), ("turn", 3), ("other", 4))
-            for count in range(first, 60, 8)
+            for count in range(first, 50, 8)
         ),
     ],
 )

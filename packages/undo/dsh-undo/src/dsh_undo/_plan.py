@@ -96,20 +96,39 @@ class Planner:
         return plan
 
     async def _reviews(self, present: str) -> list[Review]:
-        plan, reviews, spans = self._plan, [], list(self._plan.spans)
-        for number, (start, end) in enumerate(spans):
+        plan, review, workspace = self._plan, self._checkpoints.review, self._workspace
+        try:
+            return [await review(workspace, start, str(end)) for start, end in plan.spans]
+        except DshError as error:
+            if error.code != "CHECKPOINT_MISSING":
+                raise
+        plan.spans = spans = await self._surviving(plan.spans)
+        plan.remarks.append("A turn's end was not recorded, so any change may be yours.")
+        later = [*(span.start for span in spans[1:]), present]
+        pairs = zip(spans, later, strict=True)
+        return [
+            await review(workspace, start, end or following) for (start, end), following in pairs
+        ]
+
+    async def _surviving(self, spans: Sequence[Span]) -> list[Span]:
+        """Turns that were pruned become one with no end, from the last checkpoint before them."""
+
+        async def exists(name: str) -> bool:
             try:
-                reviews.append(await self._checkpoints.review(self._workspace, start, str(end)))
+                await self._checkpoints.compare(self._workspace, name, name)
             except DshError as error:
-                if error.code != "CHECKPOINT_MISSING":
+                if error.code != "CHECKPOINT_MISSING" or name == spans[0].start:
                     raise
-                later = spans[number + 1].start if spans[number + 1 :] else present
-                reviews.append(await self._checkpoints.review(self._workspace, start, later))
-                spans[number] = Span(start, None)
-        if not all(span.end for span in spans):
-            plan.remarks.append("The turn's end was not recorded, so any change may be yours.")
-        plan.spans = spans
-        return reviews
+                return False
+            return True
+
+        found: list[Span] = []
+        for start, end in spans:
+            if await exists(start):
+                found.append(Span(start, end if end and await exists(end) else None))
+            elif last := found[-1].end:
+                found.append(Span(last, None))
+        return found
 
     async def _files(self, now: str, target: str, reviews: list[Review]) -> None:
         plan = self._plan

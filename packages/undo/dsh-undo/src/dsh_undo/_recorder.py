@@ -101,7 +101,8 @@ class Recorder:
             said = f"The user put the files back as they were before turn {number}."
             agent.inject(Message.from_plugin("undo", f"{said} Read them again before you edit."))
         own = timeline.abandoned.record.checkpoint if timeline.abandoned else None
-        if await self._checkpoints.may_be_half_restored(root_of(agent.scope, agent.session)) or own:
+        root = agent.session.header.cwd
+        if own or (root and await self._checkpoints.may_be_half_restored(root)):
             # The conversation was not rewound, so it is reverting that makes the two agree.
             with anyio.CancelScope(shield=True):
                 try:

@@ -110,7 +110,8 @@ def loss_of(old: Repository, new: Repository, key: str) -> str:
         return f"the stash lost {dropped} of its entries" if dropped else ""
     # A branch that moves back is rewritten, even if its commits are also somewhere else.
     is_moved = key.startswith("refs/") and key in new.refs
-    count = old.count(tips, new.commits(key) if is_moved else new.tips())
+    elsewhere = set(new.tips()).difference(new.commits(STASH))
+    count = old.count(tips, new.commits(key) if is_moved else elsewhere)
     if count == 0:
         return ""
     if is_moved or split(key)[1] == "HEAD":

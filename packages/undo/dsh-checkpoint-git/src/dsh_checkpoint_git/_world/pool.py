@@ -9,10 +9,12 @@ import sys
 
 from dsh_checkpoint_git._world.store import PARTIAL, Folder, Store, open_file
 
-COPIED_BYTES = 16_000_000
+COPIED_BYTES, COPIED_FILES = 16_000_000, 1000
 """Of each save's smallest files. A copy also survives being overwritten in place."""
 FICLONE = 0x40049409
 PACK_ENDS = (".pack", ".idx", ".promisor", ".mtimes")
+
+_cannot_clone: set[int] = set()
 
 
 def is_object(path: str) -> bool:
@@ -52,11 +54,11 @@ def copy(name: str, source: int, new_name: str, target: int, *, only_clone: bool
 
 def share(name: str, source: int, target: int) -> bool:
     """Give a second directory the file without copying it, if the file system can."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and (device := os.fstat(source).st_dev) not in _cannot_clone:
         try:
             copy(name, source, name, target, only_clone=True)
         except OSError:
-            pass
+            _cannot_clone.add(device)
         else:
             return True
     try:
@@ -69,14 +71,15 @@ def share(name: str, source: int, target: int) -> bool:
 def hold(store: Store, directory: str, pool: str, files: dict[str, int]) -> int:
     """Returns how many bytes could be neither linked nor, within the limit, copied."""
     copied = unheld = 0
-    for path, size in sorted(files.items(), key=lambda each: each[1]):
+    for number, (path, size) in enumerate(sorted(files.items(), key=lambda each: each[1])):
         folder, _, name = path.rpartition("/")
         if os.path.exists(f"{store.path}/{pool}/{path}"):
             continue
         try:
             with Folder("/", f"{directory}/{folder}") as source:  # noqa: SIM117 - Python 3.8
                 with Folder(store.path, f"{pool}/{folder}", makes=True) as target:
-                    if copied + size > COPIED_BYTES and share(name, source, target):
+                    is_cheap = number < COPIED_FILES and copied + size <= COPIED_BYTES
+                    if not is_cheap and share(name, source, target):
                         continue
                     if copied + size > store.settings["max_bytes"]:
                         unheld += size
