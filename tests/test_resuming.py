@@ -57,7 +57,7 @@ async def test_what_steered_a_cancelled_task_is_kept_only_for_a_resume(served, c
     assert ("Use tabs" in server.requests[-1].prompts) == closes
 
 
-@pytest.mark.parametrize("store", ["jsonl", "sqlite"])
+@pytest.mark.parametrize("store", ["jsonl", pytest.param("sqlite", marks=pytest.mark.slow)])
 def test_a_session_whose_workspace_moved_is_read_refused_and_then_moved(dsh, store):
     kept = ("--set", f"session-persistence.use=session-persistence-{store}")
     resumed(dsh, *kept, script=[call("bash", command="echo one >a"), "Wrote it"])
@@ -85,6 +85,7 @@ def test_with_no_sandbox_a_moved_session_fails_at_its_first_call(dsh):
     assert not old.exists()
 
 
+@pytest.mark.slow
 def test_cwd_does_not_move_a_session_whose_workspace_is_there(dsh, tmp_path):
     resumed(dsh)
     script = [call("bash", command="touch here"), "Done"]

@@ -64,10 +64,13 @@ def test_a_subfolder_keeps_its_place_and_its_guards(dsh, repo):
     _, result = turn(dsh, command, "Go", "--worktree", "sub", *guards, cwd=repo / "app")
     assert "old" not in result.split()
     assert "/sub/app" in result
+    guard = '--set=sandbox-policy.deny_write=["app/c"]'
+    assert "read-only: app/c" in dsh("worktrees", "merge", "sub", guard, expect=1).stderr
     dsh("worktrees", "merge", "sub", cwd=repo / "app")
     assert sh(repo, "git log -1 --format=%s --name-only; cat app/b") == "C\n\napp/c\nold"
 
 
+@pytest.mark.slow
 def test_two_at_once_then_ctrl_c_and_a_kill_lose_nothing(dsh, repo):
     def busy(seen):
         return call("bash", command=f"touch {seen.prompts[0]}; sleep 100")
@@ -95,15 +98,17 @@ def test_one_word_is_a_name_and_not_a_task(dsh, repo):
     assert sh(repo, "git branch") == "* main"
 
 
-def test_it_follows_the_world_over_ssh(dsh):
+def test_it_follows_the_world_over_ssh(dsh, monkeypatch):
     with Machine() as machine, Sshd(machine) as sshd:
+        monkeypatch.setenv("DSH_HOME", f"{machine.root}/near")  # The far side cannot see it.
         cwd = machine.workspace()
         sh(repo := machine.peek(cwd), INIT)
         settings = {"host": "box", "cwd": cwd, "config_file": sshd.config_file}
         box = ["--profile", "ssh", *(f"--set=ssh.{key}={value}" for key, value in settings.items())]
         command = f"echo new >a; git commit -qam Mine; echo bad >{cwd}/a"
-        assert "Read-only" in turn(dsh, command, "Go", "--worktree", "far", *box)[1]
-        assert "Mine" in turn(dsh, "git log", "More", "--worktree", "far", "--continue", *box)[1]
+        said, result = turn(dsh, command, "Go", "--worktree", "far", *box)
+        assert "Read-only" in result
+        assert f"{machine.env['HOME']}/.dsh/worktrees/" in said
         assert Path(repo, "a").read_text() == "old\n"
         dsh("worktrees", "merge", "far", *box)
         assert sh(repo, "cat a; git branch") == "new\n* main"

@@ -1,7 +1,9 @@
 """Real git, with no model."""
 
 import os
+import select
 import shutil
+import socket
 import subprocess
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -191,19 +193,18 @@ async def test_git_is_not_led_to_write_through_a_link(repo, tmp_path):
     assert target.read_text() == "mine"
 
 
-async def test_lfs_files_come_from_the_local_store_and_go_back_into_it(repo, tmp_path):
+async def test_lfs_files_come_from_the_local_store_and_nothing_is_downloaded(repo):
     sh(repo, "git lfs install --local; git lfs track '*.bin'; echo big >x.bin; echo far >y.bin")
-    sh(repo, "git add .; git commit -qm Big; git clone -q --bare . ../far")
-    # The tree names a store that has the missing file, and it must not be asked.
-    sh(repo, f"git config -f .lfsconfig lfs.url file://{tmp_path}/far; git add .lfsconfig")
-    sh(repo, "git commit -qm Far")
-    sh(repo, "cp -r .git/lfs ../far/; grep -rlx far .git/lfs/objects | xargs rm")
-    async with opened(repo) as (worktrees, worktree):
-        assert sh(worktree.path, "cat x.bin; head -c7 y.bin") == "big\nversion"
-        assert any("LFS" in remark for remark in worktree.remarks)
-        assert (await worktrees.work(worktree)).is_empty
-        sh(worktree.path, "echo bigger >x.bin")
-        await worktrees.merge(worktree, "Bigger")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        sh(repo, f"git config -f .lfsconfig lfs.url http://127.0.0.1:{server.getsockname()[1]}")
+        sh(repo, "git add .; git commit -qm Big; grep -rlx far .git/lfs/objects | xargs rm")
+        async with opened(repo) as (worktrees, worktree):
+            assert not select.select([server], [], [], 0)[0]
+            assert sh(worktree.path, "cat x.bin; head -c7 y.bin") == "big\nversion"
+            assert any("LFS" in remark for remark in worktree.remarks)
+            assert (await worktrees.work(worktree)).is_empty
+            sh(worktree.path, "echo bigger >x.bin")
+            await worktrees.merge(worktree, "Bigger")
     assert sh(repo, "cat x.bin; git show @:x.bin | head -c7") == "bigger\nversion"
 
 

@@ -92,6 +92,7 @@ class GitWorktrees(Worktrees):
             "home": str(self._home),
             "writable": writable,
             "hidden": policy.deny_read if policy else None,
+            "protected": policy.protected if policy else (),
         }
         program = Program(_SCRIPT)
         argv = (await self._python(writable), "-I", "-S", "-X", "utf8", "-c", program.source)

@@ -8,7 +8,7 @@ from typing import Iterator
 
 from dsh_worktree_git._world.git import Git, listed
 from dsh_worktree_git._world.records import Record
-from dsh_worktree_git._world.repository import RefusalError, some
+from dsh_worktree_git._world.repository import RefusalError, some, within
 from dsh_worktree_git._world.work import changed_files
 
 _UNFINISHED = {
@@ -22,7 +22,7 @@ _UNFINISHED = {
 _ABSENT, _SUBMODULE = "000000", "160000"
 
 
-def merge(main: Git, record: Record, message: str) -> None:
+def merge(main: Git, record: Record, message: str, protected: list[str]) -> None:
     if not os.path.isdir(record.path):
         raise _refused(f"{record.path} was deleted. `git merge {record.branch}` has its commits.")
     git = Git(main.tools, record.checkout)
@@ -35,6 +35,7 @@ def merge(main: Git, record: Record, message: str) -> None:
         )
     work = _commit_the_rest(git, theirs, message)
     result = _merged(main, record, ours, work)
+    _require_unguarded(main, ours, result, protected)
     _require_room(main, git, ours, result)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
@@ -117,6 +118,16 @@ def _require_unfiltered(git: Git, paths: list[str]) -> None:
         raise _refused(
             f"The git filter {some(set(stored.values()))} applies to {some(stored)}, and dsh runs "
             "no filter. Commit in the worktree, and merge with git."
+        )
+
+
+def _require_unguarded(main: Git, ours: str, result: str, protected: list[str]) -> None:
+    """The sandbox guards files, and an agent can make a commit without writing one."""
+    changed = main.names("diff-tree", "-r", "--name-only", ours, result, "--")
+    if guarded := [path for path in changed if within(f"{main.tree}/{path}", protected)]:
+        raise _refused(
+            f"It changes what the sandbox keeps read-only: {some(guarded)}. "
+            "If you want that, merge with git."
         )
 
 

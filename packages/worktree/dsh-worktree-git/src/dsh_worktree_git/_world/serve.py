@@ -20,6 +20,7 @@ from dsh_worktree_git._world.work import work_in
 class Verbs:
     def __init__(self, settings: dict[str, Any], home: str, scratch: str) -> None:
         self._workspace, self._home = settings["workspace"], home
+        self._protected = settings["protected"]
         checkout = find_checkout(self._workspace)
         untrusted = [*settings["writable"], checkout.tree, checkout.common, home]
         self._main = Git(Tools(untrusted, scratch), checkout)
@@ -46,7 +47,7 @@ class Verbs:
         return work_in(self._main, self._record(name))
 
     def merge(self, name: str, message: str) -> None:
-        merge(self._main, self._record(name), message)
+        merge(self._main, self._record(name), message, self._protected)
 
     def drop(self, name: str, seen: Sequence[Any] | None) -> None:
         record = self._record(name)
