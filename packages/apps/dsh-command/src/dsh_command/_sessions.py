@@ -79,7 +79,8 @@ async def _move_if_told(harness: "Harness", options: Namespace, header: "Session
         return False
     if has_moved := await harness.has_moved(header):
         await harness.adopt(header.id)
-        harness.scope.events.emit(NOTICE, f"This session moves from {header.cwd} to {harness.cwd}.")
+        moves = f"This session moves from {header.cwd} to {harness.cwd}."
+        harness.scope.events.emit(NOTICE, f"{moves} Its earlier checkpoints do not move with it.")
     elif not header.worktree:
         stays = f"This session stays in {header.cwd}: --cwd moves only one whose folder is gone."
         harness.scope.events.emit(NOTICE, stays)
