@@ -150,3 +150,20 @@ def test_doctor_starts_the_proxy_and_lists_the_hosts(dsh, sandboxed_world):
     listed = '--set=sandbox-policy.allow_hosts=["a.test"]'
     report = dsh("doctor", listed, world=sandboxed_world()).stdout
     assert "a proxy asks about each new host; listed: a.test" in report
+
+
+def test_sandbox_says_why_an_allowed_host_was_not_reached(dsh, sandboxed_world):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.2", 0))
+        host = f"127.0.0.2:{deaf.getsockname()[1]}"
+        command = ["sandbox", "--allow-host", host, "curl", "-sf", host]
+        said = dsh(*command, world=sandboxed_world(), expect=22).stderr
+    assert f"dsh: {host} is allowed, but was not reached" in said
+
+
+def test_sandbox_obeys_the_rules(dsh):
+    rule = '--set=rules.deny=["bash(touch *)"]'
+    done = dsh("sandbox", rule, "--", "sh", "-c", "true && touch made", expect=126)
+    assert "bash(touch *)" in done.stderr
+    assert not (dsh.workspace / "made").exists()
+    dsh("sandbox", rule, "--", "mkdir", "made")

@@ -245,3 +245,10 @@ async def test_landlock_opens_only_the_proxys_port_and_says_what_that_costs(conf
         assert "exit code: 7" in await b.bash(f"{CURL} --noproxy '*' {bad.url}")
         assert any("a program can skip the proxy" in notice for notice in b.notices)
     assert bad.seen == []
+
+
+@pytest.mark.parametrize("curl", WAYS.values(), ids=WAYS)
+async def test_a_host_that_is_down_is_not_taken_for_a_refused_one(confined, curl):
+    async with confined(allow_hosts=["typo.test"]) as b:
+        said = await b.bash(f"{curl} -o /dev/null http://typo.test")
+    assert "[sandbox: typo.test:80 is allowed, but was not reached: its name was not found]" in said

@@ -13,7 +13,7 @@ from dsh_remote import Channel, Remote, RemoteError, Reply
 from dsh_sandbox import SandboxPolicy
 
 _REPLY_SECONDS = 120.0
-_UNBOUNDED = ("gateway.arrival", "gateway.receive", "gateway.send")
+_UNBOUNDED = ("gateway.arrival", "gateway.admit", "gateway.receive", "gateway.send")
 """These wait for a command, which may take any time."""
 
 

@@ -53,10 +53,11 @@ class _HostGateway(Gateway):
         return list(await self._call("resolve", host=host))
 
     @override
-    async def admit(self, arrival: Arrival, host: str, addresses: Sequence[str]) -> None:
-        await self._call(
+    async def admit(self, arrival: Arrival, host: str, addresses: Sequence[str]) -> str | None:
+        failure: str | None = await self._call(
             "admit", ticket=arrival.ticket, host=host, port=arrival.port, addresses=list(addresses)
         )
+        return failure
 
     @override
     async def refuse(self, arrival: Arrival, reason: str) -> None:

@@ -70,7 +70,10 @@ class Outbound:
         except _RefusedError as error:
             await gateway.refuse(arrival, str(error))
         else:
-            await gateway.admit(arrival, host, addresses)
+            # Most programs show only "502", which looks like a refusal.
+            if failure := await gateway.admit(arrival, host, addresses):
+                text = f"{endpoint(host, arrival.port)} is allowed, but was not reached: {failure}"
+                self._owner.tell_model(text)
 
     async def _route(self, gateway: Gateway, arrival: Arrival) -> tuple[str, Sequence[str]]:
         port = arrival.port

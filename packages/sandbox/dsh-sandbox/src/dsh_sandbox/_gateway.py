@@ -43,8 +43,11 @@ class Gateway(ABC):
         """Its addresses in the world, if any. The name leaves the machine, so allow it first."""
 
     @abstractmethod
-    async def admit(self, arrival: Arrival, host: str, addresses: Sequence[str]) -> None:
-        """Connect it to one of exactly these addresses, or hand `host` to the user's own proxy."""
+    async def admit(self, arrival: Arrival, host: str, addresses: Sequence[str]) -> str | None:
+        """Connect it to one of exactly these addresses, or hand `host` to the user's own proxy.
+
+        If that fails, it gives the reason.
+        """
 
     @abstractmethod
     async def refuse(self, arrival: Arrival, reason: str) -> None: ...

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shlex
 import signal
 import sys
@@ -119,7 +120,8 @@ async def _call(agent: Agent, shell: Shell, script: str) -> int:
     [done] = finished
     sys.stdout.write(done.stdout.text)
     sys.stderr.write(done.stderr.text)
-    for line in _explained(done.sandbox):
+    unreached = re.findall(r"\[sandbox: (\S+ is allowed, but .*)\]", result.text)
+    for line in [*unreached, *_explained(done.sandbox)]:
         note(f"dsh: {line}", "yellow")
     return 128 + signal.Signals[done.signal] if done.signal else done.code or 0
 

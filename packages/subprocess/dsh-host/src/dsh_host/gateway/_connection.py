@@ -6,9 +6,10 @@ import select
 import socket
 import threading
 import time
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Callable
+from typing import Callable, Iterator
 
 from dsh_host.gateway import _dialing, _http, _socks
 from dsh_host.gateway._dialing import Route
@@ -31,6 +32,9 @@ class Connection:
         self._client = Stream(client)
         self._server: Stream | None = None
         self._ask = partial(ask, self)
+        self.dialled: Future[str | None] = Future()
+        """Once it is admitted: why the host could not be reached, or `None`."""
+        self.dialled.set_running_or_notify_cancel()
 
     def serve(self, forwarded_to: tuple[str, int] | None) -> None:
         """A forwarded port has one destination, and speaks no protocol of its own."""
@@ -91,16 +95,27 @@ class Connection:
         self._client.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
         return self._join(server)
 
+    @contextmanager
+    def _dialling(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.dialled.set_result(str(error))
+            raise
+        self.dialled.set_result(None)
+
     def _tunnel(self, route: Route) -> Stream:
-        upstream = _dialing.upstream_for(route, "https")
-        server = self._server = upstream.connect() if upstream else _dialing.connect(route)
-        if upstream:
-            upstream.open_tunnel(server, route)
+        with self._dialling():
+            upstream = _dialing.upstream_for(route, "https")
+            server = self._server = upstream.connect() if upstream else _dialing.connect(route)
+            if upstream:
+                upstream.open_tunnel(server, route)
         return server
 
     def _send_head(self, request: _http.Request, route: Route) -> Stream:
-        upstream = _dialing.upstream_for(route, "http")
-        server = self._server = upstream.connect() if upstream else _dialing.connect(route)
+        with self._dialling():
+            upstream = _dialing.upstream_for(route, "http")
+            server = self._server = upstream.connect() if upstream else _dialing.connect(route)
         host = _http.authority(route.host, route.port)
         host = host[: -len(":80")] if route.port == 80 else host
         target = f"http://{host}{request.path}" if upstream else request.path

@@ -61,13 +61,14 @@ class Gateway:
         self._loop.remove_reader(listener)
         listener.close()
 
-    def decide(self, ticket: int, verdict: Route | RefusedError) -> None:
+    def decide(self, ticket: int, verdict: Route | RefusedError) -> Connection | None:
         with self._lock:
-            _, waiting = self._waiting.pop(ticket, (None, None))
+            connection, waiting = self._waiting.pop(ticket, (None, None))
         if waiting and isinstance(verdict, Route):
             waiting.set_result(verdict)
         elif waiting and isinstance(verdict, RefusedError):
             waiting.set_exception(verdict)
+        return connection
 
     def is_waiting(self, ticket: int) -> bool:
         return ticket in self._waiting and not self._waiting[ticket][0].abandoned

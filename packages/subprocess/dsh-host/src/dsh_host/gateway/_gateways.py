@@ -54,8 +54,10 @@ class Gateways:
 
     async def admit(
         self, name: str, ticket: int, host: str, port: int, addresses: Sequence[str]
-    ) -> None:
-        self._get(name).decide(ticket, Route(host, port, addresses))
+    ) -> str | None:
+        """Why the host could not be reached, if it could not."""
+        connection = self._get(name).decide(ticket, Route(host, port, addresses))
+        return await asyncio.wrap_future(connection.dialled) if connection else None
 
     async def refuse(self, name: str, ticket: int, reason: str) -> None:
         self._get(name).decide(ticket, RefusedError(reason))
