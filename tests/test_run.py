@@ -169,15 +169,6 @@ def test_a_signal_during_the_stream_leaves_a_log_that_resumes(dsh, number, code)
     assert server.requests[1].prompts[0] == "go"
 
 
-def test_a_closed_pipe_stops_the_run_in_order(dsh):
-    with ModelServer(lambda seen: bash("true")) as server:
-        process = dsh.start("run", "go", "--json", server=server)
-        process.stdout.readline()
-        process.stdout.close()
-        assert process.wait(60) == 143
-    assert "Traceback" not in process.stderr.read()
-
-
 def test_another_loop_is_one_profile_line(dsh):
     (dsh.workspace / "tiny.py").write_text(TINY_LOOP)
     with ModelServer(["Small but whole."]) as server:

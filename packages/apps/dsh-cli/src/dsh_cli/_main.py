@@ -1,7 +1,7 @@
 """Picks the subcommand, and turns whatever goes wrong into one message and an exit code."""
 
+import errno
 import logging
-import os
 import sys
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from dsh_cli._process import prepare_process
+from dsh_cli._process import prepare_process, settle_streams
 from dsh_command import FAILED, INTERRUPTED, USAGE, exit_code_for, note, printable
 
 SHIPPED_PROFILES = (Path(__file__).parent / "profiles").resolve()
@@ -41,6 +41,7 @@ _ADD_ONS = {
     "acp": "serve an editor over the Agent Client Protocol",
     "sdk": "serve the SDK protocol on stdin and stdout",
 }
+_WRITE_ERRORS = (errno.EPIPE, errno.ENOSPC)
 
 
 class _Lines(logging.Handler):
@@ -64,13 +65,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return code
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
     except Exception as error:
         if debug:
             raise
         return _report(error)
+    finally:
+        settle_streams()
 
 
 def _take_command(arguments: list[str]) -> str | None:
@@ -151,6 +151,7 @@ def _load(name: str) -> Any:
 
 def _report(error: Exception) -> int:
     from dsh_kernel import DshError, describe
+    from dsh_launch import current_directory
 
     cause: Exception = error
     while isinstance(cause, ExceptionGroup):
@@ -158,5 +159,11 @@ def _report(error: Exception) -> int:
     if isinstance(cause, DshError):
         note(f"dsh: {describe(error)}", "red")
         return exit_code_for(cause.code)
+    if isinstance(cause, FileNotFoundError) and not current_directory():
+        note("dsh: The current directory has been deleted. Change to another.", "red")
+        return USAGE
+    if isinstance(cause, OSError) and cause.errno in _WRITE_ERRORS and not cause.filename:
+        note(f"dsh: Not all of the output was written: {cause.strerror}.", "red")
+        return FAILED
     note(f"dsh: {describe(error)}\nRun it again with --debug to see where this happened.", "red")
     return FAILED

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import anyio
 import anyio.lowlevel
@@ -12,10 +13,13 @@ from typing_extensions import override
 from dsh_shell import Relay
 
 
-def own_streams() -> Relay:
-    """A terminal's keys are kept for answering questions."""
+def own_streams(on_failure: Callable[[OSError], object]) -> Relay:
+    """A terminal's keys are kept for answering questions.
+
+    A failure of stdout ends the command, and goes to `on_failure`. One of stderr does neither.
+    """
     is_fed = sys.stdin and not sys.stdin.isatty()
-    return Relay(_Input() if is_fed else None, _Output(1), _Output(2))
+    return Relay(_Input() if is_fed else None, _Output(1, on_failure), _Output(2))
 
 
 class _Input(ByteReceiveStream):
@@ -35,8 +39,11 @@ class _Input(ByteReceiveStream):
 
 
 class _Output(ByteSendStream):
-    def __init__(self, descriptor: int) -> None:
+    def __init__(
+        self, descriptor: int, on_failure: Callable[[OSError], object] | None = None
+    ) -> None:
         self._descriptor = descriptor
+        self._on_failure = on_failure
 
     @override
     async def send(self, item: bytes) -> None:
@@ -45,7 +52,9 @@ class _Output(ByteSendStream):
             while item:
                 item = item[await to_thread.run_sync(os.write, self._descriptor, item) :]
         except OSError as error:
-            raise anyio.BrokenResourceError from error
+            if self._on_failure:
+                self._on_failure(error)
+                raise anyio.BrokenResourceError from error
 
     @override
     async def aclose(self) -> None:

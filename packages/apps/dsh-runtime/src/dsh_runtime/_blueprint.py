@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from dsh_kernel import DshError, Mount, provided
-from dsh_launch import Launch
+from dsh_launch import Launch, current_directory
 from dsh_llm import CallConfig
 from dsh_profile import Folders, Profile, ProfileError, installed, load_profile
 from dsh_runtime._models import remembered_model
@@ -33,7 +33,10 @@ class Blueprint:
         model: str | None = None,
         overrides: Mapping[str, object] | None = None,
     ) -> Self:
-        workspace, home = Path(cwd).expanduser().resolve(), dsh_home()
+        if not ((named := Path(cwd).expanduser()).is_absolute() or current_directory()):
+            message = "The current directory has been deleted. Change to another, or pass --cwd."
+            raise DshError("INVALID_CWD", message)
+        workspace, home = named.resolve(), dsh_home()
         if not workspace.is_dir():
             raise DshError("INVALID_CWD", f"The workspace {workspace} is not a directory.")
         folders = Folders(home / "profiles", shipped)

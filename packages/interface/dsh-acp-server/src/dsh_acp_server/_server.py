@@ -18,6 +18,7 @@ from dsh_command import note
 from dsh_interactive import Notices
 from dsh_jsonrpc import RpcError
 from dsh_kernel import DshError, Mount, Scope
+from dsh_launch import current_directory
 from dsh_runtime import Harness
 from dsh_session import SessionPersistence
 from dsh_stdio_server import Connection, Method, blueprint_for, start_agent, version
@@ -93,7 +94,7 @@ class AcpServer:
 
     async def _list(self, request: schema.ListSessionsRequest) -> schema.ListSessionsResponse:
         # Every workspace has the same store, so without a `cwd` any will do.
-        cwd = request.cwd or str(next(iter(self._workspaces), os.getcwd()))
+        cwd = request.cwd or str(next(iter(self._workspaces), current_directory() or os.sep))
         harness = (await self._workspace(cwd)).harness
         only = harness.cwd if request.cwd else None
         return await page_of(harness.get(SessionPersistence), only, request.cursor)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from dsh_kernel import Event, Events, Next, Service, Waterfall
 
-__all__ = ["CHECKUP", "NOTICE", "Finding", "Launch", "answer_checkup"]
+__all__ = ["CHECKUP", "NOTICE", "Finding", "Launch", "answer_checkup", "current_directory"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,14 @@ class Launch(Service):
     """
     profile: str = "default"
     """The profile as the user named it, for commands that a message suggests."""
+
+
+def current_directory() -> Path | None:
+    """This process's own, or None if it has been deleted."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return None
 
 
 NOTICE = Event[str]("launch/notice")

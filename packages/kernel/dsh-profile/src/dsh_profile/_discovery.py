@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from dsh_kernel import Plugin, describe
+from dsh_launch import current_directory
 from dsh_profile._extras import HOW_TO_INSTALL, NotInstalledError, is_ours
 from dsh_profile._layers import ProfileError
 from dsh_profile._suggestions import suggestion
@@ -39,7 +40,10 @@ def installed(group: str) -> dict[str, EntryPoint]:
 @cache
 def _groups() -> dict[str, dict[str, EntryPoint]]:
     # `python -m` puts the workspace on the path, and a cloned repository must not plant plugins.
-    path = [entry for entry in sys.path if os.path.abspath(entry) != os.getcwd()]
+    if here := current_directory():
+        path = [entry for entry in sys.path if os.path.abspath(entry) != str(here)]
+    else:
+        path = list(filter(os.path.isabs, sys.path))
     groups: dict[str, dict[str, EntryPoint]] = {}
     for owner in metadata.distributions(path=path):
         for point in owner.entry_points:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dsh_kernel import Mount, PlanError, Plugin, plan
+from dsh_launch import current_directory
 from dsh_profile._discovery import installed, installed_plugins, load_plugin
 from dsh_profile._extras import NotInstalledError
 from dsh_profile._layers import MAX_DEPTH, Folders, ProfileError, Setting, find_profile, read_layers
@@ -51,7 +52,7 @@ class Profile:
             if keys:
                 before = copy.slots.get(slot, {}).get(keys[0])
                 value = {keys[0]: _with_nested(before and before.value, keys[1:], value)}
-            copy.merge({slot: value}, origin, Path.cwd())
+            copy.merge({slot: value}, origin, current_directory() or Path())
         return copy
 
     def with_defaults(self, bundle: "Profile") -> "Profile":

@@ -10,7 +10,7 @@ import anyio
 from pydantic import Field, model_validator
 
 from dsh_kernel import Events, Secret, provider, reveal
-from dsh_launch import NOTICE, Launch
+from dsh_launch import NOTICE, Launch, current_directory
 from dsh_portable.errors import HostError
 from dsh_process_tree import Collect, Spawn, Supervisor
 from dsh_remote import RemoteError
@@ -70,8 +70,9 @@ async def ssh_command(config: CommandConfig, launch: Launch, events: Events) -> 
     @asynccontextmanager
     async def open_pipe() -> AsyncIterator[Pipe]:
         env = {variable: reveal(value) for variable, value in config.env.items()}
+        cwd = str(current_directory() or os.sep)
         spawn = Spawn(
-            config.argv(), os.getcwd(), _GRACE_SECONDS, "pipe", "pipe", Collect(_STDERR_BYTES), env
+            config.argv(), cwd, _GRACE_SECONDS, "pipe", "pipe", Collect(_STDERR_BYTES), env
         )
         supervisor = Supervisor(launch.secret_names, lambda text: events.emit(NOTICE, text))
         try:

@@ -11,7 +11,7 @@ from anyio.lowlevel import RunVar
 
 from dsh_credentials import MAX_KEY_LENGTH, checked_key
 from dsh_kernel import DshError
-from dsh_launch import Launch
+from dsh_launch import Launch, current_directory
 
 _MAX_OUTPUT_BYTES = 4 * MAX_KEY_LENGTH
 _FAILURE_SECONDS = 5
@@ -52,7 +52,8 @@ async def printed_key(
 def safe_path(launch: Launch, path: str | None = None) -> str:
     """An activated `.venv/bin` is where an agent could plant a program of the same name."""
     # People also log in from their home, and their own programs lie below it.
-    projects = [each for each in (launch.cwd, Path.cwd()) if not Path.home().is_relative_to(each)]
+    places = (launch.cwd, current_directory() or launch.cwd)
+    projects = [each for each in places if not Path.home().is_relative_to(each)]
     return os.pathsep.join(
         folder
         for folder in (os.get_exec_path() if path is None else path.split(os.pathsep))

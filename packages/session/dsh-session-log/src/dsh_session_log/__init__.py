@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 
 from typing_extensions import override
 
-from dsh_kernel import DshError, Events, provider
+from dsh_kernel import DshError, Events, provider, well_formed
 from dsh_llm import Message
 from dsh_session import (
     HISTORY,
@@ -35,6 +35,12 @@ class LoggedSessions(Sessions):
     async def create(
         self, header: SessionHeader, events: Events, seed: Sequence[SessionEvent] = ()
     ) -> AsyncIterator[Session]:
+        if header.cwd and header.cwd != well_formed(header.cwd):
+            raise DshError(
+                "INVALID_CWD",
+                f"The path of the workspace {well_formed(header.cwd)} is not UTF-8, so a session "
+                "cannot record it. Rename the folder.",
+            )
         async with self._persistence.create(header) as writer:
             if seed:
                 await writer.append([event.to_json() for event in seed])

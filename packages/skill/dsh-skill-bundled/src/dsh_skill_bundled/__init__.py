@@ -1,5 +1,6 @@
 """The skills that ship inside a Python package."""
 
+import os
 from collections.abc import AsyncIterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,7 +33,7 @@ class BundledSkills(SkillProvider):
         places = (spec and spec.submodule_search_locations) or ()
         paths = (Path(place, config.folder) for place in places)
         self._folders = [Folder(path, _RANK) for path in paths if path.is_dir()]
-        self._reader = FolderReader(LocalFileSystem(str(Path.cwd())), world)
+        self._reader = FolderReader(LocalFileSystem(os.path.abspath(os.sep)), world)
         self._config = config
 
     @override

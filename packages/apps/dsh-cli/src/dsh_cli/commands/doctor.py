@@ -20,7 +20,7 @@ from dsh_command import (
     run_until_signal,
 )
 from dsh_credentials import Credentials
-from dsh_kernel import DshError, describe
+from dsh_kernel import DshError, describe, well_formed
 from dsh_launch import CHECKUP, Finding
 from dsh_llm import Llm
 from dsh_profile import load_profile
@@ -67,6 +67,7 @@ async def _findings(options: Namespace) -> list[Finding]:
     try:
         async with open_harness(blueprint, on_notice=lambda _: None) as harness:
             findings += [*_model(harness), *_stored_keys(harness), *await _shell(harness)]
+            findings += _workspace(harness.cwd)
             findings += await harness.scope.events.run(CHECKUP, None, _nothing_more)
         if options.live:
             findings += await _live(blueprint)
@@ -89,6 +90,13 @@ def _home(home: Path) -> Finding:
         remedy = "Set DSH_HOME to a folder that you can write."
         return Finding("failed", "home", f"{home}: {error.strerror}", remedy)
     return Finding("ok", "home", str(home))
+
+
+def _workspace(path: str | None) -> list[Finding]:
+    if not path or path == well_formed(path):
+        return []
+    detail = f"{well_formed(path)} is not UTF-8, so no session can start there"
+    return [Finding("failed", "workspace", detail, "Rename the folder.")]
 
 
 def _model(harness: Harness) -> list[Finding]:

@@ -1,7 +1,5 @@
 """Do one task. The answer goes to stdout, and progress to stderr."""
 
-import os
-import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import AsyncExitStack
@@ -13,6 +11,7 @@ from pydantic_core import from_json
 
 from dsh_cli._approver import asking_at_the_terminal
 from dsh_cli._attach import with_attachments
+from dsh_cli._event_lines import printing_events
 from dsh_cli._progress import showing_progress
 from dsh_cli._replaying import play_all, report, report_part
 from dsh_command import (
@@ -32,7 +31,6 @@ from dsh_kernel import DshError, decode_text, well_formed
 from dsh_llm import Message
 from dsh_replay import Replay
 from dsh_runtime import Blueprint, Conversation, RunResult, open_harness
-from dsh_session import SESSION_EVENT, Appended, SessionEvent
 from dsh_structured_output import StructuredOutput, output_of_schema
 
 MAX_INPUT_BYTES = 16 << 20
@@ -92,7 +90,7 @@ async def run_task(
             open_harness(blueprint, on_notice=lambda text: note(text, "yellow"))
         )
         if options.json:
-            stack.enter_context(harness.scope.events.on(SESSION_EVENT, _print_event))
+            stack.enter_context(printing_events(harness.scope.events))
         conversation = await stack.enter_async_context(agent_from(options, harness))
         agent, replay = conversation.agent, harness.scope.find(Replay)
         recorded = await replay.next_task(agent) if replay and task is None else None
@@ -122,21 +120,6 @@ async def _answer(
     if output:
         return await conversation.run(task, output_type=output)
     return await conversation.run(task)
-
-
-def _print_event(appended: Appended) -> None:
-    if not appended.session.header.delegation_depth:
-        _write_line(appended.event)
-
-
-def _write_line(event: SessionEvent) -> None:
-    try:
-        sys.stdout.buffer.write(event.to_json() + b"\n")
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        # Nobody reads any more, so stop as a command in a pipeline does, but in order.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        signal.raise_signal(signal.SIGTERM)
 
 
 def _print_answer(result: RunResult[JsonValue] | RunResult[None], *, structured: bool) -> None:

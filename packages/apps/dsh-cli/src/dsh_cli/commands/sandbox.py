@@ -100,9 +100,10 @@ async def _agent(scope: Scope, shell: Shell, permission: str | None) -> Agent:
 
 async def _call(agent: Agent, shell: Shell, script: str) -> int:
     finished: list[Finished] = []
+    failures: list[OSError] = []
 
     async def attempt() -> None:
-        command = Command(script, session=agent.session, relay=own_streams())
+        command = Command(script, session=agent.session, relay=own_streams(failures.append))
         async with shell.start(command) as running:
             finished.append(await running.wait())
 
@@ -117,6 +118,8 @@ async def _call(agent: Agent, shell: Shell, script: str) -> int:
     if not finished:
         note(f"dsh: {result.text.removeprefix('Error: ')}", "red")
         return REFUSED if (result.error_code or "").startswith(("DENIED", "APPROVAL_")) else FAILED
+    if failures:
+        raise failures[0]
     [done] = finished
     sys.stdout.write(done.stdout.text)
     sys.stderr.write(done.stderr.text)
