@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 from collections import deque
@@ -60,6 +61,15 @@ def _private_environment(monkeypatch, tmp_path_factory, deaf_address):
     monkeypatch.setenv("OLLAMA_BASE_URL", deaf_address)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("DSH_HOME", str(tmp_path_factory.mktemp("dsh-home")))
+
+
+def pytest_configure():
+    # `nohup` and `&` leave these ignored, and so would every dsh that a test signals. A handler
+    # shields this process as well, and is not inherited.
+    for number in signal.valid_signals():
+        is_terminals = getattr(number, "name", "") in ("SIGHUP", "SIGINT", "SIGQUIT")
+        if is_terminals and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(config, items):
