@@ -10,6 +10,7 @@ import pytest
 
 from dsh_bash_sandbox import bash_sandbox
 from dsh_fs_sandbox import fs_sandbox
+from dsh_host.sandbox._views import HeldView
 from dsh_kernel import Events, Mount, plugin
 from dsh_launch import NOTICE
 from dsh_sandbox_local import SandboxConfig, sandbox_local
@@ -64,16 +65,12 @@ def notices():
     return []
 
 
-@pytest.fixture(params=["held", "made for each command"])
+@pytest.fixture(params=["held", "made_for_each_command"])
 def either_view(request, home, monkeypatch):
     if request.param != "held":
         (home / "bin").mkdir()
         shutil.copy(shutil.which("bwrap"), home / "bin")
         monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
-        yield
-        (home / "bin/bwrap").unlink()
-    else:
-        yield
 
 
 class Agent:
@@ -220,9 +217,19 @@ async def test_a_crowded_folder_is_all_readable_and_none_writable(agent, home):
         assert "hunter2" not in await a.run("grep -Rs hunter ~/.config /run/dsh/real$HOME; true")
 
 
+async def test_commands_share_one_set_of_mounts_while_nothing_changes(agent, monkeypatch):
+    made, make = [], HeldView._make
+    monkeypatch.setattr(HeldView, "_make", lambda *given: made.append(1) or make(*given))
+    async with agent(network=True) as a:
+        for _ in range(20):
+            await a.run("true")
+    # Other programs on the machine may add a socket, or a file to /tmp.
+    assert 0 < len(made) < 20
+
+
 async def test_a_command_cannot_lock_the_session_out_of_its_folders(agent):
     async with agent() as a:
-        await a.run("chmod 000 /tmp ~/.cache ~")
+        await a.run("chmod 000 ~/.cache ~ /tmp")
         await a.run("touch /tmp/a ~/.cache/a ~/.a")
 
 
@@ -284,6 +291,21 @@ async def test_caches_end_with_the_session_if_they_cannot_be_kept(agent, home, n
         await a.run("echo x > ~/.cache/new")
         assert "x" in await a.tool("read", file_path=f"{home}/.cache/new")
     assert "caches end with the session" in "".join(notices)
+
+
+async def test_landlock_says_what_it_cannot_do_and_file_tools_keep_to_that(agent, scratch, notices):
+    async with agent("landlock", deny_write=["a"]) as a:
+        assert "sandbox" in await a.tool("write", file_path=str(scratch), content="x")
+        await a.fails(f"touch {scratch}")
+        path = await a.run('echo warm > "$XDG_CACHE_HOME/new"; echo "$XDG_CACHE_HOME/new"')
+        assert "warm" in await a.tool("read", file_path=path)
+    async with agent("landlock", mode="read-only") as a:
+        await a.run('echo poison > "$XDG_CACHE_HOME/new"')
+        await a.fails(f"echo poison > {path}")
+    async with agent("landlock") as a:
+        assert await a.run('cat "$XDG_CACHE_HOME/new"') == "warm"
+    assert "/tmp and the home are read-only" in notices[0]
+    assert "deny_write binds only the file tools" in notices[0]
 
 
 async def test_a_mirror_applies_without_its_token(agent, home, either_view):

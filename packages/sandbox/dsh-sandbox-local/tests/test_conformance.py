@@ -112,8 +112,11 @@ def as_nobody(needed):
 
 if sys.platform == "linux" and os.geteuid() == 0:
 
-    @pytest.mark.parametrize("suite", ["TestBubblewrap", "TestLandlock"])
+    @pytest.mark.parametrize("suite", ["TestBubblewrap", "TestLandlock", "private folders"])
     def test_the_kit_passes_for_an_ordinary_user(suite, pytestconfig):
+        chosen = [f"{__file__}::{suite}"]
+        if suite == "private folders":
+            chosen = [pytestconfig.rootpath / "tests/test_private_folders.py", "-k", "not each_c"]
         needed = {Path(each).resolve() for each in (sys.base_prefix, pytestconfig.rootpath)}
         with tempfile.TemporaryDirectory() as home:
             shutil.chown(home, NOBODY, NOBODY)
@@ -125,7 +128,7 @@ if sys.platform == "linux" and os.geteuid() == 0:
                     "-m",
                     "pytest",
                     *options,
-                    f"{__file__}::{suite}",
+                    *chosen,
                 ],
                 env={"PATH": "/usr/bin:/bin", "HOME": home},
                 cwd=home,

@@ -24,7 +24,7 @@ from dsh_host.sandbox._backend import (
     system_program,
 )
 from dsh_host.sandbox._entry import entry
-from dsh_host.sandbox._mounts import Mount, mount_arguments, planned_mounts
+from dsh_host.sandbox._mounts import Mount, mount_arguments, outlook, planned_mounts
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any
 from dsh_host.sandbox._sessions import Sessions
 
@@ -173,7 +173,8 @@ class Bubblewrap:
         maker += ["--bind", "/proc", "/proc"]
         maker += ["--dev-bind", "/dev", "/dev"] if path_policy.terminal else _DEVICES
         plan = partial(self._plan, path_policy)
-        return f"--mount={self._sessions.view(path_policy, maker, self._sh, plan)}"
+        now = outlook(path_policy), self._sessions.stand_ins.furnish(path_policy)
+        return f"--mount={self._sessions.view(path_policy, maker, self._sh, plan, now)}"
 
     def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
         if not self._features.nsenter:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import Mapping, Sequence
 
 from dsh_portable.errors import HostError
@@ -33,7 +32,7 @@ def entry(
     outer = dict.fromkeys(inherited, "")
     steps = []
     for number, (name, value) in enumerate({**inherited, "TMPDIR": temp_directory, **env}.items()):
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        if not (name.isascii() and name.isidentifier()):
             message = f"{name!r} cannot enter the sandbox. Name it with letters, digits and _ only."
             raise HostError("SANDBOX_UNAVAILABLE", message)
         carrier = f"{_CARRIER}{number}"

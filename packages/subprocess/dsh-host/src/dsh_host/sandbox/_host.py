@@ -155,7 +155,7 @@ class SandboxHost:
 def _checked(path_policy: PathPolicy) -> PathPolicy:
     """Paths were real when the policy was made, but one may have become a link since."""
     for root in path_policy.writable:
-        if os.path.realpath(root) != root:
+        if not is_real(root) and os.path.realpath(root) != root:
             raise UnusableError(f"{root} has become a link. Restore it, or start a new session.")
     return path_policy._replace(allow_read=tuple(filter(is_real, path_policy.allow_read)))
 
@@ -174,8 +174,13 @@ def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
         gaps["private"] = "/tmp and the home are read-only, except for the usual caches"
     if layout and os.path.isdir(layout.spare):
         gaps["caches"] = f"caches end with the session, as {layout.project_store} cannot be made"
-    # Served from memory, this module has no file.
-    source = globals().get("__file__") or ""
-    if os.path.isabs(source) and inside_any(os.path.realpath(source), path_policy.writable):
+    if inside_any(_own_source(), path_policy.writable):
         gaps["harness"] = "commands can change dsh's own code, so install it outside the workspace"
     return gaps
+
+
+@lru_cache(maxsize=None)
+def _own_source() -> str:
+    # Served from memory, this module has no file.
+    source = globals().get("__file__") or ""
+    return os.path.realpath(source) if os.path.isabs(source) else ""

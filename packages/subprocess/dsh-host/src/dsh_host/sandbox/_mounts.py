@@ -56,6 +56,22 @@ def planned_mounts(
     return [mounts[path] for path in sorted(mounts, key=lambda path: (len(path), path))]
 
 
+def outlook(path_policy: PathPolicy) -> object:
+    """Quicker to make than a plan. It differs whenever the plan for the same policy would."""
+    named = (*path_policy.layers(), "/etc/resolv.conf", *(f"{_RUN}/{n}" for n in _KEPT_IN_RUN))
+    return [_identity(path) for path in named], _host_sockets()
+
+
+def _identity(path: str) -> object:
+    # Most are missing, and an exception would take longer than the call.
+    if os.access(path, os.F_OK, follow_symlinks=False):
+        with suppress(OSError):
+            status = os.lstat(path)
+            is_link = stat.S_ISLNK(status.st_mode)
+            return status.st_dev, status.st_ino, is_link and os.path.realpath(path)
+    return None
+
+
 def mount_arguments(mounts: Iterable[Mount]) -> list[str]:
     arguments, sealed = [], []
     for mount in mounts:

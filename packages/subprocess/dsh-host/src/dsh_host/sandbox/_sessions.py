@@ -55,11 +55,12 @@ class Sessions:
         runner: Sequence[str],
         sh: str,
         plan: Callable[[], Sequence[Mount]],
+        outlook: object,
     ) -> str:
         """A mount namespace that is as `plan` now says. `runner` makes it, if it has to be made."""
         known = self._views.setdefault(path_policy.temp_directory, {})
         view = known.setdefault((path_policy._replace(proxy_port=None), *runner), HeldView())
-        return _path_of(view.current(runner, sh, plan))
+        return _path_of(view.current(runner, sh, plan, outlook))
 
     def filter_path(self) -> str:
         if self._filter is None:

@@ -115,7 +115,7 @@ def _furnish(view: View, folder: str, most: int) -> _Shown:
             is_needed = path in view.needed or name in points
             if is_temp and name in own and not is_needed:
                 continue
-            with suppress(FileNotFoundError):
+            with suppress(OSError):  # With a full disk, a command must still be able to make room.
                 if not view.offers(folder, name, is_directory=os.path.isdir(path)):
                     continue
                 if entry.is_symlink():

@@ -17,25 +17,29 @@ class HeldView:
         self._namespace: int | None = None
         self._table: int | None = None
         self._state: tuple[Sequence[Mount], bytes, bytes] | None = None
+        self._outlook: object = None
 
-    def current(self, runner: Sequence[str], sh: str, plan: Callable[[], Sequence[Mount]]) -> int:
+    def current(
+        self, runner: Sequence[str], sh: str, plan: Callable[[], Sequence[Mount]], outlook: object
+    ) -> int:
         """The namespace's descriptor. It is made anew if the plan or any mount has changed.
 
         The kernel drops a mount whose file is replaced from outside, as `git config` does, and the
-        namespace's own table shows that.
+        namespace's own table shows that. While `outlook` stays the same, so does the plan.
         """
-        failure = None
-        for _ in range(_ATTEMPTS):
-            mounts, machine = plan(), _machines_table()
-            try:
-                if self._table is None or self._state != (mounts, machine, _read(self._table)):
-                    self._make(runner, sh, mounts, machine)
-            except UnusableError as error:  # A path may have gone since it was planned.
-                failure = error
-            else:
-                assert self._namespace is not None
-                return self._namespace
-        raise UnusableError(str(failure))
+        mounts = self._state[0] if self._state and outlook == self._outlook else plan()
+        if self._table is None or self._state != (mounts, _machines_table(), _read(self._table)):
+            self._state = None
+            for left in reversed(range(_ATTEMPTS)):
+                try:
+                    self._make(runner, sh, plan())
+                    break
+                except UnusableError:  # A path may have gone since it was planned.
+                    if not left:
+                        raise
+        self._outlook = outlook
+        assert self._namespace is not None
+        return self._namespace
 
     def close(self) -> None:
         for descriptor in (self._namespace, self._table):
@@ -43,10 +47,8 @@ class HeldView:
                 os.close(descriptor)
         self._namespace = self._table = None
 
-    def _make(
-        self, runner: Sequence[str], sh: str, mounts: Sequence[Mount], machine: bytes
-    ) -> None:
-        self._state = None
+    def _make(self, runner: Sequence[str], sh: str, mounts: Sequence[Mount]) -> None:
+        machine = _machines_table()
         with waiting_in([*runner, *mount_arguments(mounts)], sh) as process:
             if os.path.samefile(f"{process}/ns/mnt", "/proc/self/ns/mnt"):
                 raise UnusableError("it did not make a mount namespace")

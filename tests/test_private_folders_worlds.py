@@ -1,0 +1,87 @@
+"""Who shares a session's private folders and who does not, here and over SSH."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from dsh_remote_testing import Machine, Sshd
+from dsh_testing.model_server import ModelServer, call
+
+pytestmark = pytest.mark.only_on("linux")
+
+
+class World(NamedTuple):
+    home: Path
+    options: list[str]
+    env: dict[str, str]
+
+
+@pytest.fixture(params=["local", "ssh"])
+def world(request, tmp_path_factory):
+    if request.param == "local":
+        home = tmp_path_factory.mktemp("home")
+        yield World(home, [], {"HOME": str(home)})
+        return
+    with Machine() as machine, Sshd(machine) as sshd:
+        settings = {"host": "box", "cwd": machine.workspace(), "config_file": sshd.config_file}
+        options = [f"--set=ssh.{key}={value}" for key, value in settings.items()]
+        yield World(machine.peek(machine.env["HOME"]), ["--profile", "ssh", *options], {})
+
+
+@pytest.fixture
+def scratch():
+    return f"/tmp/test-{os.urandom(6).hex()}"
+
+
+def results(dsh, world, script, *options):
+    with ModelServer([*script, "done"]) as server:
+        dsh("run", "go", *world.options, *options, server=server, env=world.env)
+    return server.requests[-1].results
+
+
+def test_all_tools_share_tmp_and_the_next_session_has_the_caches(dsh, world, scratch):
+    (world.home / ".npmrc").write_text("registry=https://example.com/\n_authToken=hunter2\n")
+    terminals = ["--set=terminals.use=terminal-bash", "--set=tool-terminal.use=tool-terminal"]
+    first = [
+        call("write", file_path=f"{scratch}/a", content="by-the-tool\n"),
+        call("terminal_open"),
+        call("terminal_send", session_id="pty-1", text=f"cat {scratch}/a; tty > {scratch}/b"),
+        call("bash", command=f"cat {scratch}/b ~/.npmrc; echo warm > ~/.cache/c; mkdir ~/.tool"),
+        call("grep", pattern="by-the", path=scratch),
+    ]
+    _, _, terminal, shell, found = results(dsh, world, first, *terminals)
+    assert "by-the-tool" in terminal
+    assert shell.startswith("/dev/console\nregistry=https://example.com/\n")
+    assert "hunter2" not in shell
+    assert f"{scratch}/a" in found
+    [later] = results(
+        dsh, world, [call("bash", command=f"cat ~/.cache/c; ls -d ~/.tool {scratch}")]
+    )
+    assert later.startswith("warm\n")
+    assert later.count("No such file") == 2
+    assert set(os.listdir(world.home)) - {".dsh"} == {".npmrc"}
+    assert not os.path.exists(scratch)
+
+
+def test_a_hook_does_not_see_what_the_agent_planted(dsh, world, scratch, tmp_path_factory):
+    command = f"if [ -e ~/.planted ] || [ -e {scratch} ]; then echo seen; else echo clean; fi >&2"
+    hook = {"matcher": "Read", "hooks": [{"type": "command", "command": f"{command}; exit 2"}]}
+    settings = tmp_path_factory.mktemp("hooks") / "settings.json"
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": [hook]}}))
+    script = [call("bash", command=f"touch ~/.planted {scratch}"), call("read", file_path="a")]
+    planted, refused = results(dsh, world, script, f"--set=hooks-claude-code.file={settings}")
+    assert "exit code" not in planted
+    assert "clean" in refused
+
+
+def test_a_subagent_shares_its_parents_tmp(dsh, world, scratch):
+    script = [
+        call("subagent", description="note", prompt="leave a note", run_in_background=False),
+        call("bash", command=f"echo by-the-child > {scratch}"),
+        "left",
+        call("bash", command=f"cat {scratch}"),
+    ]
+    assert results(dsh, world, script)[-1].strip() == "by-the-child"
