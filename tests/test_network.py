@@ -1,5 +1,6 @@
 """Hosts, ports and `dsh sandbox`, through the real command, here and over SSH."""
 
+import json
 import os
 import select
 import socket
@@ -8,6 +9,7 @@ import urllib.request
 
 import pytest
 
+from dsh_remote_testing import Machine, Relay, Sshd
 from dsh_testing.model_server import ModelServer, call
 
 from .toolchains import PackageServer
@@ -94,6 +96,62 @@ def test_an_answer_kept_at_the_terminal_holds_unattended(dsh, at_a_terminal, san
     assert f"waiting to reach {site.authority}" in expect("type why not:", "keep\n")
     assert process.communicate(timeout=60)[0] == "hello\n"
     assert dsh(*curl, world=world).stdout == "hello\n"
+
+
+def test_a_subagent_has_its_parents_hosts_and_cannot_ask(at_a_terminal, site):
+    with PackageServer("127.0.0.2") as other:
+        fetch, stray = (call("bash", command=f"curl -sf {url}") for url in (site.page, other.url))
+        delegate = call("subagent", description="Fetch", prompt="Child's task")
+        with ModelServer([fetch, delegate, fetch, stray, "fetched", "done"]) as server:
+            process, expect = at_a_terminal("run", "go", server=server)
+            expect("type why not:", "a\n")
+            assert "needs your approval" not in expect("done: ")
+    inherited, refused = server.requests[-2].results
+    assert inherited == "hello"
+    assert f"{other.authority} is not allowed" in refused
+    assert (process.wait(60), other.requests) == (0, [])
+
+
+def test_a_terminal_uses_the_proxy(dsh, site):
+    typed = call("terminal_send", session_id="pty-1", text=f"curl -sf {site.page} > got")
+    wait = call("bash", command="until [ -s got ]; do sleep 0.05; done; cat got")
+    with ModelServer([call("terminal_open"), typed, wait, "done"]) as server:
+        dsh("run", "go", "--profile", "full", "--allow-host", site.authority, server=server)
+    assert server.requests[-1].results[-1] == "hello"
+
+
+def test_a_batchs_setup_reaches_the_listed_hosts(dsh, site):
+    task = {
+        "id": "one",
+        "prompt": "go",
+        "setup": f"curl -sf {site.page} > got",
+        "verify": "grep hello got",
+        "set": {"sandbox-policy.allow_hosts": [site.authority]},
+    }
+    (dsh.workspace / "tasks.jsonl").write_text(json.dumps(task))
+    with ModelServer(["done"]) as server:
+        dsh("batch", "tasks.jsonl", "--out", "out", server=server)
+    assert json.loads((dsh.workspace / "out/results.jsonl").read_text())["verdict"] == "passed"
+
+
+def test_the_proxy_comes_back_with_the_ssh_connection(dsh, site):
+    fetch = call("bash", command=f"curl -sf {site.page}")
+    script = [fetch, call("bash", command="touch up; sleep 100"), fetch, "done"]
+    with (
+        Machine() as machine,
+        Sshd(machine) as sshd,
+        Relay(sshd.port) as relay,
+        ModelServer(script) as server,
+    ):
+        cwd = machine.workspace()
+        settings = {"host": "box", "cwd": cwd, "config_file": sshd.config_file, "port": relay.port}
+        flags = ["--profile", "ssh", *(f"--set=ssh.{k}={v}" for k, v in settings.items())]
+        run = dsh.start("run", "go", *flags, "--allow-host", site.authority, server=server)
+        dsh.wait_until(lambda: (machine.peek(cwd) / "up").exists() or run.poll() is not None)
+        relay.cut()
+        assert run.communicate(timeout=120)[0] == "done\n"
+    before, _, after = server.requests[-1].results
+    assert (before, after) == ("hello", "hello")
 
 
 def test_sandbox_passes_streams_arguments_and_the_exit_code_through(dsh, sandboxed_world):

@@ -46,7 +46,7 @@ def lengthen(root: Path) -> None:
     importing = ["git", "-c", "core.compression=0", "fast-import", "--quiet"]
     subprocess.run(importing, cwd=root, input=commits.encode(), check=True)
     with subprocess.Popen(importing, cwd=root, stdin=subprocess.PIPE) as process:
-        assert process.stdin  # noqa: S101 - for the type checker
+        assert process.stdin
         for _ in range(1000):
             process.stdin.write(b"blob\ndata 1000000\n%s\n" % urandom(1_000_000))
 

@@ -17,7 +17,7 @@ GET = b"GET http://a.test/x HTTP/1.1\r\n\r\n"
 class Proxy:
     def __init__(self):
         self.gateways, self.targets, self.received = Gateways(), [], asyncio.Queue()
-        self.answer = OK
+        self.answer, self.addresses = OK, ["127.0.0.1"]
 
     async def serve(self, reader, writer):
         """It answers at the first byte, and records all that it gets."""
@@ -29,11 +29,11 @@ class Proxy:
         self.received.put_nowait(data)
         writer.close()
 
-    async def admit_all(self, server_port):
+    async def admit_all(self):
         while True:
             ticket, host, port = await self.gateways.arrival("one")
             self.targets.append((host, port))
-            await self.gateways.admit("one", ticket, host, server_port, ["127.0.0.1"])
+            await self.gateways.admit("one", ticket, host, self.server_port, self.addresses)
 
     async def send(self, data, *, finish=True):
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
@@ -53,7 +53,8 @@ async def proxy():
     proxy = Proxy()
     proxy.port = (await proxy.gateways.open("one", None))["port"]
     async with await asyncio.start_server(proxy.serve, "127.0.0.1", 0) as server:
-        admitting = asyncio.ensure_future(proxy.admit_all(server.sockets[0].getsockname()[1]))
+        proxy.server_port = server.sockets[0].getsockname()[1]
+        admitting = asyncio.ensure_future(proxy.admit_all())
         yield proxy
         admitting.cancel()
         await proxy.gateways.close("one")
@@ -117,6 +118,27 @@ async def test_a_malformed_request_costs_one_connection(proxy, data, reply):
     assert reply in await proxy.send(data, finish=False)
     assert proxy.targets == []
     assert (await proxy.send(GET)).endswith(b"ok")
+
+
+async def test_an_upgraded_connection_carries_bytes_both_ways(proxy):
+    proxy.answer = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\ndown"
+    reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+    writer.write(GET[:-2] + b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+    assert await reader.readuntil(b"down") == proxy.answer
+    writer.write(b"up")
+    writer.close()
+    assert (await proxy.received.get()).endswith(b"Upgrade: websocket\r\n\r\nup")
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(b"200 OK", b"200"), (b"407 Who?", b"502")])
+async def test_a_tunnel_goes_through_the_users_proxy(proxy, monkeypatch, theirs, ours):
+    proxy.answer, proxy.addresses = b"HTTP/1.1 %s\r\n\r\n" % theirs, []
+    monkeypatch.setenv("https_proxy", f"127.0.0.1:{proxy.server_port}")
+    answer = await proxy.send(b"CONNECT a.test:443 HTTP/1.1\r\n\r\nsecret")
+    assert answer.split()[1] == ours
+    received = await proxy.received.get()
+    assert received.startswith(b"CONNECT a.test:")
+    assert received.endswith(b"secret") == (ours == b"200")
 
 
 async def test_a_request_that_never_ends_is_dropped(proxy, monkeypatch):
