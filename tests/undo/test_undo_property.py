@@ -52,6 +52,7 @@ find . -name .git -prune | sort | while read -r git; do
   git for-each-ref; git log -g --format=%H refs/stash --; git ls-files -s
   git rev-list --objects --all | cut -c1-40 | sort
 done 2>/dev/null
+printf '\\0'; git status -s
 """
 OBJECTS = """
 for folder in $(find . {home}/checkpoints/*/pool -type d -name objects); do
@@ -71,28 +72,30 @@ class Trial:
         return step.format(*self.dice.sample(PATHS, 2), n=self.count, remote=self.remote)
 
     def look(self):
-        inside = self.files.sh(INSIDE_GIT, check=False)
-        return self.files.tree(), inside, self.files.sh("git status -s", check=False)
+        inside, _, status = self.files.sh(INSIDE_GIT, check=False).partition("\0")
+        self.seen = self.files.tree(), inside, status
+        return self.seen
 
     async def type(self, line, *answers):
         """Returns the outcome alone, without the list of what was meant to happen."""
-        tree, inside, _ = self.look()
+        tree, inside, _ = self.seen
         self.story.append(f"{line} {answers}\n{await self.person.type(line, *answers)}")
         await self.assert_recoverable(tree, inside)
         return self.person.shown[-1]
 
     async def assert_recoverable(self, tree, inside):
         missing = {data for _, data in tree.values() if isinstance(data, bytes)}
-        missing -= {data for _, data in self.files.tree().values()}
+        missing -= {data for _, data in self.look()[0].values()}
         if missing:
             missing -= {Path(p).read_bytes() for p in await self.person.kept() if os.path.isfile(p)}
         moved_into_git = (path for path in self.files.root.glob("**/.git/**/*") if path.is_file())
         assert not (missing and missing - set(map(Path.read_bytes, moved_into_git))), self.told()
-        there = self.files.sh(OBJECTS.format(home=self.home, remote=self.remote), check=False)
-        assert all(each in there for each in re.findall("(?m)^[0-9a-f]{40}$", inside)), self.told()
+        if dropped := set(re.findall("(?m)^[0-9a-f]{40}$", inside)) - set(self.seen[1].split()):
+            there = self.files.sh(OBJECTS.format(home=self.home, remote=self.remote), check=False)
+            assert dropped <= set(there.split()), self.told()
 
     def assert_same_or_named(self, wanted, said, besides=()):
-        tree, inside, status = self.look()
+        tree, inside, status = self.seen
         differing = {path for path, _ in tree.items() ^ wanted[0].items()} - set(besides)
         named = set(re.split(r"[:,.]? |\.$", said))
         for path in differing:
@@ -133,6 +136,7 @@ class Trial:
         if "Repeat it" in said:
             if (then := dice.choice(["/undo", "/redo", "turn"])) == "turn":
                 self.story.append(said := await self.person.turn("look", "glob", pattern="*"))
+                self.look()
             else:
                 said = await self.type(then)
             if then != "/undo":

@@ -87,6 +87,10 @@ class Restoring:
         wanted = {path: entries[path] for path in sorted(paths) if path in entries}
         blobs = self.keeper.store.blobs({blob for _, blob in wanted.values() if blob})
         self.blocked.update(path for path, (mode, _) in wanted.items() if mode == LEFT_OUT)
+        for path, (mode, _) in wanted.items():  # One may have been closed even to its owner.
+            seen = status(self.root, path) if stat.S_ISDIR(mode) else None
+            if seen and stat.S_ISDIR(seen.st_mode) and seen.st_mode != mode:
+                self.attempt(path, self.place, mode, b"")
         for path in sorted(paths, reverse=True):
             self.attempt(path, self.remove, wanted.get(path))
         for path, (mode, blob) in wanted.items():
