@@ -166,6 +166,22 @@ def test_task_steer_approve_diff_interrupt_quit_and_resume(dsh, chat):
     assert {"Change a.txt", "and be brief", "Go on"} <= set(server.requests[-1].prompts)
 
 
+def test_lost_history_is_announced_and_rewind_offers_git_first(dsh, chat):
+    git = "git init -q; git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m 1"
+    subprocess.run(git, shell=True, cwd=dsh.workspace, check=True)
+    with ModelServer([call("bash", command="rm -rf .git"), "Tidied."]) as server:
+        terminal = chat(server=server)
+        terminal.send("Tidy")
+        terminal.expect("destroyed or rewrote git history")
+        terminal.idle()
+        terminal.send("/rewind")
+        for offer in ("before which turn?", "Only the conversation", "Yes, with git"):
+            terminal.expect(offer)
+            terminal.press(ENTER)
+        terminal.expect("Turn 1 is undone")
+    assert (dsh.workspace / ".git/HEAD").exists()
+
+
 def test_each_answer_to_an_approval(dsh, chat):
     def touch(name):
         return call("bash", command=f"echo >> ../{name}", **ESCALATED)

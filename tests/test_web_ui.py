@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -323,6 +324,20 @@ def test_the_undo_button_shows_what_will_change_and_asks(web, dsh):
     assert not (dsh.workspace / "made.txt").exists()
     page.reload()
     shows(page, "Turn 1 left the model's history")
+
+
+def test_lost_history_is_announced_and_undo_offers_git(web, dsh):
+    git = "git init -q; git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m 1"
+    subprocess.run(git, shell=True, cwd=dsh.workspace, check=True)
+    page = web.start([call("bash", command="rm -rf .git"), "Tidied"]).tab()
+    send(page, "Tidy")
+    shows(page, "destroyed or rewrote git history")
+    finishes(page, "Tidied")
+    press(page, "Undo")
+    shows(page, "repository .git", "dialog table")
+    press(page, "Yes, with git")
+    shows(page, "Turn 1 is undone")
+    assert (dsh.workspace / ".git/HEAD").exists()
 
 
 def test_a_plugins_tool_is_shown_by_its_traits(web, dsh):

@@ -239,6 +239,22 @@ async def test_a_killed_undo_is_finished_or_reverted_first(desk, files, kill, th
 
 
 @slow
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_an_undo_killed_just_before_it_is_logged_is_finished_or_reverted(dsh, files, is_finished):
+    with ModelServer([call("bash", command="touch a"), "done", "done"]) as server:
+        dsh("run", "go", server=server)
+        dsh("undo", "--yes")
+        *lines, last = dsh.log().read_text().splitlines(keepends=True)
+        assert "history/rewind" in last
+        dsh.log().write_text("".join(lines))
+        if is_finished:
+            assert "Turn 1 is undone" in dsh("undo", "--yes").stderr
+        else:
+            assert "reverted first" in dsh("run", "--continue", "more", server=server).stderr
+    assert (files / "a").exists() != is_finished
+
+
+@slow
 def test_ctrl_c_during_an_undo_of_2000_changes_loses_nothing(dsh, files):
     files.sh("echo file >kind; for n in $(seq 2000); do echo old >f$n; done")
     before = files.tree()

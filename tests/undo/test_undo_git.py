@@ -2,10 +2,11 @@
 
 import os
 import shlex
+import sys
 
 import pytest
 
-from dsh_remote_testing import Machine, Sshd
+from dsh_remote_testing import Machine, Sshd, python38
 from dsh_testing.model_server import ModelServer, call
 
 WARNING = "destroyed or rewrote git history"
@@ -61,10 +62,10 @@ CASES = [
     ("git reset -q --hard HEAD~1", "branch main lost 1 commit"),
     ("rm -rf lib", "the repository lib/.git was removed"),
     ("git switch -qc new; git commit -qam New; git tag -am Tag v1; git gc -q", None),
-    ("rm -rf .git/objects/*", "objects were removed"),
     *(
         pytest.param(*case, marks=slow)
         for case in [
+            ("rm -rf .git/objects/*", "objects were removed"),
             ("git commit -q --amend -m Other", "branch main lost 1 commit"),
             ("git stash drop -q", "the stash lost 1 of its entries"),
             ("git stash -q", None),
@@ -79,6 +80,8 @@ CASES = [
             ("git clone -q lib copy", None),
             ("cd lib; git reset -q --hard topic", "branch main lost 1 commit in lib/.git"),
             ("mv lib moved", None),
+            ("git -c protocol.file.allow=always submodule -q add ./lib copy", None),
+            ("git worktree add -q copy topic", None),
             ("git update-index --split-index; git add x", None),
             ("echo junk >.git/index; echo junk >.git/HEAD", None),
         ]
@@ -162,7 +165,8 @@ async def test_a_commit_made_while_the_question_waits_stops_the_undo(desk, files
     assert files.sh("git log -1 --format=%s") == "Mine\n"
 
 
-async def test_a_submodule_and_an_lfs_file_come_back(desk, files, tmp_path):
+async def test_a_submodule_and_an_lfs_file_come_back(desk, files, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", python38())  # The oldest that a remote machine may have.
     files.repository(tmp_path / "origin")
     files.repository()
     files.sh(

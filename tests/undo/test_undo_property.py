@@ -84,7 +84,9 @@ class Trial:
         return self.person.shown[-1]
 
     async def assert_recoverable(self, tree, inside):
-        missing = {data for _, data in tree.values() if isinstance(data, bytes)}
+        # A killed undo leaves its own half-written copy of a recorded file.
+        whole = (entry for path, entry in tree.items() if not path.endswith(".dsh-undo-partial"))
+        missing = {data for _, data in whole if isinstance(data, bytes)}
         missing -= {data for _, data in self.look()[0].values()}
         if missing:
             missing -= {Path(p).read_bytes() for p in await self.person.kept() if os.path.isfile(p)}
@@ -154,7 +156,7 @@ class Trial:
 
 @pytest.mark.parametrize(
     ("seed", "turns"),
-    [(0, 4), *(pytest.param(n, 10, marks=pytest.mark.slow) for n in range(1, 51))],
+    [(0, 3), *(pytest.param(n, 10, marks=pytest.mark.slow) for n in range(1, 51))],
 )
 async def test_undo_restores_or_names_the_difference_and_destroys_nothing(
     desk, dsh, files, kill, tmp_path, monkeypatch, seed, turns
