@@ -204,6 +204,18 @@ async def test_a_question_beside_a_command_or_between_turns_is_a_call_of_its_own
     assert f"in {dsh.workspace} (any mode)" in dsh("approvals").stdout
 
 
+async def test_an_approval_is_kept_as_a_prefix(dsh):
+    full = WIDER | {"sandbox_permissions": "danger-full-access"}
+    script = [call("bash", command=f"git status {option}", **full) for option in ("-s", "-b")]
+    with ModelServer([*script, "Both ran"]) as server:
+        async with editing(dsh, server) as editor:
+            await editor.new()
+            editor.answers.append("allow-prefix")
+            assert await editor.prompt("Go") == "end_turn"
+    assert editor.options["allow-prefix"] == "Allow every `git status ...` in this project"
+    assert [each["outcome"] for each in dsh.events("approval/decided")] == ["allowed-once"] * 2
+
+
 async def test_each_way_that_a_turn_ends(dsh):
     script = [
         say("Slow").stalled(),

@@ -216,6 +216,33 @@ def test_a_kept_approval_holds_in_the_next_session(dsh, chat):
     assert (dsh.workspace.parent / "kept").read_text() == "\n\n"
 
 
+def test_an_approval_is_kept_as_a_prefix(dsh, chat):
+    script = [call("bash", command=f"git status {option}", **ESCALATED) for option in ("-s", "-b")]
+    with ModelServer([*script, "Both ran."]) as server:
+        terminal = chat(server=server)
+        terminal.send("go")
+        terminal.expect("[prefix] Yes, every `git status ...`")
+        terminal.send("prefix")
+        terminal.expect("Both ran.")
+    assert [each["outcome"] for each in dsh.events("approval/decided")] == ["allowed-once"] * 2
+
+
+def test_a_session_approval_does_not_outlive_its_mode(dsh, chat):
+    append = call("bash", command="echo >> ../kept", **ESCALATED)
+    with ModelServer([append, "First.", append, "Second."]) as server:
+        terminal = chat(server=server)
+        terminal.send("go")
+        terminal.expect("Allow this?")
+        terminal.send("a")
+        terminal.expect("First.")
+        terminal.idle()
+        terminal.send("/permission read-only\ragain")
+        terminal.expect("is now read-only", "Allow this?")
+        terminal.send("n")
+        terminal.expect("Second.")
+    assert (dsh.workspace.parent / "kept").read_text() == "\n"
+
+
 def test_a_question_between_turns_leaves_the_draft_alone(dsh, chat):
     wish, answers = dsh.workspace / "ask", dsh.workspace / "answers"
     with ModelServer(["Heard."]) as server:

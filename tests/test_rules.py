@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import sys
 from pathlib import Path
 
@@ -45,6 +46,7 @@ def at_a_terminal(dsh, script, answers, *options):
         for answer in answers:
             screen = b""
             while b"why not:" not in screen:
+                assert select.select([ours], [], [], 120)[0], screen
                 screen += os.read(ours, 4096)
             screens.append(screen.decode())
             os.write(ours, f"{answer}\n".encode())

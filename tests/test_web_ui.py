@@ -278,6 +278,26 @@ def test_a_5_mb_paste_and_an_image_reach_the_agent(web, dsh):
     expect(page.locator(".user img")).to_have_js_property("naturalWidth", 1)
 
 
+def test_looking_at_a_session_under_a_wider_flag_does_not_widen_it(web, dsh):
+    with ModelServer(["Only read"]) as server:
+        dsh("run", "Look around", "--permission", "read-only", server=server)
+    for flags in (["--permission", "danger-full-access"], []):
+        page = web.start([], *flags).tab()
+        press(page, "Look around")
+        shows(page, "Only read")
+        shows(page, flags[1] if flags else "read-only", "#permission")
+        web.stop()
+
+
+def test_an_approval_is_kept_as_a_prefix(web, dsh):
+    script = [call("bash", command=f"git status {option}", **WIDER) for option in ("-s", "-b")]
+    page = web.start([*script, "Both ran"]).tab()
+    send(page, "Go")
+    press(page, "Allow every `git status ...` in this project")
+    finishes(page, "Both ran")
+    assert "bash(git status *)" in dsh("approvals").stdout
+
+
 def test_switches_commands_fork_and_the_graph_in_a_narrow_window(web):
     page = web.start(["One", "Two"], "--permission", "danger-full-access").tab()
     page.get_by_label("Message").fill("/perm")

@@ -61,6 +61,25 @@ async def test_a_preset_that_would_be_ignored_is_refused(bench, unconfined):
         assert permissions.current(session) == "danger-full-access"
 
 
+async def test_a_wider_preset_can_wait_for_a_turn_and_a_narrower_never_does(bench):
+    async with bench(*mounts()) as b:
+        permissions, session = b.scope.get(Permissions), b.agent.session
+
+        def state():
+            return permissions.current(session), b.scope.get(SandboxPolicy).mode(session)
+
+        permissions.set_on_use(session, "workspace-write")
+        assert state() == ("workspace-write", "read-only")
+        await b.say("hello", "hi")
+        assert state() == ("workspace-write", "workspace-write")
+        permissions.set_on_use(session, "read-only")
+        assert state() == ("read-only", "read-only")
+        permissions.set_on_use(session, "danger-full-access")
+        permissions.set(session, "read-only")
+        await b.say("hello", "hi")
+        assert state() == ("read-only", "read-only")
+
+
 async def test_the_default_is_for_new_sessions_only(bench):
     async with bench(*mounts(presets=UNATTENDED, default_preset="unattended")) as b:
         await b.say("hello", "hi")

@@ -131,6 +131,7 @@ class Harness:
         """Like `agent`, for a host whose agents do not nest. It ends with the harness at latest.
 
         A resumed session keeps its model, unless one is named here or on the command line.
+        A `permission` that widens it takes hold with its next turn.
         `session_id` names a new session. An error in `setup` undoes the start.
         """
         config = model if isinstance(model, CallConfig) else self.model(model)
@@ -142,7 +143,8 @@ class Harness:
             if setup:
                 await setup(scope)
             if permissions and permission:
-                permissions.set(scope.get(Session), permission)
+                choose = permissions.set if resume is None else permissions.set_on_use
+                choose(scope.get(Session), permission)
             for each in tools:
                 tool = each if isinstance(each, Tool) else function_tool(each)
                 scope.hold(scope.get(Tools).register(tool))

@@ -6,13 +6,13 @@ from typing import Self
 from pydantic import Field, model_validator
 from typing_extensions import override
 
-from dsh_agent import AGENT_CREATED, Agent
+from dsh_agent import AGENT_CREATED, AGENT_DISPOSED, TURN, Agent, PlannedTurn
 from dsh_approval import Approval, ApprovalPolicy
 from dsh_fs import FileSystem
 from dsh_kernel import Config, DshError, Events, Next, provider
 from dsh_permissions import CUSTOM, Permissions
-from dsh_sandbox import SandboxMode, SandboxPolicy
-from dsh_session import POSITION, Projection, Record, Session
+from dsh_sandbox import MODES, SandboxMode, SandboxPolicy
+from dsh_session import POSITION, Projection, Record, Session, TurnReason
 from dsh_shell import Shell
 
 __all__ = ["Preset", "PresetChosen", "PresetsConfig", "permission_presets"]
@@ -73,6 +73,7 @@ class Presets(Permissions):
         self._policy = policy
         self._approval = approval
         self._unconfined = unconfined
+        self._waiting: dict[str, str] = {}
 
     @property
     @override
@@ -88,6 +89,7 @@ class Presets(Permissions):
         if self._unconfined and mode != "danger-full-access":
             message = f"This profile cannot enforce {name}. {' '.join(self._unconfined)}"
             raise DshError("CANNOT_CONFINE", message)
+        self._waiting.pop(session.id, None)
         # A first choice is written in full, so that it outlives a change to the profile.
         first = session.project(_CHOSEN) is None
         if session.project(_CHOSEN) != name:
@@ -98,7 +100,30 @@ class Presets(Permissions):
             self._approval.set_policy(session, approval)
 
     @override
+    def set_on_use(self, session: Session, name: str) -> None:
+        preset, now = self._presets.get(name), self._policy.mode(session)
+        if preset and not self._unconfined and MODES.index(preset[0]) > MODES.index(now):
+            self._waiting[session.id] = name
+        else:
+            self.set(session, name)
+
+    async def apply_waiting(
+        self, turn: PlannedTurn, rest: Next[PlannedTurn, TurnReason]
+    ) -> TurnReason:
+        if name := self._waiting.get(turn.agent.session.id):
+            self.set(turn.agent.session, name)
+        return await rest(turn)
+
+    def was_chosen(self, session: Session) -> bool:
+        return bool(session.project(_CHOSEN) or session.id in self._waiting)
+
+    def forget(self, agent: Agent) -> None:
+        self._waiting.pop(agent.session.id, None)
+
+    @override
     def current(self, session: Session) -> str:
+        if waiting := self._waiting.get(session.id):
+            return waiting
         mode = "danger-full-access" if self._unconfined else self._policy.mode(session)
         actual = (mode, self._approval.policy(session))
         fitting = [name for name, settings in self._presets.items() if settings == actual]
@@ -125,10 +150,14 @@ async def permission_presets(
 
     async def apply_default(agent: Agent, rest: Next[Agent, None]) -> None:
         session = agent.session
-        used = session.project(POSITION).turn or session.project(_CHOSEN)
+        used = session.project(POSITION).turn or presets.was_chosen(session)
         if config.default_preset and not (used or session.header.delegation_depth):
             presets.set(session, config.default_preset)
         await rest(agent)
 
-    with events.around(AGENT_CREATED, apply_default):
+    with (
+        events.around(AGENT_CREATED, apply_default),
+        events.around(TURN, presets.apply_waiting),
+        events.on(AGENT_DISPOSED, presets.forget),
+    ):
         yield presets

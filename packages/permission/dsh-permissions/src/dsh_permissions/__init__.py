@@ -24,6 +24,13 @@ class Permissions(Service):
         Raises `UNKNOWN_PRESET`, or `CANNOT_CONFINE` if the profile's tools would ignore the preset.
         """
 
+    def set_on_use(self, session: Session, name: str) -> None:
+        """Like `set`, but a wider mode may wait for the next turn, and lapse if none comes.
+
+        So looking at a stored session does not widen it for good. `current` gives `name` at once.
+        """
+        self.set(session, name)
+
     @abstractmethod
     def current(self, session: Session) -> str:
         """The preset last chosen if it still fits, else the first that fits, else `CUSTOM`."""
