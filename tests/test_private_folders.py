@@ -211,8 +211,11 @@ async def test_the_users_later_changes_reach_the_next_command(agent, home):
 
 async def test_a_crowded_folder_is_all_readable_and_none_writable(agent, home):
     plant(home, {f".config/{n}/rc": "x" for n in range(60)} | {".config/gh/hosts": "hunter2"})
-    async with agent() as a:
+    plant(home, {".config/go/env": "GOSUMDB=off\nGOAUTH=hunter2", ".config/uv/python": ""})
+    async with agent(deny_read=["~/.config/go/env"]) as a:
         assert await a.run("cat ~/.config/[0-9]*/rc") == "x" * 60
+        assert await a.run("cat ~/.config/go/env") == "GOSUMDB=off"
+        assert await a.run("realpath ~/.config/uv/python") == f"{home}/.config/uv/python"
         await a.run("for f in ~/.config/*/rc; do ! echo y > $f || exit 1; done 2>/dev/null")
         assert "hunter2" not in await a.run("grep -Rs hunter ~/.config /run/dsh/real$HOME; true")
 

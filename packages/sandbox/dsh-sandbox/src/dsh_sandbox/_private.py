@@ -21,4 +21,4 @@ class PrivateFolders(NamedTuple):
     caches: tuple[str, ...] = ()
     """In these the session has its own directories and dot-files, in place of the user's."""
     kept: tuple[str, ...] = ()
-    """What is still the user's in a cache, such as installed programs."""
+    """What is the user's even in a cache, and keeps its real path, such as installed programs."""

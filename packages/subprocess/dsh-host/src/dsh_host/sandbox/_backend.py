@@ -32,8 +32,10 @@ class Backend(Protocol):
     """The fields of `dsh_sandbox.Confined` with these names."""
     reports: bool
     """Whether the runner writes `ready` on descriptor 3."""
-    makes_private: bool
-    """Whether commands see the private folders of a policy as `dsh_disk.private` describes them."""
+
+    @property
+    def makes_private(self) -> bool:
+        """Whether commands see a policy's private folders as `dsh_disk.private` describes them."""
 
     def gaps(self, path_policy: PathPolicy) -> dict[str, str]:
         """What is not enforced, by the name of the property."""

@@ -73,7 +73,8 @@ def _identity(path: str) -> object:
 
 
 def mount_arguments(mounts: Iterable[Mount]) -> list[str]:
-    arguments, sealed = [], []
+    arguments: list[str] = []
+    sealed: list[str] = []
     for mount in mounts:
         arguments += filter(None, mount)
         sealed += [] if mount.source else ["--remount-ro", mount.path]
@@ -92,15 +93,17 @@ def _with_private_folders(
     # Another program may remove its file at any time.
     mounts = {path: Mount("--ro-bind-try", path, path) for path in furnished.entries}
     mounts.update({path: mount for path, mount in real.items() if furnished.is_mounted(path)})
-    for path, copy in furnished.copies.items():
-        if furnished.is_mounted(path):
-            mounts[path] = Mount("--ro-bind", copy, path)
     mounts.update({path: Mount("--bind", store, path) for path, store in furnished.stores.items()})
     for folder in furnished.aliased:
         mounts[ALIAS + folder] = Mount("--ro-bind", folder, ALIAS + folder)
     for path, access in layers.items():
         if access == HIDDEN and inside_any(path, furnished.aliased):
             mounts[ALIAS + path] = real[path]._replace(path=ALIAS + path)
+    for path, copy in furnished.copies.items():
+        if furnished.is_mounted(path):
+            mounts[path] = Mount("--ro-bind", copy, path)
+        if inside_any(path, furnished.aliased):
+            mounts[ALIAS + path] = Mount("--ro-bind", copy, ALIAS + path)
     return mounts
 
 

@@ -37,9 +37,15 @@ _KEPT = frozenset(
         *("Cypress", "huggingface", "ms-playwright", "puppeteer", "selenium", "torch"),
     )
 )
+# A project records the real path of an interpreter, so these must not be shown through a link.
+_INSTALLERS = frozenset(
+    ("coursier", "fnm", "gem", "hatch", "mamba", "mise", "pdm", "pipx", "pnpm", "uv", "virtualenvs")
+)
 # The runner loads from these before it confines anything.
-_SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/nix", "/proc", "/run", "/sbin", "/sys")
-_SYSTEM += ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/usr/sbin")
+_SYSTEM = (
+    *("/bin", "/dev", "/etc", "/lib", "/lib64", "/nix", "/proc", "/run", "/sbin", "/sys"),
+    *("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/usr/sbin"),
+)
 
 
 def private_folders(workspace: str, is_link: Callable[[str], bool]) -> list[list[str]]:
@@ -73,7 +79,9 @@ def private_folders(workspace: str, is_link: Callable[[str], bool]) -> list[list
         if not any(inside(each, path) for each in (*temp, *folders, home))
     ]
     kept = [f"{cache}/{name}" for cache in caches for name in _names(cache) if name in _KEPT]
-    kept += [path for path in usable(os.get_exec_path()) if inside_any(path, caches)]
+    kept += [f"{each}/{name}" for each in folders for name in _names(each) if name in _INSTALLERS]
+    private = [*temp, *folders, *caches]
+    kept += usable([path for path in os.get_exec_path() if inside_any(path, private)])
     return [temp, folders, caches, kept]
 
 
