@@ -191,7 +191,11 @@ async def test_a_tool_makes_its_own_folder_and_the_users_files_stay(agent, home,
         ):
             await a.fails(command)
         # What the model names with a file tool is meant for the user, who would never see it.
-        assert "sandbox" in await a.tool("write", file_path=f"{home}/report.md", content="x")
+        await a.run("mkdir ~/reports")
+        for name in ("report.md", "reports/first.md", ".zshrc"):
+            assert "sandbox" in await a.tool("write", file_path=f"{home}/{name}", content="x")
+        await a.tool("write", file_path=f"{home}/.tool-cache/new", content="by the tool")
+        assert await a.run("cat ~/.tool-cache/new") == "by the tool"
     async with agent() as a:
         await a.fails("ls ~/.tool-cache")
     assert sorted(os.listdir(home)) == names

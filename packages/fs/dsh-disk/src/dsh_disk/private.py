@@ -64,13 +64,13 @@ class View:
         """For each private folder, outermost first, the directory that holds its own entries."""
         self.needed: frozenset[str] = frozenset()
         """What the policy names, and all above it. Nothing of the session's replaces these."""
-        self.temp = ""
+        self.temp = self._home = ""
         self._caches: tuple[str, ...] = ()
         self._is_real: dict[str, bool] = {}
         if policy is None:
             return
         layout, roots = Layout.of(policy["private"]), (*roots_of(policy),)
-        self.temp, self._caches = layout.temp, layout.caches
+        self.temp, self._home, self._caches = layout.temp, policy["home"], layout.caches
         brief, lasting = (layout.store(policy["mode"], lasting=each) for each in (False, True))
         names, self.needed = _folders(
             layout, roots, (*policy["deny_read"],), (*policy["allow_read"],)
@@ -129,12 +129,14 @@ class View:
     def may_change(self, path: str) -> bool:
         """Whether a file tool may change a path privately.
 
-        Outside `/tmp` it starts no entry: one that the model names is meant for the user to see.
+        Outside `/tmp` only in what a tool made for itself: any other is meant for the user to see.
         """
         folder = self.folder_of(path)
         if folder is None or folder == path:
             return False
-        return folder == self.temp or self._has(folder, path[len(folder) + 1 :].partition("/")[0])
+        name = path[len(folder) + 1 :].partition("/")[0]
+        is_a_tools = folder != self._home or name.startswith(".")
+        return folder == self.temp or (is_a_tools and self._has(folder, name))
 
     def resolve(self, path: str) -> str:
         """`os.path.realpath`, as it would answer a command."""
