@@ -13,7 +13,7 @@ from dsh_testing.model_server import ModelServer, call
 pytestmark = pytest.mark.only_on("linux")
 
 INITIALIZE = '{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}}\n'
-# Each command's arguments, and its exit code when it is run with no terminal, session or repository.
+# Each command's arguments, and its exit code with no terminal, session or repository.
 COMMANDS = {
     "run": (["go"], 0),
     "sandbox": (["--", "sh", "-c", "echo err >&2; echo out"], 0),
