@@ -109,12 +109,14 @@ class Bubblewrap:
             (workspace.st_dev, workspace.st_uid, workspace.st_mode),
         )
         if not (shared and trial in _proven):
+            # As most commands are, so that the first can use the trial's view.
+            tried = path_policy._replace(network=False, terminal=False)
             try:
-                prove(self, path_policy._replace(network=False), (self._sh, "-c"))
+                prove(self, tried, (self._sh, "-c"))
             except UnusableError as error:
                 if not str(error).startswith(self.outdated_signatures):
                     raise
-                prove(self, path_policy._replace(network=False), (self._sh, "-c"))
+                prove(self, tried, (self._sh, "-c"))
         if shared:
             _proven.add(trial)
 
