@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from dsh_secrets._names import looks_secret
 from dsh_secrets._urls import SHORTEST_SECRET, url_credentials
@@ -65,5 +66,6 @@ def _is_withheld(name: str, value: str) -> bool:
     return "://" in value and name.upper() not in _PROXIES and bool(url_credentials(value))
 
 
+@lru_cache(maxsize=1024)  # Every command asks about the same names.
 def _has_secret_name(variable: str) -> bool:
     return looks_secret(variable) and not re.fullmatch(r"(OLD)?PWD|GIT_CONFIG_KEY_\d+", variable)
