@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -236,6 +237,21 @@ async def test_a_killed_undo_is_finished_or_reverted_first(desk, files, kill, th
             assert "was reverted first" in notice or not is_half_done
         assert files.state() == (before if then == "/undo" else after)
         assert (HAVOC in person.heard) == (then != "/undo")
+
+
+@slow
+async def test_an_undo_that_another_machine_left_is_reverted_before_a_change(
+    desk, dsh, files, kill
+):
+    async with desk(people=2) as (person, other):
+        await person.turn("touch a b c d e f")
+        after = files.tree()
+        kill("carry_out", 16)
+        await person.type("/undo")
+        assert files.tree() != after
+        shutil.rmtree(dsh.home / "undo-marks")
+        assert "An interrupted undo was reverted." in await other.turn("true")
+    assert files.tree() == after
 
 
 @slow

@@ -68,6 +68,7 @@ CASES = [
             ("rm -rf .git/objects/*", "objects were removed"),
             ("git commit -q --amend -m Other", "branch main lost 1 commit"),
             ("git stash drop -q", "the stash lost 1 of its entries"),
+            ("git reflog expire --expire=now --all", "the stash lost 1 of its entries"),
             ("git stash -q", None),
             ("git branch -qD topic; git branch topic/inner", None),
             ("git pack-refs --all; git switch -qf topic; git branch -qD main", "deleted with 1"),

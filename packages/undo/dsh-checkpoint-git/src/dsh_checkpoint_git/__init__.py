@@ -56,6 +56,7 @@ _MODULES = {
     "git_changes": "gitplan",
     "carry_out": "journal",
     "resume": "journal",
+    "revert_pending": "journal",
     "kept": "keep",
 }
 
@@ -112,9 +113,16 @@ class GitCheckpoints(Checkpoints):
 
     @override
     async def begin_turn(self, workspace: Workspace, name: str) -> Sequence[str]:
-        notices = await self._ask(workspace, "begin", name)
+        try:
+            notices = await self._ask(workspace, "begin", name, True) or []
+        except DshError as error:
+            if error.code != "UNDO_PENDING":
+                raise
+            # Another machine began it. Asking apart keeps that code out of every checkpoint.
+            notices = await self._ask(workspace, "revert_pending")
+            notices += await self._ask(workspace, "begin", name, False) or []
         self._marks.open_turn(name)
-        return notices or ()
+        return list(notices)
 
     @override
     async def end_turn(

@@ -7,16 +7,14 @@ import os
 import time
 
 from dsh_checkpoint_git._world.save import Taking, give_name
-from dsh_checkpoint_git._world.store import Store
+from dsh_checkpoint_git._world.store import RefusalError, Store
 
 
-def begin(store: Store, name: str) -> list[str] | None:
+def begin(store: Store, name: str, minds_journal: bool) -> list[str] | None:
     """Returns notices."""
+    if minds_journal and os.path.exists(store.path + "/journal"):
+        raise RefusalError("UNDO_PENDING", "An undo was interrupted.")
     notices = []
-    if os.path.exists(store.path + "/journal"):  # From an undo that another machine started.
-        from dsh_checkpoint_git._world.journal import revert_pending
-
-        notices = revert_pending(store)
     taking = Taking(store)
     known = {place: memory[3] for place, memory in taking.repositories.items()}
     give_name(store, name, taking.take()[0])

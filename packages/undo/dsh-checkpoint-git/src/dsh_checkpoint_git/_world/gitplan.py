@@ -106,7 +106,7 @@ def loss_of(old: Repository, new: Repository, key: str) -> str:
     if key.startswith(REMOTES) or not (tips := old.commits(key)):
         return ""
     if key == STASH:
-        dropped = len(set(tips) - set(new.commits(key)))
+        dropped = len(set(old.stashes()) - set(new.stashes()))
         return f"the stash lost {dropped} of its entries" if dropped else ""
     # A branch that moves back is rewritten, even if its commits are also somewhere else.
     is_moved = key.startswith("refs/") and key in new.refs

@@ -88,7 +88,7 @@ class Repository:
     def value(self, key: str) -> object:
         """`None` if there is no such thing."""
         if key == STASH and key in self.refs:
-            return self.stashes()
+            return self.refs[key], self.stashes()
         if key.startswith("refs/"):
             return self.refs.get(key)
         if split(key)[1] == "index":
@@ -123,9 +123,9 @@ class Repository:
             return self.files[key]
 
     def stashes(self) -> list[bytes]:
-        lines = self.files.get("logs/" + STASH, b"").splitlines()
-        logged = [words[1] for words in map(bytes.split, lines) if words[1:]]
-        return list(dict.fromkeys([*logged, self.refs[STASH]])) if STASH in self.refs else []
+        """As `git stash list` has them. Expiring the reflog empties that, and leaves the ref."""
+        lines = self.files.get("logs/" + STASH, b"").splitlines() if STASH in self.refs else []
+        return [words[1] for words in map(bytes.split, lines) if words[1:]]
 
     def branch(self, own: str) -> str | None:
         """The ref that a work tree has checked out."""
@@ -135,7 +135,7 @@ class Repository:
     def commits(self, key: str) -> list[bytes]:
         """What the key holds by itself, and not by way of a branch."""
         if key == STASH:
-            return list(filter(is_id, self.stashes()))
+            return list(filter(is_id, dict.fromkeys([*self.stashes(), self.refs.get(key, b"")])))
         value = self.files.get(key, b"") if split(key)[1] == "HEAD" else self.refs.get(key, b"")
         return [value.strip()] if is_id(value.strip()) else []
 
