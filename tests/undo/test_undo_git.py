@@ -157,6 +157,20 @@ async def test_what_the_user_moved_since_is_kept_and_can_be_fetched_if_not(desk,
     files.sh(f"sh {shlex.quote(notes[0])}; git cat-file -e {mine}")
 
 
+@slow
+async def test_redo_brings_back_the_commits_of_a_turn_whose_end_was_lost(desk, files, kill):
+    files.repository()
+    before = files.state()
+    async with desk() as person:
+        kill("end", 1)
+        assert "end was not recorded" in await person.turn("git commit -qam Agent")
+        after = files.state()
+        await person.type("/undo", "overwrite")
+        assert files.state() == before
+        await person.type("/redo")
+    assert files.state() == after
+
+
 async def test_a_commit_made_while_the_question_waits_stops_the_undo(desk, files):
     files.repository()
     async with desk() as person:

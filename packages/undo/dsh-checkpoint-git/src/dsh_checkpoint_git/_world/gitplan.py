@@ -128,7 +128,9 @@ def git_changes(
     live: list[str],
 ) -> list[Row]:
     now, target = load(store, now_name), load(store, target_name)
-    pairs = [(load(store, start), load(store, end or now_name)) for start, end in spans]
+    # A turn with no end reaches to the undo.
+    last = target_name if is_redo else now_name
+    pairs = [(load(store, start), load(store, end or last)) for start, end in spans]
     others = [] if is_redo else [s for a, b in spans for s in shared_spans(store, a, b, live)]
     rows: list[Row] = []
     for place in sorted({place for pair in pairs for place in places_changed(*pair)}):
