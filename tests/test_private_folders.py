@@ -293,11 +293,47 @@ async def test_a_cache_that_a_variable_names_is_private_too(agent, home, monkeyp
 
 
 async def test_caches_end_with_the_session_if_they_cannot_be_kept(agent, home, notices):
-    (home / ".dsh/sandbox").write_text("in the way")
+    plant(home, {".dsh/sandbox/caches": "in the way"})
     async with agent() as a:
         await a.run("echo x > ~/.cache/new")
         assert "x" in await a.tool("read", file_path=f"{home}/.cache/new")
     assert "caches end with the session" in "".join(notices)
+
+
+async def test_nothing_is_private_if_no_store_can_be_made(agent, home, scratch, notices):
+    (home / ".dsh/sandbox").write_text("in the way")
+    async with agent() as a:
+        await a.run("touch new")
+        await a.fails(f"touch {scratch}")
+        assert "sandbox" in await a.tool("write", file_path=str(scratch), content="x")
+    assert f"{home}/.dsh/sandbox cannot be made" in "".join(notices)
+
+
+@pytest.mark.parametrize("opened", ["/tmp", "~", "~/.dsh"])
+async def test_the_stores_are_shut_whatever_is_open(agent, home, opened, either_view):
+    plant(home, {".npmrc": "fund=false\n"})
+    async with agent(writable_roots=[opened], allow_read=["~/.dsh", "~/.dsh/sandbox"]) as a:
+        assert await a.run("cat ~/.npmrc") == "fund=false"
+        [copy] = home.glob(".dsh/sandbox/sessions/*/*/settings/*/.npmrc")
+        for command in (f"ln -sf ~/.ssh/id {copy}", f"cat {copy}", "mv ~/.dsh/sandbox ~/.dsh/b"):
+            await a.fails(command)
+        assert "nothing opens it" in await a.tool("read", file_path=str(copy))
+        assert "nothing opens it" in await a.tool("write", file_path=f"{copy}2", content="x")
+        assert await a.run("cat ~/.npmrc") == "fund=false"
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+async def test_a_later_sessions_store_is_out_of_sight(agent, home, scratch, backend):
+    async with agent(backend, cwd="other") as b:
+        await b.run("true")
+        async with agent() as a:
+            await a.run(f"echo hunter2 | tee {scratch} ~/.{scratch.name}")
+            stored = list(home.glob(f".dsh/sandbox/sessions/*/*/folders/*/*{scratch.name}"))
+            assert len(stored) == 2
+            for path in stored:
+                assert "hunter2" not in await b.fails(f"cat {path} || cat /run/dsh/real{path}")
+                assert "hunter2" not in await b.tool("read", file_path=str(path))
+    assert os.listdir(home / ".dsh/sandbox/sessions") == []
 
 
 async def test_landlock_says_what_it_cannot_do_and_file_tools_keep_to_that(agent, scratch, notices):

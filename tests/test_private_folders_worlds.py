@@ -85,3 +85,15 @@ def test_a_subagent_shares_its_parents_tmp(dsh, world, scratch):
         call("bash", command=f"cat {scratch}"),
     ]
     assert results(dsh, world, script)[-1].strip() == "by-the-child"
+
+
+def test_a_writable_tmp_does_not_open_the_stores(dsh, world):
+    (world.home / ".npmrc").write_text("fund=false\n")
+    stores = "~/.dsh/sandbox" if world.options else f"{dsh.home}/sandbox"
+    find = f"find $TMPDIR/.. {stores} -name .npmrc 2>/dev/null; cat ~/.npmrc"
+    options = ['--set=sandbox-policy.writable_roots=["/tmp"]']
+    [found] = results(dsh, world, [call("bash", command=find)], *options)
+    assert found.splitlines()[0] == "fund=false"
+    assert (
+        os.listdir((world.home / ".dsh" if world.options else dsh.home) / "sandbox/sessions") == []
+    )

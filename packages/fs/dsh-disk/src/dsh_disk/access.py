@@ -13,6 +13,7 @@ from dsh_portable.errors import HostError
 Policy = Optional[Mapping[str, Any]]
 
 _PROCESS_FILES = re.compile(r"/proc/\d+(/|$)")
+_STORES = "the sandbox keeps sessions' private folders there, and nothing opens it"
 
 
 def read_refusal(policy: Policy, path: str) -> str | None:
@@ -21,14 +22,29 @@ def read_refusal(policy: Policy, path: str) -> str | None:
     # File tools run outside the sandbox, where these hold the harness's own keys.
     if _PROCESS_FILES.match(path):
         return "the sandbox hides other processes"
+    if _is_in_the_stores(policy, path):
+        return None if is_within(path, _redirected(policy)) else _STORES
     denied = _denying(policy["deny_read"], path)
     if denied is None or len(_granting(policy["allow_read"], path)) >= len(denied):
         return None
-    # A backend that mounts nothing points tools at the project's store, which is in dsh's home.
-    stores = (policy.get("private") or ())[1:2]
-    if len(_granting([*roots_of(policy), *stores], path)) > len(denied):
+    if len(_granting(roots_of(policy), path)) > len(denied):
         return None
     return f"the sandbox denies access to {denied} (deny_read)"
+
+
+def _stores(policy: Mapping[str, Any]) -> list[str]:
+    """`PrivateFolders.root`, if there is one."""
+    return [root for root in (policy.get("private") or ())[6:7] if root]
+
+
+def _is_in_the_stores(policy: Mapping[str, Any], path: str) -> bool:
+    return _denying(_stores(policy), path) is not None
+
+
+def _redirected(policy: Mapping[str, Any]) -> list[str]:
+    """The caches at which a backend that mounts nothing points this session's tools."""
+    session, project = policy["private"][:2]
+    return [f"{each}/redirected" for each in (project, f"{session}/read-only", f"{session}/caches")]
 
 
 def refuses_some_of(policy: Policy, directory: str) -> bool:
@@ -38,12 +54,15 @@ def refuses_some_of(policy: Policy, directory: str) -> bool:
     if directory == "/proc" or read_refusal(policy, directory):
         return True
     here = _folded(directory)
-    return any(_folded(os.path.dirname(denied)) == here for denied in policy["deny_read"])
+    hidden = (*policy["deny_read"], *_stores(policy))
+    return any(_folded(os.path.dirname(denied)) == here for denied in hidden)
 
 
 def write_refusal(policy: Policy, path: str) -> str | None:
     if policy is None or policy["mode"] == "danger-full-access":
         return None
+    if _is_in_the_stores(policy, path):
+        return _STORES
     roots = roots_of(policy)
     if policy["mode"] != "workspace-write":
         roots = [policy["temp_directory"], *policy.get("granted", ())]

@@ -31,11 +31,12 @@ class Layout(NamedTuple):
     folders: tuple[str, ...]
     caches: tuple[str, ...]
     kept: tuple[str, ...]
+    root: str = ""
 
     @classmethod
     def of(cls, fields: Any) -> Layout:
-        session_store, project_store, temp, folders, caches, kept = fields
-        return cls(session_store, project_store, temp, (*folders,), (*caches,), (*kept,))
+        session_store, project_store, temp, folders, caches, kept, root = fields
+        return cls(session_store, project_store, temp, (*folders,), (*caches,), (*kept,), root)
 
     @property
     def marker(self) -> str:

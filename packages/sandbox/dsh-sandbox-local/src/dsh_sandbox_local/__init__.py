@@ -38,4 +38,5 @@ async def sandbox_local(
         async with serve_sandbox(call, config, processes, scope, events) as sandbox:
             yield sandbox
     finally:
-        host.close()
+        with anyio.CancelScope(shield=True):  # A private /tmp may take long to remove.
+            await anyio.to_thread.run_sync(host.close)

@@ -127,7 +127,8 @@ class SessionPolicies(SandboxPolicy):
     async def _with_temp_directory(self, policy: Policy, temp_directory: str) -> Policy:
         [real] = (await self._sandbox.survey(policy.workspace_root, [temp_directory])).paths
         readable = (real if each == policy.temp_directory else each for each in policy.allow_read)
-        private = policy.private and policy.private._replace(session_store=session_store(real))
+        if private := policy.private:
+            private = private._replace(session_store=session_store(private.root, real))
         return replace(policy, temp_directory=real, allow_read=tuple(readable), private=private)
 
     def forget(self, agent: Agent) -> None:

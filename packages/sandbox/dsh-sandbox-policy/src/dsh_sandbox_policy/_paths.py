@@ -51,8 +51,9 @@ async def surveyed_policy(
     workspace: str,
     temp_directory: str,
 ) -> Policy:
-    # The keys are named apart, so that they stay hidden when the rest of the home is opened.
-    secrets = [*CREDENTIAL_STORES, str(home), str(home / "credentials.json"), *config.deny_read]
+    # Keys and stores are named apart, to stay hidden when the rest of the home is opened.
+    apart = [str(home / name) for name in ("credentials.json", "sandbox")]
+    secrets = [*CREDENTIAL_STORES, str(home), *apart, *config.deny_read]
     shared = [str(home / name) for name in _READABLE_IN_HOME]
     chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read, *config.deny_write]
     named = _unique([temp_directory, "~", str(home), *chosen])
@@ -88,9 +89,9 @@ async def surveyed_policy(
     )
 
 
-def session_store(temp_directory: str) -> str:
-    """Beside the temp directory, so that it goes with it and no command can reach into it."""
-    return f"{temp_directory}.private"
+def session_store(root: str, temp_directory: str) -> str:
+    """The temp directory's last two names are those of the harness and of the session."""
+    return "/".join([root, "sessions", *temp_directory.split("/")[-2:]])
 
 
 def _private(
@@ -103,14 +104,16 @@ def _private(
     project = next(iter(survey.git_roots), survey.workspace).removesuffix("/.git")
     name = re.sub(r"[^\w.-]", "_", project.rpartition("/")[2], flags=re.ASCII)[:40]
     digest = hashlib.sha256(project.encode(errors="surrogatepass")).hexdigest()[:16]
+    root = f"{survey.dsh_home or home}/sandbox"
     return PrivateFolders(
-        session_store(temp_directory),
-        f"{survey.dsh_home or home}/sandbox/caches/{name}-{digest}",
+        session_store(root, temp_directory),
+        f"{root}/caches/{name}-{digest}",
         "".join(temp),
         tuple(folders),
         # The user's own cache stays in sight if allow_read names it.
         tuple(path for path in caches if path not in lifted),
         (*kept, *lifted),
+        root,
     )
 
 

@@ -22,3 +22,5 @@ class PrivateFolders(NamedTuple):
     """In these the session has its own directories and dot-files, in place of the user's."""
     kept: tuple[str, ...] = ()
     """What is the user's even in a cache, and keeps its real path, such as installed programs."""
+    root: str = ""
+    """Holds every session's and project's store. No setting or grant opens it."""

@@ -69,6 +69,8 @@ class _Helper:
         await self._supervisor.close()
         if self._answering:  # A change to a file that has begun is finished.
             await asyncio.wait(self._answering, timeout=_LAST_REPLIES_SECONDS)
+        for sandbox in list(self._sandboxes.values()):
+            await self._in_thread(sandbox.close, {})
         self._wire.close()
 
     def _warn(self, text: str) -> None:

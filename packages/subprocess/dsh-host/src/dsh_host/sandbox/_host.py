@@ -11,7 +11,7 @@ from typing import Iterator, Mapping, Sequence
 from dsh_disk.private import view_of
 from dsh_host.sandbox._backend import Backend, UnusableError, reason, required, trusted_pythons
 from dsh_host.sandbox._backends import Trial, first_usable
-from dsh_host.sandbox._path_policy import PathPolicy, inside_any, is_real, links_followed
+from dsh_host.sandbox._path_policy import PathPolicy, inside, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
 from dsh_host.sandbox._sessions import Sessions
 from dsh_host.sandbox._stores import make_store
@@ -53,8 +53,8 @@ class SandboxHost:
 
     def inspect(self, policy: Mapping[str, object]) -> dict[str, object]:
         """The backend for this policy, its gaps, and why stronger ones were passed over."""
-        path_policy = PathPolicy.of(policy)
         with self._working():
+            path_policy = self._opened(policy)
             backend, skipped = self._choose(path_policy)
             return {
                 "backend": backend.name,
@@ -71,8 +71,8 @@ class SandboxHost:
         terminal: bool = True,
     ) -> dict[str, object]:
         """The `argv`, added `env` and `cwd` to start instead. Raises `SANDBOX_UNAVAILABLE`."""
-        path_policy = PathPolicy.of(policy)._replace(terminal=terminal)
         with self._working():
+            path_policy = self._opened(policy)._replace(terminal=terminal)
             backend, _ = self._choose(path_policy)
             if path_policy.temp_directory not in self._absent:
                 absent = [path for path in path_policy.protected if not os.path.lexists(path)]
@@ -100,8 +100,8 @@ class SandboxHost:
         `python` runs an interpreter there, or is `None` if commands use the machine's loopback.
         `gaps` are those that a command would have with a port open to the proxy.
         """
-        path_policy = PathPolicy.of(policy)
         with self._working():
+            path_policy = self._opened(policy)
             backend, _ = self._choose(path_policy)
             python = entry = backend.network_entry(path_policy)
             if entry is not None:
@@ -116,6 +116,7 @@ class SandboxHost:
         """
         with self._lock:
             self._sessions.release(temp_directory)
+            self._sessions.session_stores.release(temp_directory)
             return {"appeared": list(filter(os.path.lexists, self._absent.pop(temp_directory, ())))}
 
     def close(self) -> None:
@@ -133,6 +134,22 @@ class SandboxHost:
         except Exception as error:
             message = f"The sandbox cannot start: {reason(error)}"
             raise HostError("SANDBOX_UNAVAILABLE", message) from None
+
+    def _opened(self, policy: Mapping[str, object]) -> PathPolicy:
+        """With the stores out of reach. Anywhere else they would not be, so it is there or none."""
+        path_policy = PathPolicy.of(policy)
+        if not (layout := path_policy.private):
+            return path_policy
+        for path in path_policy.untrusted:
+            if inside(path, layout.root):
+                raise UnusableError(f"{path} is among sessions' private folders, so it stays shut")
+        path_policy = path_policy._replace(
+            deny_read=(*dict.fromkeys((*path_policy.deny_read, layout.root)),),
+            allow_read=tuple(p for p in path_policy.allow_read if not inside(p, layout.root)),
+        )
+        if self._sessions.session_stores.open(path_policy):
+            return path_policy
+        return path_policy._replace(private=None, unmade=layout.root)
 
     def _choose(self, path_policy: PathPolicy) -> tuple[Backend, list[str]]:
         # A runner starts unconfined, so the choice depends on where commands can write.
@@ -172,6 +189,8 @@ def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
     gaps = backend.gaps(path_policy)
     if (layout := path_policy.private) and not backend.makes_private:
         gaps["private"] = "/tmp and the home are read-only, except for the usual caches"
+    if path_policy.unmade:
+        gaps["private"] = f"/tmp and the home are read-only, as {path_policy.unmade} cannot be made"
     if layout and os.path.isdir(layout.spare):
         gaps["caches"] = f"caches end with the session, as {layout.project_store} cannot be made"
     if inside_any(_own_source(), path_policy.writable):

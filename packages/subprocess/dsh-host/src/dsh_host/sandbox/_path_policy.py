@@ -38,6 +38,8 @@ class PathPolicy(NamedTuple):
     deny_write: tuple[str, ...] = ()
     terminal: bool = True
     """Not of the policy: whether the command may be started on a terminal."""
+    unmade: str = ""
+    """Not of the policy: the directory for want of which `private` was dropped."""
 
     @classmethod
     def of(cls, policy: Mapping[str, Any]) -> PathPolicy:

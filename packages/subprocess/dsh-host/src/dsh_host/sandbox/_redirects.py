@@ -67,7 +67,10 @@ class Redirects:
         name = "JAVA_TOOL_OPTIONS"
         # The last wins, so the user's own follow.
         options.append(env.get(name) or _inherited(name))
-        wider = path_policy._replace(granted=(*path_policy.granted, store))
+        wider = path_policy._replace(
+            granted=(*path_policy.granted, store),
+            allow_read=(*path_policy.allow_read, *copies.values()),
+        )
         return Redirected(wider, {**variables, **env, name: " ".join(options).strip()})
 
     def forget(self) -> None:

@@ -18,6 +18,7 @@ from dsh_host.sandbox._mounts import Mount, pinnable
 from dsh_host.sandbox._path_policy import PathPolicy
 from dsh_host.sandbox._placeholders import Placeholders
 from dsh_host.sandbox._redirects import Redirects
+from dsh_host.sandbox._session_stores import SessionStores
 from dsh_host.sandbox._stand_ins import StandIns
 from dsh_host.sandbox._stores import Stores
 from dsh_host.sandbox._views import HeldView
@@ -30,6 +31,7 @@ class Sessions:
         self._views: dict[str, dict[object, HeldView]] = {}
         self._filter: int | None = None
         self.stores = Stores()
+        self.session_stores = SessionStores()
         self._mirrors = Mirrors()
         self.stand_ins = StandIns(self._mirrors)
         self.redirects = Redirects(self._mirrors)
@@ -82,6 +84,7 @@ class Sessions:
     def close(self) -> None:
         for temp_directory in {*self._networks, *self._pins, *self.stores.sessions}:
             self.release(temp_directory)
+        self.session_stores.close()
         if self._filter is not None:
             os.close(self._filter)
             self._filter = None

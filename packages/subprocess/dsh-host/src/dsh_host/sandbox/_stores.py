@@ -93,7 +93,7 @@ def sweep(parent: str) -> None:
     with suppress(OSError):
         for store in [os.path.join(parent, name) for name in os.listdir(parent)]:
             if store.endswith(".old"):
-                _remove(store)
+                remove_store(store)
                 continue
             with suppress(OSError), open(os.path.join(store, _WORKSPACES), "r+b") as file:
                 workspaces = file.read().split(b"\0")[:-1]
@@ -103,10 +103,10 @@ def sweep(parent: str) -> None:
                     # Half a cache is worse than none, and this process may end at any time.
                     os.rename(store, old := f"{store}-{os.urandom(3).hex()}.old")
                     file.close()
-                    _remove(old)
+                    remove_store(old)
 
 
-def _remove(store: str) -> None:
+def remove_store(store: str) -> None:
     import shutil
 
     if os.path.islink(store):
