@@ -6,6 +6,7 @@ import subprocess
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import anyio
 import pytest
 
 from dsh_bash_sandbox import bash_sandbox
@@ -15,6 +16,7 @@ from dsh_kernel import Events, Mount, plugin
 from dsh_launch import NOTICE
 from dsh_sandbox_local import SandboxConfig, sandbox_local
 from dsh_sandbox_policy import PolicyConfig, sandbox_policy
+from dsh_shell import Command, Shell
 from dsh_subprocess_local import subprocess_local
 from dsh_tool_bash import tool_bash
 from dsh_tool_fs import tool_fs
@@ -148,6 +150,56 @@ async def test_what_the_user_leaves_in_tmp_is_only_readable(agent, scratch, name
         subprocess.run(["rm", "-r", scratch], check=True)
         await a.tool("write", file_path=str(scratch), content="mine")
         assert await a.run(f"cat {scratch}") == "mine"
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "cp -r '/tmp/{} x' got",
+        r"cp -a /tmp/{}\ x got",
+        "cp -r /tmp/{}* got",
+        'tar -C /tmp -c "{} x" | tar -x; mv test-* got',
+    ],
+)
+async def test_a_directory_in_tmp_is_one_for_a_command_that_names_it(agent, home, scratch, copy):
+    plant(folder := Path(f"{scratch} x"), {"deep/file": "left", "key": "hunter2"})
+    try:
+        async with agent(deny_read=[f"{folder}/key"]) as a:
+            await a.run("true")
+            await a.tool("bash", command=copy.format(scratch.name))
+            await a.fails(f"touch '{folder}/new'")
+            assert "hunter2" not in await a.fails(f"cat '{folder}/key'")
+            shutil.rmtree(folder)
+            await a.fails(f"ls -d '{folder}'")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    assert (home / "ws/got/deep/file").read_text() == "left"
+
+
+async def test_entries_of_a_crowded_folder_are_real_once_named(agent, home, either_view):
+    plant(
+        home, {f".config/{n}/rc": "x" for n in range(30)} | {".config/y/a": "y", ".config/z": "z"}
+    )
+    async with agent() as a:
+        await a.run("cp -a ~/.config/y $HOME/.config/z .")
+    assert (home / "ws/y/a").read_text() + (home / "ws/z").read_text() == "yz"
+
+
+async def test_a_running_command_still_reads_what_a_later_one_names(agent, home, scratch):
+    plant(scratch, {"file": "left"})
+    plant(
+        home, {"ws/wait": f"touch began; until [ -e go ]; do sleep .01; done; cat {scratch}/file"}
+    )
+    async with agent() as a, anyio.create_task_group() as tasks:
+
+        async def name_it():
+            while not (home / "ws/began").exists():  # noqa: ASYNC110
+                await anyio.sleep(0.01)
+            shell = a.bench.scope.get(Shell)
+            await shell.run(Command(f"ls {scratch}; touch go", session=a.bench.agent.session))
+
+        tasks.start_soon(name_it)
+        assert await a.run("sh wait") == "left"
 
 
 async def test_a_hidden_path_in_tmp_is_hidden_under_every_name(agent, scratch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,3 +98,10 @@ def test_a_writable_tmp_does_not_open_the_stores(dsh, world):
     assert (
         os.listdir((world.home / ".dsh" if world.options else dsh.home) / "sandbox/sessions") == []
     )
+
+
+def test_a_directory_left_in_tmp_is_found_as_one(dsh, world):
+    with tempfile.TemporaryDirectory(dir="/tmp") as left:
+        Path(left, "file").touch()
+        [found] = results(dsh, world, [call("bash", command=f"find {left} -type f")])
+    assert found.strip() == f"{left}/file"

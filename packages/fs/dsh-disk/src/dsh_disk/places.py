@@ -131,8 +131,22 @@ def remove_stand_in(place: Place) -> None:
     with suppress(OSError):
         status = place.status()
         if status and is_stand_in(status):
-            remove = os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink
-            remove(place.name, dir_fd=place.directory)
+            if stat.S_ISDIR(status.st_mode):
+                _remove_links(place)
+                os.rmdir(place.name, dir_fd=place.directory)
+            else:
+                os.unlink(place.name, dir_fd=place.directory)
+
+
+def _remove_links(place: Place) -> None:
+    """Those that dsh put in a mount point, for commands that began before it was one."""
+    directory = place.open(os.O_RDONLY | _DIRECTORY)
+    try:
+        for entry in list(os.scandir(directory)):
+            if entry.is_symlink() and is_stand_in(entry.stat(follow_symlinks=False)):
+                os.unlink(entry.name, dir_fd=directory)
+    finally:
+        os.close(directory)
 
 
 def _enter(directory: int, name: str, make: bool) -> int:

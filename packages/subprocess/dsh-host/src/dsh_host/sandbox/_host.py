@@ -11,6 +11,7 @@ from typing import Iterator, Mapping, Sequence
 from dsh_disk.private import view_of
 from dsh_host.sandbox._backend import Backend, UnusableError, reason, required, trusted_pythons
 from dsh_host.sandbox._backends import Trial, first_usable
+from dsh_host.sandbox._named import mount_named
 from dsh_host.sandbox._path_policy import PathPolicy, inside, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
 from dsh_host.sandbox._sessions import Sessions
@@ -77,9 +78,11 @@ class SandboxHost:
             if path_policy.temp_directory not in self._absent:
                 absent = [path for path in path_policy.protected if not os.path.lexists(path)]
                 self._absent[path_policy.temp_directory] = absent
+            checked = _checked(path_policy)
+            if checked.private and backend.makes_private:
+                mount_named(self._sessions.stand_ins, checked, argv, cwd)
             if cwd and _is_private(cwd, path_policy):
                 argv, cwd = ["/bin/sh", "-c", 'cd -- "$0" && exec "$@"', cwd, *argv], "/"
-            checked = _checked(path_policy)
             if checked.private and not backend.makes_private:
                 checked, env = self._sessions.redirects.apply(checked, env)
             wrapped, outer_env = backend.wrap(argv, env, checked)
