@@ -249,6 +249,11 @@ def test_the_command_line(run, model, code):
     assert "+new" in model.requests[-1].text
 
 
+@runs("security.md", "dsh sandbox")
+def test_trying_the_sandbox(run, code):
+    assert "allowed" in run(code).split()
+
+
 @runs("sessions.md", "--resume")
 def test_resuming(run, dsh, model, code):
     run("dsh run Begin")

@@ -134,3 +134,43 @@ async def test_a_grant_of_the_workspace_leaves_deny_write_in_force(bash, dsh):
     said = await bash("touch made; echo x > uv.lock", ["write:."], settings)
     assert ((dsh.workspace / "made").exists(), lock.read_text()) == (True, "")
     assert "deny_write" in said
+
+
+@pytest.mark.parametrize(
+    ("path", "warning"),
+    [
+        *(
+            (path, "near to full access")
+            for path in (".bashrc", ".local/bin", ".local", "", ".aws")
+        ),
+        (".cache/pip", "can run in your other projects"),
+    ],
+)
+async def test_a_grant_that_reaches_far_says_so(bash, home, asked, path, warning):
+    (home / path).mkdir(parents=True, exist_ok=True)
+    await bash("true", [f"write:~/{path}"])
+    assert warning in asked[0].reason
+
+
+async def test_a_file_in_the_users_cache_is_explained_and_can_be_granted(bash, home):
+    (home / ".cache/mine").mkdir(parents=True)
+    (home / ".cache/mine/x").write_text("weights")
+    assert "[sandbox" not in await bash("cat ~/.cache/mine/missing")
+    grants = advised(await bash("cat ~/.cache/mine/x"))
+    assert await bash("cat ~/.cache/mine/x", grants) == "weights"
+    assert "weights" not in await bash("cat ~/.cache/mine/x")
+
+
+async def test_a_remembered_grant_does_not_follow_a_changed_link(served, dsh, home):
+    (dsh.workspace / "out").symlink_to(home / "notes")
+    granted = call("bash", command="touch out/new", sandbox_grants=["write:out"], justification="x")
+    script = [granted, call("bash", command="ln -sfn ~/other out"), granted, "done"]
+    answers = iter([Answer("allowed-once", remember=True), Answer("rejected")])
+
+    async def answer(*_):
+        return next(answers)
+
+    async with served(script, "openai", profile="default") as (harness, _):
+        with harness.scope.events.around(APPROVAL_REQUEST, answer):
+            await harness.run("go")
+    assert [path.parent.name for path in home.glob("*/new")] == ["notes"]

@@ -186,7 +186,7 @@ def test_sandbox_ends_its_command_when_nobody_reads(dsh):
     process = dsh.start("sandbox", "--", "yes")
     assert process.stdout.readline() == "y\n"
     process.stdout.close()
-    assert process.wait(60) > 128
+    assert process.wait(60) == 1
 
 
 @pytest.mark.parametrize(
@@ -217,6 +217,43 @@ def test_sandbox_says_why_an_allowed_host_was_not_reached(dsh, sandboxed_world):
         command = ["sandbox", "--allow-host", host, "curl", "-sf", host]
         said = dsh(*command, world=sandboxed_world(), expect=22).stderr
     assert f"dsh: {host} is allowed, but was not reached" in said
+
+
+def test_sandbox_names_the_flag_for_the_machines_service(dsh):
+    with PackageServer() as own:
+        said = dsh("sandbox", "curl", "-sS", f"localhost:{own.port}", expect=7).stderr
+    assert f"pass --allow-host localhost:{own.port}" in said
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_sandbox_says_how_to_reach_its_server_though_the_port_is_taken(dsh, published):
+    with PackageServer() as own:
+        flags = ["--publish", own.port] if published else []
+        process = dsh.start("sandbox", *flags, "python3", "-m", "http.server", own.port)
+        said = f"as {own.port} is not free here" if published else f"pass --publish {own.port}"
+        assert said in process.stderr.readline()
+
+
+def test_a_proxy_in_gits_own_settings_gives_way(dsh, site, deaf_address):
+    subprocess.run(["git", "init", "-q"], cwd=dsh.workspace, check=True)
+    subprocess.run(["git", "config", "http.proxy", deaf_address], cwd=dsh.workspace, check=True)
+    dsh("sandbox", "--allow-host", site.authority, "git", "fetch", site.url, expect=128)
+    assert site.requests
+
+
+def test_a_withheld_registry_is_explained_and_never_replaced_by_the_public_one(dsh, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / ".npmrc").write_text("registry=https://example.com/Zx81kQ0pLm27aBc4/\n")
+    done = dsh("sandbox", "npm", "view", "private", env={"HOME": str(home)}, expect=1)
+    assert "allow_read for that file restores it" in done.stderr
+    assert "--allow-host" not in done.stderr
+
+
+def test_a_flag_is_refused_by_a_profile_with_no_proxy(dsh, tmp_path):
+    slots = '[sandbox]\nuse = "sandbox-local"\n[sandbox-policy]\n[shell]\nuse = "bash-sandbox"'
+    (profile := tmp_path / "old.toml").write_text(f'extends = "local"\n{slots}')
+    done = dsh("sandbox", "--profile", profile, "--allow-host", "a.test", "true", expect=2)
+    assert 'use = "network-proxy"' in done.stderr
 
 
 def test_sandbox_obeys_the_rules(dsh):

@@ -252,3 +252,14 @@ async def test_a_host_that_is_down_is_not_taken_for_a_refused_one(confined, curl
     async with confined(allow_hosts=["typo.test"]) as b:
         said = await b.bash(f"{curl} -o /dev/null http://typo.test")
     assert "[sandbox: typo.test:80 is allowed, but was not reached: its name was not found]" in said
+
+
+async def test_the_model_learns_that_its_job_waits_for_an_answer(confined):
+    async def dither():
+        (b.cwd / "asked").touch()
+        await anyio.sleep_forever()
+
+    async with confined(dither) as b:
+        await b.bash(f"{CURL} http://pkg.test", run_in_background=True)
+        said = await b.bash("until [ -e asked ]; do sleep 0.02; done")
+    assert "waiting for the user's answer about pkg.test:80" in said

@@ -78,3 +78,23 @@ def test_git_still_runs_when_one_of_its_settings_is_withheld(monkeypatch):
         monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", value)
     listed = subprocess.check_output(["git", "config", "-l"], env=child_environment((), {}))
     assert (b"a.b=kept" in listed, b"PASS" in listed) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("value", "kept"),
+    [
+        ("-Xmx1g -Dhttp.proxyPassword=hunter2", False),
+        ("Server=db;Password=hunter2", False),
+        ("Server=db; Pwd=hunter2", False),
+        ("me:hunter2@tcp(db)/app", False),
+        (f"ghp_{'a1' * 18}", False),
+        ("-----BEGIN EC PRIVATE KEY-----", False),
+        ("-Djavax.net.ssl.trustStorePassword=changeit", True),
+        ("-DUSE_TOKEN=1 -O2", True),
+        ('() { login --token="$1"; }', True),
+        ("sk-learn-experiments-of-the-week", True),
+    ],
+)
+def test_a_value_is_judged_under_any_name(monkeypatch, value, kept):
+    monkeypatch.setenv("OPTIONS", value)
+    assert ("OPTIONS" in child_environment((), {})) is kept

@@ -7,6 +7,14 @@ from dsh_host.sandbox._mirrors import SETTINGS
 S = "s3cretvalue"
 URL = "https://example.com/simple/"
 WITH = f"https://me:{S}@example.com/simple/"
+NOWHERE = "https://withheld.invalid/this-address-may-hold-a-token-so-it-needs-allow_read/"
+WITHHELD = f"registry={NOWHERE}\n"
+UNCHANGED = (
+    "@my:registry=https://example.com/org/CustomerPortalWeb/_packaging/main/npm/registry/",
+    "registry=${MY_REGISTRY}",
+    "min-release-age=7",
+    "before=2026-01-01",
+)
 
 
 @pytest.mark.parametrize(
@@ -20,12 +28,12 @@ WITH = f"https://me:{S}@example.com/simple/"
         ),
         (".npmrc", f"registry=https://me:{S}/x@example.com/simple/", f"registry={URL}\n"),
         (".npmrc", f"registry=https://me:{S}#x@example.com/simple/", f"registry={URL}\n"),
-        (".npmrc", f"registry=https://me:{S},x@example.com/", ""),
-        (".npmrc", f"registry=https://me:{S} #x@example.com/", ""),
-        (".npmrc", f"registry=https://example.com/{S}/\n_authToken={S}", ""),
-        (".npmrc", "registry=https://example.com/Zx81kQ0pLm27aBc4/npm/", ""),
-        (".npmrc", "registry=https://example.com/aB3-x_9Kq-Lm27aB-c4Zt/npm/", ""),
-        (".npmrc", "registry=https://example.com/AbCdEfGhIjKlMnOp/npm/", ""),
+        (".npmrc", f"registry=https://me:{S},x@example.com/", WITHHELD),
+        (".npmrc", f"registry=https://me:{S} #x@example.com/", WITHHELD),
+        (".npmrc", f"registry=https://example.com/{S}/\n_authToken={S}", WITHHELD),
+        (".npmrc", "registry=https://example.com/Zx81kQ0pLm27aBc4/npm/", WITHHELD),
+        (".npmrc", "registry=https://example.com/aB3-x_9Kq-Lm27aB-c4Zt/npm/", WITHHELD),
+        (".npmrc", "registry=https://example.com/AbCdEfGhIjKlMnOp/npm/", WITHHELD),
         (
             ".npmrc",
             "registry=http://127.0.0.1:4873/artifactory/api/npm/npm-remote-cache-2024/",
@@ -52,7 +60,14 @@ WITH = f"https://me:{S}@example.com/simple/"
             f'npmScopes:\n  b:\n    npmRegistryServer: "{URL}"\n',
         ),
         (".yarnrc", f'registry "{WITH}"\n"//example.com/:_auth" {S}', f'registry "{URL}"\n'),
-        (".bunfig.toml", f'[install]\nregistry = {{ url = "{URL}", token = "x" }}', ""),
+        (
+            ".bunfig.toml",
+            f'[install]\nregistry = {{ url = "{URL}", token = "x" }}',
+            f'[install]\nregistry = "{NOWHERE}"\n',
+        ),
+        (".npmrc", "registry=https://example.com/xkqjzpwmvbnRtyuA/me/", WITHHELD),
+        (".npmrc", "registry=https://example.com/1a2B3c-abcdEfghijk/me/", WITHHELD),
+        *((".npmrc", f"{line}\n", f"{line}\n") for line in UNCHANGED),
         (
             ".m2/settings.xml",
             f"<settings><servers><server><password>{S}</password></server></servers><mirrors>"

@@ -12,14 +12,16 @@ from typing_extensions import override
 
 from dsh_shell import Relay
 
+_TAIL_BYTES = 4096
 
-def own_streams(on_failure: Callable[[OSError], object]) -> Relay:
-    """A terminal's keys are kept for answering questions.
+
+def own_streams(on_failure: Callable[[OSError], object], tail: bytearray) -> Relay:
+    """`tail` gets the end of the output. A terminal's keys are kept for answering questions.
 
     A failure of stdout ends the command, and goes to `on_failure`. One of stderr does neither.
     """
     is_fed = sys.stdin and not sys.stdin.isatty()
-    return Relay(_Input() if is_fed else None, _Output(1, on_failure), _Output(2))
+    return Relay(_Input() if is_fed else None, _Output(1, tail, on_failure), _Output(2, tail))
 
 
 class _Input(ByteReceiveStream):
@@ -40,13 +42,18 @@ class _Input(ByteReceiveStream):
 
 class _Output(ByteSendStream):
     def __init__(
-        self, descriptor: int, on_failure: Callable[[OSError], object] | None = None
+        self,
+        descriptor: int,
+        tail: bytearray,
+        on_failure: Callable[[OSError], object] | None = None,
     ) -> None:
         self._descriptor = descriptor
+        self._tail = tail
         self._on_failure = on_failure
 
     @override
     async def send(self, item: bytes) -> None:
+        self._tail[:] = (self._tail + item)[-_TAIL_BYTES:]
         # In a thread, because a slow reader must not stall the proxy's decisions.
         try:
             while item:

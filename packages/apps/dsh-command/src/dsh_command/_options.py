@@ -114,6 +114,9 @@ def with_network_options(blueprint: "Blueprint", options: Namespace) -> "Bluepri
             if "sandbox-policy" not in profile.slots:
                 message = f'{flag} needs a sandbox, and the profile "{options.profile}" has none.'
                 raise DshError("INVALID_USAGE", message)
+            if "network" not in profile.slots:
+                message = f'{flag} needs a proxy. Add use = "network-proxy" under [network].'
+                raise DshError("INVALID_USAGE", message)
             listed = profile.slots["sandbox-policy"].get(key)
             if listed is None or isinstance(listed.value, list):  # Or its own error is reported.
                 values = [*(listed.value if listed else ()), *added]

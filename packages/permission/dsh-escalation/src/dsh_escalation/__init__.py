@@ -70,13 +70,15 @@ class Escalation:
         if not self.confines:
             raise _invalid("nothing is sandboxed here, so leave out the sandbox's arguments")
         grants = parse_grants(named or ())
-        policy, parts = await self._widened(call, wanted, grants)
+        policy, parts, grants = await self._widened(call, wanted, grants)
         is_confined = policy.mode != "danger-full-access"
         needs_network = is_confined and not policy.network and (grants.hosts or grants.ports)
         if (parts or needs_network) and not justification:
             raise _invalid(f"sandbox_{'grants' if named else 'permissions'} needs a justification")
         if parts:
-            await self._ask(call, parts, justification, preview)
+            # An answer that is remembered must not follow a link that is changed later.
+            arguments = {**call.arguments, **({"sandbox_grants": grants.texts} if named else {})}
+            await self._ask(replace(call, arguments=arguments), parts, justification, preview)
         if needs_network:
             if (network := call.agent.scope.find(Network)) is None:
                 raise _invalid("this profile has no [network] slot, so it grants no host or port")
@@ -86,8 +88,8 @@ class Escalation:
 
     async def _widened(
         self, call: Invocation, wanted: SandboxMode | None, grants: Grants
-    ) -> tuple[Policy, list[tuple[str, str]]]:
-        """The policy that was asked for, and the parts of it that need approval."""
+    ) -> tuple[Policy, list[tuple[str, str]], Grants]:
+        """The policy that was asked for, the parts that need approval, and the real paths."""
         policies = self._required_policy()
         current = policies.mode(call.agent.session)
         policy, parts = await policies.resolve(call.agent.session, wanted), list[tuple[str, str]]()
@@ -96,9 +98,12 @@ class Escalation:
         if policy.mode != current:
             parts.append((policy.mode, _exposes(policy.mode, call)))
         if policy.mode != "danger-full-access" and (grants.reads or grants.writes):
-            policy, exposes = await policies.widened(policy, grants.reads, grants.writes)
+            policy, exposes, reads, writes = await policies.widened(
+                policy, grants.reads, grants.writes
+            )
+            grants = replace(grants, reads=[*reads], writes=[*writes])
             parts.append(("more paths", " ".join(exposes)))
-        return policy, parts
+        return policy, parts, grants
 
     async def _ask(
         self, call: Invocation, parts: Sequence[tuple[str, str]], why: str, preview: str | None

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pydantic import JsonValue
+
 from dsh_kernel import DshError
 from dsh_network import HostRule
 
@@ -13,6 +15,12 @@ class Grants:
     ports: list[int] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+
+    @property
+    def texts(self) -> JsonValue:
+        lists: list[Iterable[object]] = [self.hosts, self.ports, self.reads, self.writes]
+        kinds = zip(("host", "port", "read", "write"), lists, strict=True)
+        return [f"{kind}:{each}" for kind, values in kinds for each in values]
 
 
 def parse_grants(texts: Iterable[str]) -> Grants:

@@ -34,7 +34,7 @@ class Command:
     interactive: bool
     once: Once
     in_background: bool = False
-    """Whether it has outlived the tool call that started it."""
+    """Whether it is interactive, or has outlived the tool call that started it."""
     asks_about_ports: bool = True
     ended: anyio.Event = field(default_factory=anyio.Event)
 
@@ -49,7 +49,8 @@ class Commands:
 
     def start(self, *, interactive: bool) -> Command:
         ahead = self.asked_ahead
-        self.running.append(Command(interactive, Once([*ahead.hosts], {*ahead.ports})))
+        once = Once([*ahead.hosts], {*ahead.ports})
+        self.running.append(Command(interactive, once, in_background=interactive))
         return self.running[-1]
 
     def end(self, command: Command) -> None:

@@ -32,6 +32,8 @@ class Outbound:
         self._kept: list[Allowance] = []
         self._owner = owner
         self._commands = commands
+        self.open_question: str | None = None
+        """The host about which the user is being asked."""
 
     async def refresh(self) -> None:
         """Another process may have kept or revoked an approval."""
@@ -83,6 +85,8 @@ class Outbound:
         except ValueError:
             shown = ascii(endpoint(arrival.host[:100], port))
             raise self._refused(self._newest().once, shown, "invalid") from None
+        if host.endswith(".invalid"):  # No such name exists, so there is nothing to ask.
+            raise self._refused(self._newest().once, str(rule), "invalid")
         if self._is_denied(host, port):
             raise self._refused(self._newest().once, str(rule), "profile")
         # Before the name is looked up, because a name can carry a secret out.
@@ -133,7 +137,11 @@ class Outbound:
 
             async with task_group() as tasks:
                 tasks.start_soon(withdraw_when_nobody_waits)
-                answer = await self._put(gateway, rule, address, reason)
+                self.open_question = str(rule)
+                try:
+                    answer = await self._put(gateway, rule, address, reason)
+                finally:
+                    self.open_question = None
             return self._take(answer, command.once, rule, address)
 
     async def _put(

@@ -67,6 +67,8 @@ class SessionNetwork:
         try:
             await proxy.ports.settle()
             await self._forward(proxy)
+            if interactive:
+                proxy.ports.watch()
             yield Access(replace(policy, proxy_port=proxy.gateway.port), proxy.gateway.env)
         finally:
             await self._end(proxy, command)
@@ -95,6 +97,8 @@ class SessionNetwork:
                             f"localhost is this session's own. To reach the machine's service at "
                             f'port {port}, retry with sandbox_grants ["host:localhost:{port}"]'
                         )
+        if host := self._outbound.open_question:
+            self.owner.tell_model(f"a command is waiting for the user's answer about {host}")
         return self.owner.take_notes()
 
     def close(self) -> None:

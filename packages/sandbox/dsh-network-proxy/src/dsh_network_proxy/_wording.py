@@ -35,6 +35,11 @@ def refusal(decided: HostDecided, note: str | None = None) -> str:
     host = decided.host
     if decided.address:
         host = f"{host} (the private address {decided.address})"
+    if host.startswith("withheld.invalid:"):
+        return (
+            "a registry's address in a hidden settings file, such as ~/.npmrc, may hold a token, "
+            "so it is withheld. A read: grant or allow_read for that file restores it"
+        )
     said = f" The user said: {note}" if note else ""
     remedy = f"The user can allow it with {decided.flag}"
     return {

@@ -7,6 +7,13 @@ from dsh_kernel import DshError
 from dsh_sandbox import Policy, Sandbox, Widened
 from dsh_sandbox_policy._paths import is_within
 
+_RUN_BY_THE_USER = (
+    *(".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile"),
+    *(".gitconfig", ".config", ".local/bin", "bin", ".cargo/bin", "go/bin", ".ssh", ".dsh"),
+    *(".claude", ".codex", ".vimrc", ".pyenv", ".nvm", ".rustup"),
+)
+_RUN_BY_THE_SYSTEM = ("/bin", "/etc", "/lib", "/opt", "/sbin", "/usr")
+
 
 async def widened(
     sandbox: Sandbox,
@@ -38,14 +45,17 @@ async def widened(
         deny_read=tuple(hidden),
         allow_read=(*policy.allow_read, *(path for path in readable if is_within(path, hidden))),
     )
+    if policy.private:  # The project's own cache stands where the user's files are.
+        kept = (*policy.private.kept, *(p for p in readable if is_within(p, policy.private.caches)))
+        wider = replace(wider, private=policy.private._replace(kept=kept))
     exposes = [_reading(path, policy) for path in readable]
     exposes += [_writing(path, policy, survey.git_files) for path in writable]
-    return Widened(wider, exposes)
+    return Widened(wider, exposes, readable, writable)
 
 
 def _reading(path: str, policy: Policy) -> str:
     if not is_within(path, policy.deny_read):
-        return f"It can read {path}, as it could before."
+        return f"It can read {path}, which is not among the hidden secrets."
     return (
         f"It can read {path}, which is hidden because it may hold secrets. What it reads can "
         "reach the model's vendor and any allowed host."
@@ -57,12 +67,16 @@ def _writing(path: str, policy: Policy, git_files: Sequence[str]) -> str:
     if is_within(path, git_files):
         return f"{said} Git obeys this, so it can make your next git command run any program."
     if is_within(path, policy.deny_read):
-        return f"{said} It can also read it, though it is hidden because it may hold secrets."
-    if is_within(policy.home, [path]):
-        return f"{said} That includes your shell's start-up files, so this is near to full access."
-    if not is_within(path, [policy.workspace_root]):
-        return f"{said} This is outside the workspace, so undo cannot bring it back."
-    return said
+        said += " It can also read it, though it is hidden because it may hold secrets."
+    if is_within(path, [policy.workspace_root]):
+        return said
+    obeyed = [*(f"{policy.home}/{name}" for name in _RUN_BY_THE_USER), *_RUN_BY_THE_SYSTEM]
+    is_obeyed = is_within(path, obeyed) or any(is_within(each, [path]) for each in obeyed)
+    if is_obeyed or is_within(path, policy.deny_read):
+        said += " Programs outside the sandbox obey what is there, so this is near to full access."
+    elif policy.private and is_within(path, policy.private.caches):
+        said += " This is your real cache, so what it puts there can run in your other projects."
+    return f"{said} This is outside the workspace, so undo cannot bring it back."
 
 
 def _invalid(message: str) -> DshError:

@@ -73,6 +73,9 @@ class Widened(NamedTuple):
     policy: Policy
     exposes: Sequence[str]
     """A plain sentence about each path, for the person who is asked."""
+    reads: Sequence[str]
+    writes: Sequence[str]
+    """Both as real paths."""
 
 
 class NetworkRules(NamedTuple):

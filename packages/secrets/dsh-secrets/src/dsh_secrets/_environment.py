@@ -14,6 +14,14 @@ _HARNESS_PREFIXES = ("DSH_", "DEEPSEEK_", "ANTHROPIC_", "OPENAI_")
 # Behind a proxy that wants a password, a command without these has no network at all.
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
 _SWITCHES = ("0", "1", "false", "true", "no", "yes", "off", "on")
+_SECRET_IN_A_VALUE = (
+    # In Java's options or a connection string. Every Java trust store's password is "changeit".
+    r"(?i:password|passwd|secret|token|api[-_]?key|;\s?pwd)=(?!false|true|changeit)[^\s;$]{4}"
+    r"|^[^:\s]+:[^@\s]+@(tcp|unix)\("
+    # Keys that their issuers mark.
+    r"|^(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|npm_|hf_|pypi-)(?=\S*[A-Z\d])[\w-]{20,}$"
+    r"|^AKIA[A-Z\d]{16}$|PRIVATE KEY-----"
+)
 
 
 def secret_values(environment: Mapping[str, str]) -> list[str]:
@@ -63,7 +71,13 @@ def _is_withheld(name: str, value: str) -> bool:
         name = re.sub(r"(?i)_AUTH$|(FIRST|SECOND|SINGLE|MULTI)_PASS$", "_", name)
     if name.upper().startswith(_HARNESS_PREFIXES) or _has_secret_name(name):
         return True
-    return "://" in value and name.upper() not in _PROXIES and bool(url_credentials(value))
+    is_proxy = name.upper() in _PROXIES and name in (name.upper(), name.lower())
+    return not is_proxy and _holds_secret(value)
+
+
+@lru_cache(maxsize=1024)
+def _holds_secret(value: str) -> bool:
+    return bool(("://" in value and url_credentials(value)) or re.search(_SECRET_IN_A_VALUE, value))
 
 
 @lru_cache(maxsize=1024)  # Every command asks about the same names.

@@ -86,11 +86,19 @@ async def _hidden(ran: Ran, complaints: Sequence[str], sandbox: Sandbox) -> list
     for word in _words(complaints):
         if (path := word.removeprefix("//")).startswith(("/run/", "/var/run/")):
             named[path] = Denial("connect", path, None)
+        elif _is_replaced(path := _absolute(word, ran), policy):
+            named[path] = Denial("read", path, path)
     suspects = list(named.values())[:_MAX_PATHS]
     if not suspects:
         return []
     survey = await sandbox.survey(policy.workspace_root, [x.grant or x.path for x in suspects])
     return [each for each in suspects if (each.grant or each.path) not in survey.missing]
+
+
+def _is_replaced(path: str, policy: Policy) -> bool:
+    """Whether the project's own cache stands where the user's file is."""
+    cache = _deepest(policy.private.caches if policy.private else (), path)
+    return cache not in ("", path) and not _deepest(_roots(policy), path)
 
 
 async def _unwritable(

@@ -27,7 +27,7 @@ from dsh_fs import FileSystem
 from dsh_kernel import DshError, Mount, Scope, open_scope, serving
 from dsh_launch import NOTICE
 from dsh_llm import CallConfig, ToolCall
-from dsh_network import HostDecided, Network
+from dsh_network import HostDecided, Network, PortDecided
 from dsh_permissions import Permissions
 from dsh_runtime import Blueprint
 from dsh_sandbox import anew_if_outdated
@@ -76,7 +76,7 @@ def _needed(blueprint: Blueprint, sessions: str) -> list[Mount]:
 async def _try(mounts: list[Mount], script: str, options: Namespace) -> int:
     async with open_scope() as scope:
         scope.hold(scope.events.on(NOTICE, lambda text: note(text, "yellow")))
-        scope.hold(scope.events.on(SESSION_EVENT, _report_host))
+        scope.hold(scope.events.on(SESSION_EVENT, _report_decision))
         await scope.mount(*mounts)
         shell = scope.find(Shell)
         if shell is None or shell.sandbox_mode is None:
@@ -101,15 +101,16 @@ async def _agent(scope: Scope, shell: Shell, permission: str | None) -> Agent:
 async def _call(agent: Agent, shell: Shell, script: str) -> int:
     finished: list[Finished] = []
     failures: list[OSError] = []
+    tail = bytearray()
 
     async def attempt() -> None:
-        command = Command(script, session=agent.session, relay=own_streams(failures.append))
+        command = Command(script, session=agent.session, relay=own_streams(failures.append, tail))
         async with shell.start(command) as running:
             finished.append(await running.wait())
 
     async def run(args: _Args, call: Invocation) -> str:
         await anew_if_outdated(attempt)
-        return ""
+        return tail.decode(errors="replace")
 
     tools, traits = agent.scope.get(Tools), ToolTraits(kind="execute", subject="command")
     call = ToolCall(id="sandbox", name="bash", arguments=json.dumps({"command": script}))
@@ -123,13 +124,21 @@ async def _call(agent: Agent, shell: Shell, script: str) -> int:
     [done] = finished
     sys.stdout.write(done.stdout.text)
     sys.stderr.write(done.stderr.text)
-    unreached = re.findall(r"\[sandbox: (\S+ is allowed, but .*)\]", result.text)
-    for line in [*unreached, *_explained(done.sandbox)]:
+    for line in [*_network_notes(result.text), *_explained(done.sandbox)]:
         note(f"dsh: {line}", "yellow")
     return 128 + signal.Signals[done.signal] if done.signal else done.code or 0
 
 
-def _report_host(appended: Appended) -> None:
+def _network_notes(result: str) -> Iterator[str]:
+    """Of the notes for a model, those that no event has reported."""
+    yield from re.findall(r"\[sandbox: (\S+ is allowed, but .*|a registry's address .*)\]", result)
+    for host in re.findall(r'\[sandbox: .*"host:(localhost:\d+)"', result):
+        yield f"localhost is the sandbox's own. For the machine's service, pass --allow-host {host}"
+
+
+def _report_decision(appended: Appended) -> None:
+    if isinstance(port := appended.event.record, PortDecided) and port.reason == "unasked":
+        note(f"dsh: To reach port {port.port} from here, pass --publish {port.port}", "yellow")
     if isinstance(decided := appended.event.record, HostDecided) and not decided.allowed:
         why = {
             "profile": "It is in deny_hosts.",

@@ -22,6 +22,7 @@ def proxy_variables(port: int, *, own_loopback: bool) -> dict[str, str]:
         # These outrank a proxy that the tool's own settings name.
         **dict.fromkeys(("npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY"), url),
         **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), url),
+        **_git_setting("http.proxy", url),
         "NODE_USE_ENV_PROXY": "1",
         "JAVA_TOOL_OPTIONS": _after_the_users("JAVA_TOOL_OPTIONS", " ".join(java)),
         "MAVEN_OPTS": _after_the_users(
@@ -32,3 +33,13 @@ def proxy_variables(port: int, *, own_loopback: bool) -> dict[str, str]:
 
 def _after_the_users(name: str, options: str) -> str:
     return f"{child_environment((), {}).get(name, '')} {options}".strip()
+
+
+def _git_setting(name: str, value: str) -> dict[str, str]:
+    given = child_environment((), {}).get("GIT_CONFIG_COUNT", "")
+    count = int(given) if given.isdecimal() else 0
+    return {
+        "GIT_CONFIG_COUNT": str(count + 1),
+        f"GIT_CONFIG_KEY_{count}": name,
+        f"GIT_CONFIG_VALUE_{count}": value,
+    }

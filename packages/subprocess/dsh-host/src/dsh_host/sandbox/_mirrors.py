@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from binascii import crc32
 from contextlib import suppress
 from typing import Callable, Iterator
@@ -23,6 +24,7 @@ _ADDRESSES = (
 _WORDS = (
     r"trusted[-_]host|allow-insecure-host|name|default|replace-with|protocol|index-strategy"
     r"|cafile|cert|save-prefix|node-?linker|GO(SUMDB|PRIVATE|NOPROXY|NOSUMDB|INSECURE|TOOLCHAIN)"
+    r"|before|exclude-newer|min(imum)?-?release-?age|npmMinimalAgeGate"
 )
 _SETTING = r"""(\s*)["']?([@\w.:/-]*?[\w-])["']?(?:\s*=\s*|:\s+|\s+(?=["\w]))(.*)"""
 _SWITCH = r"""["']?(true|false)["']?"""
@@ -30,9 +32,11 @@ _URL = r"""(?<=://)[^\s"',|\]]+"""
 # Some registries keep an account's token in the path, with no name to know it by.
 _TOKEN = (
     r"(?=[a-z]*\d)[a-z\d]{16,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
-    r"|(?=([\w=-]*?[A-Z]){3})[\w=-]{16,}"
+    r"|(?=[\w=-]*[A-Z])[\w=-]{16,}"
 )
 _HOST = r"(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?"
+# With no address at all, a tool would look for private packages in the public registry.
+_WITHHELD = "withheld.invalid/this-address-may-hold-a-token-so-it-needs-allow_read/"
 
 
 def _lines(text: str) -> str:
@@ -69,16 +73,27 @@ def _harmless(line: str, whole: str) -> str | None:
     name, value = found[2], found[3]
     if re.fullmatch(_SWITCH, value, re.IGNORECASE):
         return line
-    if not re.fullmatch(f"{_ADDRESSES}|{_WORDS}", name, re.IGNORECASE) or "{" in value:
+    if not re.fullmatch(f"{_ADDRESSES}|{_WORDS}", name, re.IGNORECASE):
         return None
-    cleaned = _addresses(value, whole)
+    cleaned = None if "{" in re.sub(r"\$\{\w+\}", "", value) else _addresses(value, whole)
+    if cleaned is None and re.fullmatch(_ADDRESSES, name, re.IGNORECASE):
+        cleaned = _withheld(value)
     return None if cleaned is None else line[: found.start(3)] + cleaned
+
+
+def _withheld(value: str) -> str:
+    """In the same syntax as `value`."""
+    address = f"{'sparse+' if 'sparse+' in value else ''}https://{_WITHHELD}"
+    if value.startswith("["):
+        return f'["{address}"]'
+    return f'"{address}"' if value.startswith(('"', "'", "{")) else address
 
 
 def _addresses(value: str, whole: str) -> str | None:
     """Each without its user, password and query. `None` if a secret may be left."""
     cleaned = re.sub(_URL, lambda url: re.split("[?#]", url[0].rpartition("@")[2])[0], value)
     paths = " ".join(re.findall(r"://[^/\s]*(\S*)", cleaned))
+    paths = re.sub(r"\S*/_packaging/\S*", "", paths)  # Azure's paths hold names and ids.
     secrets = re.findall(
         r"""(?i)(?:token|password|_auth)["']?\s*[=:>]\s*["']?([^\s"'<]{8,})""", whole
     )
@@ -94,7 +109,7 @@ def _maven(text: str) -> str:
     mirrors = []
     for mirror in re.findall(r"(?s)<mirror>(.*?)</mirror>", re.sub(r"(?s)<!--.*?-->", "", text)):
         fields = dict(re.findall(r"<(id|mirrorOf|url|blocked)>\s*([^<]*?)\s*</", mirror))
-        if url := _addresses(fields.get("url", ""), text):
+        if url := fields.get("url") and (_addresses(fields["url"], text) or _withheld("")):
             parts = (f"<{name}>{value}</{name}>" for name, value in {**fields, "url": url}.items())
             mirrors.append(f"<mirror>{''.join(parts)}</mirror>")
     return f"<settings><mirrors>{''.join(mirrors)}</mirrors></settings>\n"
@@ -151,16 +166,24 @@ class Mirrors:
             (status.st_ino, status.st_size, status.st_ctime_ns),
             self._copies.get((store, path)),
         )
-        if known and known[0] == stamp and os.path.isfile(known[1]):
+        if known and known[0] == stamp and _is_a_file(known[1]):
             return known[1]
         with reach(path) as place, place.open_regular() as file:
             data = file.read(_MAX_BYTES + 1)
         text = data.decode("utf-8-sig", "replace") if len(data) <= _MAX_BYTES else ""
         cleaned = SETTINGS[name](text).encode()
         copy = f"{store}/settings/{crc32(cleaned):08x}/{name}"
-        if not os.path.isfile(copy):
+        if not _is_a_file(copy):
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             with reach(copy, make_parents=True) as to, open(to.open(flags, 0o600), "wb") as file:
                 file.write(cleaned)
         self._copies[store, path] = stamp, copy
         return copy
+
+
+def _is_a_file(path: str) -> bool:
+    """A link would have the sandbox show its target."""
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        return False
