@@ -255,6 +255,29 @@ async def test_a_tool_makes_its_own_folder_and_the_users_files_stay(agent, home,
     assert os.listdir(home / ".config") == ["app"]
 
 
+async def test_work_left_in_the_home_is_kept_and_named(agent, home, notices):
+    async with agent() as a:
+        said = await a.tool("bash", command="mv a ~/data.csv; mkdir ~/.tool; touch ~/.tool/state")
+        assert "only this session sees ~/data.csv." in said
+        assert "only this session" not in await a.tool("bash", command="ls ~/")
+        await a.run("git config --global user.name Me; echo x > ~/.config/rc; ln -s .ssh ~/link")
+        await a.run("mkdir -p ~/out/deep; echo x > ~/out/deep/a; chmod 0 ~/out ~")
+    [kept] = (home / ".dsh/kept").iterdir()
+    names = {"data.csv", ".gitconfig", ".config/rc", "out", "link"}
+    assert set(contents(kept)) == {*names, ".config", "out/deep", "out/deep/a"}
+    assert (kept / "data.csv").read_text() == "the user's"
+    [notice] = notices
+    assert all(each in notice for each in (str(kept), *(f"~/{name}" for name in names)))
+
+
+async def test_work_that_cannot_be_moved_is_not_removed(agent, home, notices):
+    plant(home, {".dsh/kept": "in the way"})
+    async with agent() as a:
+        await a.run("mv a ~/data.csv")
+    [stored] = home.glob(".dsh/sandbox/sessions/*/*/folders/*/data.csv")
+    assert f"It stays in {stored.parents[2]}" in notices[0]
+
+
 async def test_the_users_later_changes_reach_the_next_command(agent, home):
     async with agent() as a:
         await a.run("echo mine > ~/.new; mkdir ~/.other")

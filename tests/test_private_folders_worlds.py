@@ -105,3 +105,31 @@ def test_a_directory_left_in_tmp_is_found_as_one(dsh, world):
         Path(left, "file").touch()
         [found] = results(dsh, world, [call("bash", command=f"find {left} -type f")])
     assert found.strip() == f"{left}/file"
+
+
+def kept_in(dsh, world):
+    [path] = (world.home / ".dsh" if world.options else dsh.home).glob("kept/*/data.csv")
+    return path
+
+
+@pytest.mark.parametrize("command", ["run", "sandbox"])
+def test_the_user_hears_where_work_left_in_the_home_went(dsh, world, command):
+    script = "echo work > ~/data.csv"
+    words = ["go"] if command == "run" else ["--", "sh", "-c", script]
+    with ModelServer([call("bash", command=script), "done"]) as server:
+        done = dsh(command, *world.options, *words, server=server, env=world.env)
+    assert kept_in(dsh, world).read_text() == "work\n"
+    assert "~/data.csv" in done.stderr
+    assert kept_in(dsh, world).parent.name in done.stderr
+
+
+def test_the_next_session_names_what_a_killed_one_left(dsh, world):
+    script = "echo work > ~/data.csv; echo ready; sleep 100"
+    killed = dsh.start("sandbox", *world.options, "--", "sh", "-c", script, env=world.env)
+    assert killed.stdout.readline() == "ready\n"
+    killed.kill()
+    killed.communicate()
+    # Over SSH, the far side first has to notice.
+    said = (dsh("sandbox", *world.options, "--", "true", env=world.env).stderr for _ in range(10))
+    assert any("From an earlier session: Commands left ~/data.csv" in each for each in said)
+    assert kept_in(dsh, world).read_text() == "work\n"

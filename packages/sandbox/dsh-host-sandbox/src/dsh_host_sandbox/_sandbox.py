@@ -19,6 +19,8 @@ HostCall = Callable[[str, Mapping[str, object]], Awaitable[object]]
 A name that starts with `gateway.` is a method of `Gateways`.
 """
 
+_APPEARED = "appeared during this session, and git or another program obeys it. Check it first."
+
 
 class SandboxConfig(Config):
     backend: Literal["auto", "bubblewrap", "landlock", "seatbelt", "windows"] = "auto"
@@ -49,6 +51,8 @@ class HostSandbox(Sandbox):
         self._config = config
         self.needed = anyio.Event()
         """Set once there is no point in putting off the choice of a backend."""
+        self.unreleased: set[str] = set()
+        """The temp directories of the sessions that have run a command in a private home."""
 
     @override
     async def confine(self, spawn: Spawn, policy: Policy) -> Confined:
@@ -62,6 +66,8 @@ class HostSandbox(Sandbox):
             terminal=spawn.stdout == "ignore",
         )
         self.check(answer["backend"], answer["gaps"])
+        if policy.private:
+            self.unreleased.add(policy.temp_directory)
         spawn = replace(spawn, cwd=answer.get("cwd", spawn.cwd))
         return Confined(
             replace(spawn, argv=tuple(answer["argv"]), env=answer["env"], report=answer["report"]),
@@ -90,8 +96,14 @@ class HostSandbox(Sandbox):
         return Enforcement(**await self._ask("inspect", policy=_plain(policy)))
 
     async def release(self, temp_directory: str) -> Sequence[str]:
-        """Gives the protected paths that were missing at the session's start, and now exist."""
-        return list((await self._ask("release", temp_directory=temp_directory))["appeared"])
+        """Gives the notices for the user."""
+        self.unreleased.discard(temp_directory)
+        answer = await self._ask("release", temp_directory=temp_directory)
+        return [*(f"{path} {_APPEARED}" for path in answer["appeared"]), *answer.get("notices", ())]
+
+    async def left(self, policy: Policy) -> Sequence[str]:
+        """What commands have added to the private home since this was last asked."""
+        return list((await self._ask("left", temp_directory=policy.temp_directory))["names"])
 
     def check(self, backend: str, gaps: Mapping[str, str]) -> None:
         if gaps and self._config.require == "full":

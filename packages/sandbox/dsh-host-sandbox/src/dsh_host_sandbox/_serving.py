@@ -7,12 +7,13 @@ from functools import partial
 import anyio
 
 from dsh_agent import AGENT_CREATED, AGENT_DISPOSED, Agent
+from dsh_host_sandbox._private_home import note_private_entries
 from dsh_host_sandbox._sandbox import HostCall, HostSandbox, SandboxConfig
 from dsh_kernel import DshError, Events, Next, Scope
 from dsh_launch import NOTICE, Finding, answer_checkup
 from dsh_sandbox import Policy, Sandbox, SandboxPolicy
 from dsh_subprocess import Subprocess
-from dsh_tools import PRE_EXECUTE, Decision, Invocation
+from dsh_tools import POST_EXECUTE, PRE_EXECUTE, Decision, Invocation
 
 _PROPERTIES = {
     "writes": ("Sandbox: writes", "only in the writable roots and the session's temp directory"),
@@ -40,7 +41,7 @@ _OPEN_NETWORK = {
     "sockets": "Unix socket files are out of reach; abstract sockets may not be",
 }
 _HEAD_START_SECONDS = 0.2
-_APPEARED = "appeared during this session, and git or another program obeys it. Check it first."
+_GOODBYE_SECONDS = 5.0
 _REMEDY = "On Linux, install bubblewrap and util-linux, and allow user namespaces."
 
 
@@ -69,8 +70,13 @@ async def serve_sandbox(
             pass
         with suppress(DshError):
             survey = await sandbox.survey(processes.cwd, [await processes.temp_directory(agent.id)])
-            for path in await sandbox.release(survey.paths[0]):
-                events.emit(NOTICE, f"{path} {_APPEARED}")
+            await end(survey.paths[0])
+
+    async def end(temp_directory: str) -> None:
+        # The answer may be the only word of where some work went.
+        with anyio.move_on_after(_GOODBYE_SECONDS, shield=True), suppress(DshError):
+            for notice in await sandbox.release(temp_directory):
+                events.emit(NOTICE, notice)
 
     async def examine() -> list[Finding]:
         try:
@@ -78,14 +84,20 @@ async def serve_sandbox(
         except DshError as error:
             return [Finding("failed", "Sandbox", str(error))]
 
-    async with anyio.create_task_group() as tasks:
-        with (
-            events.around(AGENT_CREATED, created),
-            events.around(PRE_EXECUTE, partial(_before_tool, sandbox, settled)),
-            events.on(AGENT_DISPOSED, lambda agent: tasks.start_soon(release, agent)),
-            answer_checkup(events, examine),
-        ):
-            yield sandbox
+    try:
+        async with anyio.create_task_group() as tasks:
+            with (
+                events.around(AGENT_CREATED, created),
+                events.around(PRE_EXECUTE, partial(_before_tool, sandbox, settled)),
+                events.around(POST_EXECUTE, partial(note_private_entries, sandbox)),
+                events.on(AGENT_DISPOSED, lambda agent: tasks.start_soon(release, agent)),
+                answer_checkup(events, examine),
+            ):
+                yield sandbox
+    finally:
+        deadline = anyio.current_time() + _GOODBYE_SECONDS
+        while sandbox.unreleased and anyio.current_time() < deadline:
+            await end(sandbox.unreleased.pop())
 
 
 async def _before_tool(

@@ -33,6 +33,7 @@ CREDENTIAL_STORES = (
     "~/.dsh/credentials.json",
     "~/.dsh/worktrees",
     "~/.dsh/sandbox",
+    "~/.dsh/kept",
     "~/.mozilla",
     "~/.config/chromium",
     "~/.config/google-chrome",

@@ -116,11 +116,19 @@ class SandboxHost:
         """End a session. `appeared` lists protected paths that did not exist when it began.
 
         Guarding a missing path would mean creating it, so the user is told of these instead.
+        `notices` say where the work that was left in the private home is kept.
         """
         with self._lock:
             self._sessions.release(temp_directory)
-            self._sessions.session_stores.release(temp_directory)
-            return {"appeared": list(filter(os.path.lexists, self._absent.pop(temp_directory, ())))}
+            return {
+                "appeared": list(filter(os.path.lexists, self._absent.pop(temp_directory, ()))),
+                "notices": self._sessions.session_stores.release(temp_directory),
+            }
+
+    def left(self, temp_directory: str) -> dict[str, object]:
+        """The `names` that commands have added to the private home since this was last asked."""
+        with self._working():
+            return {"names": self._sessions.session_stores.newly_left(temp_directory)}
 
     def close(self) -> None:
         with self._lock:

@@ -53,12 +53,13 @@ def _named(path_policy: PathPolicy, argv: Sequence[str], cwd: str) -> Iterator[t
     folders = {layout.temp, *layout.folders, *layout.caches} - {""}
     text = "\n".join(argv[1:])[:_MAX_TEXT]
     found = {word for pattern in _WORDS for word in pattern.findall(text)}
-    words = {_QUOTING.sub("", word) for word in found}
-    words = {_HOME.sub(lambda _: path_policy.home, word) for word in words}
-    words.update(word for word in (*argv[1:], cwd) if len(word) < 4096)
-    paths = {os.path.normpath(os.path.join(cwd, word)) for word in words if "/" in word}
+    found.update(word for word in argv[1:] if len(word) < 4096)
+    likely = (_QUOTING.sub("", w) for w in found if "/" in w or "~" in w or "HOME" in w)
+    words = [cwd, *(_HOME.sub(lambda _: path_policy.home, word) for word in likely)]
+    paths = {os.path.normpath(os.path.join(cwd, word)) for word in words}
     # As in `cd /tmp && cp -r name .` and `tar -C /tmp name`.
-    paths.update([os.path.normpath(f"{base}/{word}") for base in paths & folders for word in words])
+    for base in paths & folders:
+        paths.update(f"{base}/{_QUOTING.sub('', word)}".replace("/./", "/") for word in found)
     for path in paths:
         while "/" in path:
             path, _, name = path.rpartition("/")
