@@ -174,3 +174,9 @@ async def test_a_remembered_grant_does_not_follow_a_changed_link(served, dsh, ho
         with harness.scope.events.around(APPROVAL_REQUEST, answer):
             await harness.run("go")
     assert [path.parent.name for path in home.glob("*/new")] == ["notes"]
+
+
+async def test_no_grant_is_advised_or_given_for_the_private_stores(bash, dsh, asked):
+    assert "No narrower grant" in await bash(f"ls {dsh.home}/sandbox")
+    assert "no grant opens it" in await bash("true", [f"read:{dsh.home}/sandbox"])
+    assert asked == []

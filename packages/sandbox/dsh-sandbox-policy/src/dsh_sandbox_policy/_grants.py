@@ -26,6 +26,10 @@ async def widened(
     survey = await sandbox.survey(policy.workspace_root, named)
     real = dict(zip(named, survey.paths, strict=True))
     for path in (*reads, *writes):
+        if policy.private and policy.private.root and is_within(real[path], [policy.private.root]):
+            raise _invalid(
+                f"{real[path]} holds other sessions' private files, so no grant opens it"
+            )
         if path in survey.missing:
             raise _invalid(
                 f"{real[path]} does not exist. Name a file or directory that does, "

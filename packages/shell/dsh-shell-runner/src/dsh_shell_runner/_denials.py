@@ -82,7 +82,10 @@ async def _hidden(ran: Ran, complaints: Sequence[str], sandbox: Sandbox) -> list
         path = _absolute(word, ran)
         hidden = _deepest(policy.deny_read, path)
         if len(hidden) > len(_deepest([*policy.allow_read, *_roots(policy)], path)):
-            named[path] = Denial("read", path, hidden if "*" in path else path)
+            is_closed = policy.private and _deepest(filter(None, [policy.private.root]), path)
+            named[path] = Denial(
+                "read", path, None if is_closed else hidden if "*" in path else path
+            )
     for word in _words(complaints):
         if (path := word.removeprefix("//")).startswith(("/run/", "/var/run/")):
             named[path] = Denial("connect", path, None)
