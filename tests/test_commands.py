@@ -21,7 +21,7 @@ def imported_by(dsh, *arguments, **options):
 
 def test_help_imports_no_plugin(dsh):
     ours = {name.partition(".")[0] for name in imported_by(dsh, "--help") if name.startswith("dsh")}
-    assert ours == {"dsh_cli", "dsh_command", "dsh_kernel", "dsh_profile"}
+    assert ours == {"dsh_cli", "dsh_command", "dsh_kernel", "dsh_launch", "dsh_profile"}
 
 
 def test_a_default_run_imports_nothing_heavy(dsh):

@@ -57,7 +57,10 @@ def test_an_agent_serves_debugs_navigates_and_fixes(dsh, profile):
     }
     with ModelServer([*steps.values(), say("Fixed.")]) as server:
         done = dsh("run", "Fix main.py", "--profile", profile, server=server, env=ENV)
-    saw = dict(zip(steps, (seen.last_result for seen in server.requests[1:]), strict=True))
+    results = [seen.last_result for seen in server.requests[1:]]
+    # This note comes with whichever result follows the server's start.
+    unpublished = "\n[sandbox: port 8000 is not published. "
+    saw = dict(zip(steps, (each.partition(unpublished)[0] for each in results), strict=True))
     assert "only loopback" in saw["fetch"]
     assert "def area(side: int)" in saw["fetch"]
     assert '"GET /shapes.py HTTP/1.1" 200' in saw["log"]

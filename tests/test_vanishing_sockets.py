@@ -41,7 +41,8 @@ async def test_the_process_is_confined_anew_and_runs_once(tmp_path, monkeypatch,
     (workspace := tmp_path / "workspace").mkdir()
     (workspace / "a.py").touch()
     (profile := tmp_path / "profile.toml").write_text(f'extends = "default"\n{slots}')
-    settings, listings = {"sandbox.backend": "bubblewrap"}, []
+    # A custom runner makes its mounts as each command starts, and not before.
+    settings, listings = {"sandbox.runner_command": ["bwrap"]}, []
     with ModelServer([*steps, "ok"]) as server, socket.socket(socket.AF_UNIX) as listener:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
@@ -60,3 +61,17 @@ async def test_the_process_is_confined_anew_and_runs_once(tmp_path, monkeypatch,
             monkeypatch.setattr(harness.get(Sandbox), "confine", confine_then_close)
             await harness.run("go")
     assert (listings, (workspace / "runs").read_text()) == ([True, False], "once\n")
+
+
+@pytest.mark.only_on("linux")
+async def test_a_socket_that_comes_and_goes_is_hidden_from_the_sessions_mounts(tmp_path):
+    (workspace := tmp_path / "workspace").mkdir()
+    connect = Command(f"curl -sS --max-time 5 --unix-socket {tmp_path}/s http://localhost")
+    async with dsh_harness.open("default", cwd=workspace) as harness:
+        for _ in range(2):
+            assert (await harness.get(Shell).run(Command("true"))).code == 0
+            with socket.socket(socket.AF_UNIX) as listener:
+                listener.bind(str(tmp_path / "s"))
+                listener.listen()
+                assert (await harness.get(Shell).run(connect)).code == 7
+            (tmp_path / "s").unlink()

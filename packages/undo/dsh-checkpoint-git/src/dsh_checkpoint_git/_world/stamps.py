@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import stat
 from itertools import groupby
 
 from dsh_checkpoint_git._world.store import PARTIAL, Folder
@@ -33,7 +34,13 @@ def look(folder: Folder, most: int) -> tuple[list[str], list[Stamp]]:
             seen = [lstat(name, dir_fd=fd) for name in names]
         except FileNotFoundError:
             names, seen = look_while_it_changes(fd, names)
-    return names, [(s.st_mode, s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for s in seen]
+    stamps = [(s.st_mode, s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for s in seen]
+    # Even `git status` changes this directory's times. What is in it is looked at apart.
+    if ".git" in names:
+        mode, _, inode, _, _ = stamps[names.index(".git")]
+        if stat.S_ISDIR(mode):
+            stamps[names.index(".git")] = mode, 0, inode, 0, 0
+    return names, stamps
 
 
 def look_while_it_changes(fd: int, names: list[str]) -> tuple[list[str], list[os.stat_result]]:
