@@ -69,6 +69,7 @@ class Internet:
         self._real = socket.getaddrinfo
 
     def getaddrinfo(self, host, *arguments, **options):
+        host = host.decode() if isinstance(host, bytes) else host
         if host in self.names:
             self.looked_up.append(host)
             answers = self.names[host]
