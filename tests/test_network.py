@@ -15,6 +15,9 @@ from dsh_testing.model_server import ModelServer, call
 from .toolchains import PackageServer
 
 pytestmark = pytest.mark.only_on("linux")
+ssh_is_slow = pytest.mark.parametrize(
+    "sandboxed_world", ["default", pytest.param("ssh", marks=pytest.mark.slow)], indirect=True
+)
 
 
 @pytest.fixture
@@ -90,6 +93,7 @@ def test_a_dev_server_answers_the_model_and_the_user(at_a_terminal, sandboxed_wo
     assert server.requests[-1].results[1].startswith("hello")
 
 
+@ssh_is_slow
 def test_an_answer_kept_at_the_terminal_holds_unattended(dsh, at_a_terminal, sandboxed_world, site):
     world, curl = sandboxed_world(), ["sandbox", "--", "curl", "-sf", site.page]
     process, expect = at_a_terminal(*curl, world=world)
@@ -165,6 +169,7 @@ def test_sandbox_passes_streams_arguments_and_the_exit_code_through(dsh, sandbox
     assert not list(dsh.home.glob("sessions/*"))
 
 
+@ssh_is_slow
 def test_sandbox_explains_each_refusal(dsh, sandboxed_world, site):
     world = sandboxed_world()
     (world.home / ".ssh").mkdir(exist_ok=True)
@@ -204,12 +209,14 @@ def test_sandbox_refuses_bad_usage_and_runs_nothing(dsh, arguments, said):
     assert not (dsh.workspace / "made").exists()
 
 
+@ssh_is_slow
 def test_doctor_starts_the_proxy_and_lists_the_hosts(dsh, sandboxed_world):
     listed = '--set=sandbox-policy.allow_hosts=["a.test"]'
     report = dsh("doctor", listed, world=sandboxed_world()).stdout
     assert "a proxy asks about each new host; listed: a.test" in report
 
 
+@ssh_is_slow
 def test_sandbox_says_why_an_allowed_host_was_not_reached(dsh, sandboxed_world):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.2", 0))

@@ -84,7 +84,12 @@ def browse(offset):
     return read.saying("A note on what I have read. " * 250)
 
 
-@pytest.mark.parametrize("wire", CURRENT_ROUTES)
+QUICK = ("anthropic", "responses", "deepseek")
+
+
+@pytest.mark.parametrize(
+    "wire", [pytest.param(w, marks=[] if w in QUICK else pytest.mark.slow) for w in CURRENT_ROUTES]
+)
 def test_a_fix_through_compactions_a_resume_and_a_change_of_vendor(dsh, sdist, wire):
     with tarfile.open(sdist) as archive:
         archive.extractall(dsh.workspace, filter="data")

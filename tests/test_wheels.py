@@ -149,7 +149,8 @@ def test_the_default_install_is_small_and_takes_images(install, dsh, tmp_path):
 
 
 @pytest.mark.only_on("linux")
-@pytest.mark.parametrize("version", [pytest.param("3.13", marks=pytest.mark.slow), "3.14"])
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.13", "3.14"])
 class TestOnCondasPython:
     """It is built for an old C library, and so lacks functions such as `os.memfd_create`."""
 

@@ -46,7 +46,7 @@ def results_of(dsh):
     return results_of
 
 
-@pytest.mark.parametrize("name", cases(PROJECTS, quick=("uv", "node")))
+@pytest.mark.parametrize("name", cases(PROJECTS, quick=("uv",)))
 def test_a_fresh_project_installs_builds_tests_and_commits(dsh, start, results_of, name):
     with PackageServer(PROXIED) as server:
         world = start(project := PROJECTS[name](server))

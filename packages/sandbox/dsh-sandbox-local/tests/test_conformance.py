@@ -112,7 +112,10 @@ def as_nobody(needed):
 
 if sys.platform == "linux" and os.geteuid() == 0:
 
-    @pytest.mark.parametrize("suite", ["TestBubblewrap", "TestLandlock", "private folders"])
+    @pytest.mark.parametrize(
+        "suite",
+        ["TestBubblewrap", "TestLandlock", pytest.param("private folders", marks=pytest.mark.slow)],
+    )
     def test_the_kit_passes_for_an_ordinary_user(suite, pytestconfig):
         chosen = [f"{__file__}::{suite}"]
         if suite == "private folders":
