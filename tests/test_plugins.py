@@ -83,6 +83,7 @@ def test_the_file_audit_is_short():
     assert len(FILES["audit.py"].splitlines()) < 25
 
 
+@pytest.mark.slow
 def test_the_wrappers_pass_the_conformance_kit(dsh, profile, tmp_path):
     argv = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path}/kit", "test_wrappers.py"]
     done = subprocess.run(argv, cwd=profile.parent, capture_output=True, text=True)

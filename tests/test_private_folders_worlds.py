@@ -20,7 +20,7 @@ class World(NamedTuple):
     env: dict[str, str]
 
 
-@pytest.fixture(params=["local", "ssh"])
+@pytest.fixture(params=["local", pytest.param("ssh", marks=pytest.mark.slow)])
 def world(request, tmp_path_factory):
     if request.param == "local":
         home = tmp_path_factory.mktemp("home")
@@ -43,6 +43,7 @@ def results(dsh, world, script, *options):
     return server.requests[-1].results
 
 
+@pytest.mark.parametrize("world", ["local", "ssh"], indirect=True)
 def test_all_tools_share_tmp_and_the_next_session_has_the_caches(dsh, world, scratch):
     (world.home / ".npmrc").write_text("registry=https://example.com/\n_authToken=hunter2\n")
     terminals = ["--set=terminals.use=terminal-bash", "--set=tool-terminal.use=tool-terminal"]

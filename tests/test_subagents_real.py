@@ -60,7 +60,9 @@ def install_opencode():
         "TestCodex",
         "TestClaudeCode",
         "TestDsh",
-        "TestAll::test_six_providers_edit_one_file_and_nothing_outside",
+        pytest.param(
+            "TestAll::test_six_providers_edit_one_file_and_nothing_outside", marks=pytest.mark.slow
+        ),
         pytest.param("TestUnconfined", marks=pytest.mark.slow),
         pytest.param("TestAcp", marks=pytest.mark.slow),
         pytest.param("TestAll::test_none_writes_for_a_read_only_parent", marks=pytest.mark.slow),

@@ -114,7 +114,11 @@ if sys.platform == "linux" and os.geteuid() == 0:
 
     @pytest.mark.parametrize(
         "suite",
-        ["TestBubblewrap", "TestLandlock", pytest.param("private folders", marks=pytest.mark.slow)],
+        [
+            "TestBubblewrap",
+            pytest.param("TestLandlock", marks=pytest.mark.slow),
+            pytest.param("private folders", marks=pytest.mark.slow),
+        ],
     )
     def test_the_kit_passes_for_an_ordinary_user(suite, pytestconfig):
         chosen = [f"{__file__}::{suite}"]
