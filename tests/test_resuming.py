@@ -74,6 +74,9 @@ def test_a_session_whose_workspace_moved_is_read_refused_and_then_moved(dsh, sto
     assert f"moved from {old} to {dsh.workspace}" in requests[0].text
     assert "Wrote it" in requests[0].text
     assert (dsh.workspace / "a").read_text() == "one\ntwo\n"
+    if store == "jsonl":
+        undone = dsh("undo", session, "--turn", "1", "--yes", *kept)
+        assert "before the workspace moved" in undone.stdout + undone.stderr
 
 
 def test_with_no_sandbox_a_moved_session_fails_at_its_first_call(dsh):

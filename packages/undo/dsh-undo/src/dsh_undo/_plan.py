@@ -88,6 +88,8 @@ class Planner:
             if error.code != "CHECKPOINT_MISSING":
                 raise
             why = " It was pruned, or made under another profile." if plan.spans else ""
+            if why and self._turns[0].precedes_move:
+                why = " It was made before the workspace moved, and belongs to the old path."
             return Plan(shortfalls=[f"The turn has no checkpoint, so files stay as they are.{why}"])
         if numbers := [str(turn.number) for turn, each in saved if not each.name]:
             plan.shortfalls.append(f"These turns' files were not recorded: {some(numbers)}.")

@@ -4,7 +4,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dsh_checkpoint import CheckpointSaved
-from dsh_session import HistoryRewound, Projection, SessionEvent, TurnStarted, UserMessage
+from dsh_session import (
+    HistoryRewound,
+    Projection,
+    SessionEvent,
+    TurnStarted,
+    UserMessage,
+    WorkspaceMoved,
+)
 from dsh_undo._records import UndoEnded, UndoStarted
 
 
@@ -15,6 +22,7 @@ class Turn(NamedTuple):
     """`None` if no call could have changed a file."""
     prompt: str = ""
     """How the person's first message in it begins."""
+    precedes_move: bool = False
 
 
 class Undone(NamedTuple):
@@ -51,6 +59,8 @@ def _apply(timeline: Timeline, event: SessionEvent) -> Timeline:
         case UserMessage(message=message) if standing and not standing[-1].prompt:
             if message.source.kind == "user":
                 standing[-1] = standing[-1]._replace(prompt=message.text[:1000])
+        case WorkspaceMoved():
+            standing[:] = [turn._replace(precedes_move=True) for turn in standing]
         case UndoStarted() as record if not timeline.unfinished:
             _begin(timeline, event.seq, record)
         case UndoEnded(reverted=reverted):
