@@ -58,6 +58,7 @@ def test_the_extra_of_a_profiles_name_installs_its_plugins(name):
                 yield from (each for more in wanted.extras for each in required(more))
 
     slots = load_profile(name, Folders(SHIPPED_PROFILES, SHIPPED_PROFILES)).slots.values()
+    slots = [s for s in slots if "enabled" not in s or s["enabled"].value != "if-installed"]
     plugins = installed("dsh.plugins")
     assert {plugins[slot["use"].value].distribution for slot in slots} <= set(required(name))
 

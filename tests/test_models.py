@@ -178,8 +178,8 @@ async def test_a_live_agent_changes_vendor(served):
 
 @pytest.mark.parametrize("wire", CURRENT_ROUTES)
 async def test_long_work_in_a_small_window_needs_no_setting(served, wire):
-    long = call("bash", command="seq 1500").saying("A note. " * 900).thinking("Hm")
-    steps = [*[long] * 14, "Done", "Resumed"]
+    work = (call("bash", command=f"seq {n} 1500") for n in range(14))
+    steps = [*(each.saying("A note. " * 900).thinking("Hm") for each in work), "Done", "Resumed"]
 
     def model(seen):
         return "Notes" if "replaced by your summary" in seen.prompts[-1] else steps.pop(0)

@@ -127,7 +127,8 @@ async def test_a_provider_that_knows_nothing_of_kinds_still_serves(world, monkey
         for name in ("register_backend", "list_backends"):
             monkeypatch.delattr(BashTerminals, name)
         await opened(b)
-        assert (await b.call("terminal_open", type="shell")).error_code == "NO_BACKEND"
+        assert (await b.call("terminal_open", type="shell")).error_code is None
+        assert (await b.call("terminal_open", type="python")).error_code == "NO_BACKEND"
         with pytest.raises(DshError, match="terminal-bash"):
             b.scope.get(Terminals).register_backend(REPL)
 

@@ -1,53 +1,14 @@
-import subprocess
-
 import pytest
 
-from dsh_approval import Answer, Approval
 from dsh_fs import FileSystem
 from dsh_fs_observation_policy import fs_observation_policy
-from dsh_kernel import Mount, provider
+from dsh_kernel import Mount
 from dsh_sandbox import SandboxPolicy
 from dsh_tool_fs import tool_fs
 from dsh_tools import Tools
 
 TOOLS = Mount("tool-fs", tool_fs), Mount("fs-observation-policy", fs_observation_policy)
 WIDEN = {"sandbox_permissions": "danger-full-access", "justification": "It lives there."}
-
-
-class Person(Approval):
-    def __init__(self):
-        self.outcome, self.previews, self.meanwhile = "allowed-once", [], lambda: None
-
-    async def request(self, request):
-        self.previews.append(request.preview)
-        self.meanwhile()
-        return Answer(self.outcome)
-
-    policy = set_policy = None
-
-
-@pytest.fixture
-def person():
-    return Person()
-
-
-@pytest.fixture
-async def b(bench, unconfined, workspace):
-    async with bench(*unconfined, *TOOLS, cwd=workspace) as opened:
-        yield opened
-
-
-@pytest.fixture
-async def boxed(bench, confined, workspace, person, tmp_path):
-    @provider(Approval)
-    async def approval():
-        yield person
-
-    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
-    (tmp_path / "secret").write_text("hunter2\n")
-    mounts = confined(deny_read=[str(tmp_path / "secret")])
-    async with bench(*mounts, *TOOLS, Mount("approval", approval), cwd=workspace) as opened:
-        yield opened
 
 
 def edit(b, path, old, new, **rest):
@@ -92,18 +53,18 @@ async def test_one_long_line_does_not_fill_the_context(b, workspace):
 
 async def test_only_a_file_seen_as_it_is_can_change(b, workspace):
     file = workspace / "f"
-    file.write_text("mine")
+    file.write_text("mime")
     (workspace / "link").symlink_to("f")
-    for unseen in (await write(b, "f", "x"), await edit(b, "f", "mine", "x")):
+    for unseen in (await write(b, "f", "x"), await edit(b, "f", "m", "x", replace_all=True)):
         assert unseen.error_code == "FS_NOT_OBSERVED"
         assert "Read the file, then retry" in unseen.text
     await b.call("read", file_path="link", limit=1)
-    file.write_text("mine, changed")
-    for stale in (await write(b, "f", "x"), await edit(b, "f", "mine", "x")):
+    file.write_text("mine, mended")
+    for stale in (await write(b, "f", "x"), await edit(b, "f", "m", "x", replace_all=True)):
         assert stale.error_code == "FS_STALE_VERSION"
     await b.call("read", file_path="link")
     await edit(b, "f", "mine", "ours")
-    assert file.read_text() == "ours, changed"
+    assert file.read_text() == "ours, mended"
 
 
 async def test_a_deleted_file_can_be_made_again_once_it_was_missed(b, workspace):
@@ -156,7 +117,7 @@ async def test_escalation_arguments_come_from_the_provider(b, boxed):
         schemas = await bench.agent.scope.get(Tools).schemas()
         return [s.name for s in schemas if "sandbox_permissions" in s.parameters["properties"]]
 
-    assert (await widening(b), await widening(boxed)) == ([], ["edit", "write"])
+    assert (await widening(b), await widening(boxed)) == ([], ["apply_patch", "edit", "write"])
 
 
 async def test_a_refusal_says_why_and_an_approved_retry_lands_once(boxed, person, tmp_path):

@@ -30,6 +30,7 @@ import asyncio
 from dsh_process_tree import Collect, Spawn, Supervisor
 
 async def main():
+    asyncio.get_running_loop().slow_callback_duration = 60  # A busy machine is no fault.
     supervisor = Supervisor((), print)
     output = Collect(4, supervisor.temp_directory("s"), 100)
     argv = ["sh", "-c", "cat; printf ready >&3; sleep 60 &"]

@@ -10,14 +10,29 @@ from dsh_agent import AGENT_CREATED, Agent
 from dsh_kernel import Events, Mount, Next, plugin
 from dsh_question import Question, Respondent
 from dsh_session import Session
-from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
+from dsh_tools import Arguments, Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_question"]
 
 _TRAITS = ToolTraits(read_only=True, subject="question")
 
 
-class QuestionArgs(ToolArgs):
+def _only_question(questions: object, _: Arguments) -> Arguments:
+    match questions:
+        case [{"question": question, **rest}] if not rest.get("multiSelect"):
+            options = rest.get("options")
+            listed = [_option(each) for each in options] if isinstance(options, list) else options
+            return {"question": question, "options": listed}
+    raise ValueError("ask one question with one answer at a time, as question and options")
+
+
+def _option(option: object) -> object:
+    if isinstance(option, dict):
+        return ": ".join(str(option[key]) for key in ("label", "description") if option.get(key))
+    return option
+
+
+class QuestionArgs(ToolArgs, spellings={"questions": _only_question}):
     question: str = Field(min_length=1, max_length=2000)
     options: list[Annotated[str, Field(min_length=1, max_length=200)]] | None = Field(
         default=None, max_length=8, description="Likely answers, the best first."

@@ -30,6 +30,7 @@ class Pipeline(Tools):
         self._gate = gate
         self._parent = parent
         self._tools = Registry[Tool]("DUPLICATE_TOOL")
+        self._giving_way = Registry[Tool]("DUPLICATE_TOOL")
         self._guards: list[Guard] = []
         self._filters: list[Callable[[str], bool]] = []
 
@@ -42,7 +43,7 @@ class Pipeline(Tools):
         if not _NAME.fullmatch(tool.spec.name):
             message = f'The tool name "{tool.spec.name}" must match {_NAME.pattern}.'
             raise DshError("INVALID_TOOL_NAME", message)
-        return self._tools.add(tool.spec.name, tool)
+        return (self._giving_way if tool.gives_way else self._tools).add(tool.spec.name, tool)
 
     @override
     def guard(self, guard: Guard) -> AbstractContextManager[None]:
@@ -74,10 +75,11 @@ class Pipeline(Tools):
 
     def _visible(self) -> dict[str, Tool]:
         """Restrictions hide what a layer inherits, or at the root its own tools."""
-        offered = self._parent._visible() if self._parent else self._tools.flattened()
+        own = self._giving_way.flattened() | self._tools.flattened()
+        offered = self._parent._visible() if self._parent else own
         for allows in self._filters:
             offered = {name: tool for name, tool in offered.items() if allows(name)}
-        return offered | self._tools.flattened() if self._parent else offered
+        return offered | own if self._parent else offered
 
     def _all_guards(self) -> list[Guard]:
         return [*(self._parent._all_guards() if self._parent else ()), *self._guards]

@@ -78,7 +78,7 @@ class BatchRun:
                 step=self._step,
                 call_id=block.id,
                 name=block.name,
-                arguments=block.arguments,
+                arguments=call.arguments,
                 traits=call.traits,
             )
         )

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import anyio
 from pydantic import Field
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from dsh_agent import Agent
 from dsh_approval import Approval, ApprovalRequest, require_approval
 from dsh_kernel import Config, DshError, describe
 from dsh_llm import ToolCall
+from dsh_spill import Spill
 from dsh_tools import (
     EXECUTE,
     POST_EXECUTE,
@@ -52,27 +53,39 @@ class Toolset(NamedTuple):
 class Call:
     def __init__(self, agent: Agent, block: ToolCall, config: PipelineConfig) -> None:
         self.block = block
+        self.arguments = block.arguments
+        """For the log: as the model wrote them, unless they had to be respelt."""
         self.result: ToolResult | None = None
         self.traits: ToolTraits | None = None
         self.logged = self.began = False
         self.finished = anyio.Event()
         self._config = config
         self._invocation = Invocation(agent, block.id, block.name, {})
-        self._unreadable: str | None = None
+        self._unreadable: Exception | None = None
         try:
             arguments = from_json(block.arguments.strip() or "{}", allow_inf_nan=False)
         except (TypeError, ValueError) as error:
-            self._unreadable = f"are not valid JSON ({error})"
+            self._unreadable = _unreadable(f"are not valid JSON ({error})")
         else:
             if isinstance(arguments, dict):
                 self._invocation = replace(self._invocation, arguments=arguments)
             else:
-                self._unreadable = "must be a JSON object"
+                self._unreadable = _unreadable("must be a JSON object")
 
     def identify(self, toolset: Toolset) -> None:
-        if tool := toolset.tools().get(self.block.name):
-            self.traits = tool.traits
-            self._invocation = replace(self._invocation, traits=tool.traits)
+        if (tool := toolset.tools().get(self.block.name)) is None:
+            return
+        self.traits = tool.traits
+        given = own = self._invocation.arguments
+        try:
+            own = tool.respell(given) if tool.respell else given
+        except Exception as error:
+            self._unreadable = error
+        if own != given:
+            self.arguments = to_json(own).decode()
+        self._invocation = replace(
+            self._invocation, arguments=own, traits=tool.traits, split=tool.split
+        )
 
     def may_overlap(self, toolset: Toolset) -> bool:
         tool = toolset.tools().get(self.block.name)
@@ -86,12 +99,13 @@ class Call:
         """The tool, if the call may run. Otherwise `result` says why not."""
         try:
             tool = self._find(toolset.tools())
-            await self._consult_policy()
-            for guard in toolset.guards():
-                if (reason := guard(self._invocation)) is not None:
-                    if not isinstance(reason, str):
-                        raise _wrong_answer("a guard", "a reason or None", reason)
-                    raise DshError("DENIED", reason)
+            await self._consult_policy(tool, toolset)
+            for call in (self._invocation, *self._parts(toolset)):
+                for guard in toolset.guards():
+                    if (reason := guard(call)) is not None:
+                        if not isinstance(reason, str):
+                            raise _wrong_answer("a guard", "a reason or None", reason)
+                        raise DshError("DENIED", reason)
         except Exception as error:
             self.result = _failure(error)
             return None
@@ -120,7 +134,7 @@ class Call:
         events = self._invocation.agent.events
         try:
             outcome = Outcome(self._invocation, self.result)
-            result = _checked(await events.run(POST_EXECUTE, outcome, accept))
+            result = await self._fitted(_checked(await events.run(POST_EXECUTE, outcome, accept)))
         except Exception as error:
             result = _failure(error)
         if (excess := len(result.text) - (cap := self._config.max_result_chars)) > 0:
@@ -129,36 +143,67 @@ class Call:
         events.emit(TOOL_RESULT, Outcome(self._invocation, result))
         return result
 
+    async def _fitted(self, result: ToolResult) -> ToolResult:
+        """Last of all, so that what a hook withholds is not saved either."""
+        call = self._invocation
+        if (spill := call.agent.scope.find(Spill)) is None:
+            return result
+        verbatim = call.traits.kind not in ("execute", "other")
+        text = await spill.fit(call.agent.session, result.text, verbatim=verbatim)
+        return replace(result, text=text)
+
+    def _parts(self, toolset: Toolset) -> list[Invocation]:
+        if not (parts := self._invocation.parts):
+            return parts
+        tools = toolset.tools()
+        if lacking := sorted({part.name for part in parts} - tools.keys()):
+            message = f"this call does the work of {' and '.join(lacking)}, which you do not have"
+            raise DshError("DENIED", message)
+        return [replace(part, traits=tools[part.name].traits) for part in parts]
+
     def _find(self, tools: Mapping[str, Tool]) -> Tool:
         if self.block.name not in tools:
             known = ", ".join(sorted(tools)) or "none"
             raise DshError("UNKNOWN_TOOL", f'there is no tool "{self.block.name}". Tools: {known}')
         if self._unreadable:
-            message = f"the arguments {self._unreadable}. Nothing ran; send the call again"
-            raise DshError("INVALID_ARGS", message)
+            raise self._unreadable
         return tools[self.block.name]
 
-    async def _consult_policy(self) -> None:
-        async def allow(_: Invocation) -> Decision:
-            return Allow()
-
+    async def _consult_policy(self, tool: Tool, toolset: Toolset) -> None:
+        decisions = [await _decide(self._invocation)]
+        if (arguments := decisions[0].arguments) is not None:
+            arguments = tool.respell(arguments) if tool.respell else arguments
+            self._invocation = replace(self._invocation, arguments=arguments)
         call = self._invocation
-        match decision := await call.agent.events.run(PRE_EXECUTE, call, allow):
-            case Deny(reason):
-                raise DshError("DENIED", reason)
-            case Allow(arguments) | Ask(_, arguments):
-                if arguments is not None:
-                    call = self._invocation = replace(call, arguments=arguments)
-            case _:
-                raise _wrong_answer("a listener of PRE_EXECUTE", "Allow, Deny or Ask", decision)
-        if isinstance(decision, Ask):
+        for part in self._parts(toolset):
+            decisions.append(await _decide(part))
+            if decisions[-1].arguments not in (None, part.arguments):
+                message = f"a policy would change this {part.name}. Call {part.name} itself"
+                raise DshError("DENIED", message)
+        if reasons := dict.fromkeys(each.reason for each in decisions if isinstance(each, Ask)):
             # Looked up now, so that swapping the approver does not restart every agent.
             await require_approval(
                 call.agent.scope.find(Approval),
                 ApprovalRequest(
-                    call.agent, call.name, call.call_id, call.arguments, decision.reason
+                    call.agent, call.name, call.call_id, call.arguments, " ".join(reasons)
                 ),
             )
+
+
+async def _decide(call: Invocation) -> Allow | Ask:
+    async def allow(_: Invocation) -> Decision:
+        return Allow()
+
+    match decision := await call.agent.events.run(PRE_EXECUTE, call, allow):
+        case Deny(reason):
+            raise DshError("DENIED", reason)
+        case Allow() | Ask():
+            return decision
+    raise _wrong_answer("a listener of PRE_EXECUTE", "Allow, Deny or Ask", decision)
+
+
+def _unreadable(why: str) -> DshError:
+    return DshError("INVALID_ARGS", f"the arguments {why}. Nothing ran; send the call again")
 
 
 def _wrong_answer(who: str, wanted: str, answer: object) -> DshError:

@@ -16,7 +16,8 @@ from dsh_tools._service import (
     Outcome,
     Tools,
 )
-from dsh_tools._tool import Invocation, Tool, ToolResult, tool
+from dsh_tools._spellings import Arguments, Spelling, respell
+from dsh_tools._tool import Invocation, Part, Tool, ToolResult, tool
 
 __all__ = [
     "EXECUTE",
@@ -24,6 +25,7 @@ __all__ = [
     "PRE_EXECUTE",
     "TOOL_RESULT",
     "Allow",
+    "Arguments",
     "Ask",
     "Batch",
     "Decision",
@@ -31,6 +33,8 @@ __all__ = [
     "Guard",
     "Invocation",
     "Outcome",
+    "Part",
+    "Spelling",
     "Tool",
     "ToolArgs",
     "ToolResult",
@@ -38,5 +42,6 @@ __all__ = [
     "Tools",
     "parameters_of",
     "parse_arguments",
+    "respell",
     "tool",
 ]

@@ -1,16 +1,25 @@
 import inspect
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, Self, get_type_hints
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self, get_type_hints
 
 from pydantic import JsonValue
 
 from dsh_agent import Agent
 from dsh_llm import ImageRef, Message, ToolSpec
 from dsh_session import ToolTraits
-from dsh_tools._arguments import parameters_of, parse_arguments
+from dsh_tools._arguments import ToolArgs, parameters_of, parse_arguments
+from dsh_tools._spellings import Arguments, respell
 
 _UNDECLARED = ToolTraits.model_construct()
+
+
+class Part(NamedTuple):
+    """A call of another tool that would do some of the same work."""
+
+    name: str
+    arguments: Arguments
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +31,16 @@ class Invocation:
     name: str
     arguments: Mapping[str, JsonValue]
     traits: ToolTraits = _UNDECLARED
+    split: Callable[[Arguments], Sequence[Part]] | None = None
+    """The tool's `split`."""
+    whole: "Invocation | None" = None
+    """The call of which this is a part. Policies judge a part, but it never runs by itself."""
+
+    @property
+    def parts(self) -> "list[Invocation]":
+        """The calls of other tools that this one amounts to, if its tool says so."""
+        parts = self.split(self.arguments) if self.split else ()
+        return [Invocation(self.agent, self.call_id, *part, whole=self) for part in parts]
 
     @property
     def subject(self) -> str | None:
@@ -56,6 +75,12 @@ class Tool:
     concurrent: bool | Callable[[Invocation], bool] = False
     """Whether a call may overlap its neighbours."""
     traits: ToolTraits = _UNDECLARED
+    respell: Callable[[Arguments], Arguments] | None = None
+    """Gives the arguments under their own names, before any policy sees them."""
+    split: Callable[[Arguments], Sequence[Part]] | None = None
+    """For a tool that does the work of others. A call needs them, and passes their policy."""
+    gives_way: bool = False
+    """Whether another tool of this name takes its place, instead of clashing with it."""
 
 
 def tool(
@@ -75,7 +100,7 @@ def tool(
     model, takes_call = _signature(function)
 
     async def execute(call: Invocation) -> ToolResult | str:
-        arguments = parse_arguments(model, call.arguments)
+        arguments = parse_arguments(model, call.arguments, without)
         return await (function(arguments, call) if takes_call else function(arguments))
 
     paragraphs = (description or inspect.getdoc(function) or "").split("\n\n")
@@ -84,7 +109,8 @@ def tool(
         description="\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
         parameters=parameters_of(model, without),
     )
-    return Tool(spec, execute, timeout, concurrent, traits)
+    made = Tool(spec, execute, timeout, concurrent, traits)
+    return replace(made, respell=partial(respell, model)) if issubclass(model, ToolArgs) else made
 
 
 def _signature(function: Callable[..., object]) -> tuple[Any, bool]:

@@ -10,7 +10,7 @@ CONTEXTS = ("agents-md", "agents-md-nested")
 
 class Trail(NamedTuple):
     touched: list[str]
-    """The file of each successful `read`, `write` and `edit`."""
+    """The files that the file tools have read or changed."""
     told: set[str]
 
 
@@ -18,6 +18,8 @@ def _follow(trail: Trail, event: SessionEvent) -> Trail:
     match event.record:
         case ToolReturned(error=None, meta={"file": str(path)}):
             trail.touched.append(path)
+        case ToolReturned(error=None, meta={"files": list(paths)}):
+            trail.touched.extend(map(str, paths))
         case UserMessage(message=message) if message.source.name in CONTEXTS:
             trail.told.add(str(message.source.name))
     return trail

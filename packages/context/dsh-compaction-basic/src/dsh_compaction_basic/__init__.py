@@ -157,7 +157,7 @@ class BasicCompaction(Compaction):
         session.append(CompactionStarted(trigger=trigger, tokens=before))
         failure: Failure | None = Failure(code="ABORTED", message="It was interrupted.")
         try:
-            await Shrinking(summariser, counter, room, trigger, pending).run()
+            await Shrinking(summariser, counter, room, trigger, pending, agent.events).run()
             failure = None
         except DshError as error:
             failure = Failure(code=error.code, message=str(error))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dsh_compaction import Trigger
-from dsh_compaction_basic._cuts import choose_cut, prune, shorten, squeeze
+from dsh_compaction import ESSENTIALS, Trigger
+from dsh_compaction_basic._cuts import SHORTEST_RESULT, choose_cut, prune, shorten, squeeze
 from dsh_compaction_basic._settings import Room
 from dsh_compaction_basic._summary import Summariser
 from dsh_compaction_basic._tokens import TokenCounter
-from dsh_kernel import DshError
+from dsh_kernel import DshError, Events
 from dsh_llm import Message, Source, Text, message_tokens
 from dsh_session import HISTORY, MessageShortened, UserMessage
 
@@ -23,6 +23,7 @@ class Shrinking:
     room: Room
     trigger: Trigger
     pending: Sequence[Message]
+    events: Events
 
     async def run(self) -> None:
         session = self.summariser.session
@@ -42,6 +43,7 @@ class Shrinking:
                 summary = None
         elif pruned == messages:
             raise DshError("COMPACTION_EMPTY", "There is nothing to compact yet.")
+        lost = await self._lost(messages, [summary, *pruned[cut:]] if summary else pruned)
         if session.project(HISTORY).rewritten_at != stamp:
             raise DshError("COMPACTION_CHANGED", "The history changed meanwhile. Compact again.")
         if summary:
@@ -50,6 +52,23 @@ class Shrinking:
             if pruned[index] is not messages[index]:
                 record = MessageShortened(message=pruned[index])
                 session.append(record, replaces=(seqs[index], seqs[index]))
+        for essential in lost:
+            session.append(UserMessage(message=essential))
+
+    async def _lost(self, before: Sequence[Message], after: Sequence[Message]) -> list[Message]:
+        """They share half of the room that is left, so they cannot bring on the next compaction."""
+        kept = {each.text for each in await self.events.run(ESSENTIALS, after, _nothing)}
+        lost = [
+            each
+            for each in await self.events.run(ESSENTIALS, before, _nothing)
+            if each.text not in kept
+        ]
+        room, told = min(self._spare() - message_tokens(after), self.room.prompt // 2) // 2, []
+        for done, message in enumerate(sorted(lost, key=lambda each: len(each.text))):
+            text = shorten(message.text, max(room // (len(lost) - done), SHORTEST_RESULT))
+            told.append(Message(role="user", content=(Text(text=text),), source=message.source))
+            room -= message_tokens(told[-1:])
+        return told
 
     def _spare(self) -> int:
         """What the history may take below the trigger, in guessed tokens."""
@@ -77,6 +96,10 @@ class Shrinking:
         if self.trigger != "demand" and not any(each.source.kind == "user" for each in following):
             content += _running_request(replaced, self.room.prompt // 8)
         return Message(role="user", content=tuple(content), source=_SOURCE)
+
+
+async def _nothing(_: Sequence[Message]) -> tuple[Message, ...]:
+    return ()
 
 
 def _running_request(messages: Sequence[Message], limit: int) -> list[Text]:

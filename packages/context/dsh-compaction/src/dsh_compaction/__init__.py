@@ -1,14 +1,16 @@
 """The compaction seam: a shorter history for the model, with nothing deleted from the log."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import Service
-from dsh_llm import Failure
+from dsh_kernel import Service, Waterfall
+from dsh_llm import Failure, Message
 from dsh_session import Record
 
 __all__ = [
+    "ESSENTIALS",
     "Compacted",
     "Compaction",
     "CompactionEnded",
@@ -19,6 +21,12 @@ __all__ = [
 ]
 
 Trigger = Literal["threshold", "overflow", "demand"]
+
+ESSENTIALS = Waterfall[Sequence[Message], tuple[Message, ...]]("compaction/essentials")
+"""Asks what in a history must outlast compaction word for word, such as a to-do list.
+
+A listener adds one message for each such thing. What the shorter history lacks is told again.
+"""
 
 
 class CompactionStarted(Record):

@@ -23,6 +23,8 @@ def compile_glob(glob: str, *, braces: bool = True) -> Pattern[str]:
             parts.append(_BRACES[token])
         elif token == "**" and match.end() == len(match.string) and glob.endswith("/**"):
             parts.append(".+")
+        elif braces and token.startswith("[") and len(token) > 2:
+            parts.append(_class_or_name(token))
         else:
             parts.append(_translated(token))
     _commit_between(parts, _ANY_NAME, {*_BRACES.values(), "/", _ANY_FOLDERS}, "n")
@@ -44,6 +46,17 @@ def _commit_between(parts: list[str], wildcard: str, barriers: set[str], prefix:
             parts[index - 1] += f"))(?P={name})"
         if part == wildcard or part in barriers:
             start = index if part == wildcard else None
+
+
+def _class_or_name(token: str) -> str:
+    """Web frameworks name folders `[slug]` and `[...rest]`, and a model copies such a name."""
+    try:
+        re.compile(_translated(token))
+    except re.error:
+        if not re.fullmatch(r"\[+[\w.-]{4,}\]", token):
+            raise
+        return re.escape(token)  # Like [post-id], whose t-i is no range.
+    return f"(?:{re.escape(token)}|{_translated(token)})"
 
 
 def _translated(token: str) -> str:

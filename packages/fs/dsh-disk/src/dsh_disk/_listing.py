@@ -18,23 +18,31 @@ _SAVED = re.compile(r"search-[0-9a-f]{24}\.txt")
 
 
 def listing(
-    results: Iterable[str], noun: str, max_shown: int, spill_directory: str
+    results: Iterable[tuple[str, str]], noun: str, page: range, spill_directory: str
 ) -> tuple[str, list[str]]:
-    """The text of the first results, and notes on the rest."""
+    """The text of a page of the results, and notes on the rest. Each is a heading and a body."""
     kept: list[bytes] = []
-    size = shown = 0
-    for result in results:
-        kept.append(result.encode(errors="replace") + b"\n")
-        size += len(kept[-1])
-        shown += shown < max_shown and size <= MAX_SHOWN_BYTES
+    shown: list[bytes] = []
+    size, room, previous = 0, MAX_SHOWN_BYTES, ""
+    for number, (heading, body) in enumerate(results):
+        headed = f"{heading}{body}\n".encode(errors="replace")
+        kept.append(headed if heading != previous else f"{body}\n".encode(errors="replace"))
+        size, previous = size + len(kept[-1]), heading
+        if number in page:
+            room -= len(kept[-1])
+            if room >= 0 or not shown:
+                shown.append(kept[-1] if shown else headed[:MAX_SHOWN_BYTES])
         if size > MAX_SAVED_BYTES:
             break
-    text = b"".join(kept[:shown]).decode().strip("\n")
-    if shown == len(kept):
+    text, end = b"".join(shown).decode(errors="ignore").strip("\n"), page.start + len(shown)
+    if len(shown) == len(kept):
         return text, []
+    if end >= len(kept) and size <= MAX_SAVED_BYTES:
+        return text, [f"Showing the last {len(shown)} of {len(kept)} {noun}"]
     stopped = size > MAX_SAVED_BYTES
     total = f"{len(kept)} {noun}" + (", where the search stopped: narrow it" if stopped else "")
-    return text, [f"Showing {shown} of {total}. {_saved(kept, spill_directory)}"]
+    showing = f"Showing {len(shown)} of {total}. {_saved(kept, spill_directory)}"
+    return text, [showing, f"Use offset={end} to continue"]
 
 
 def _saved(results: list[bytes], directory: str) -> str:

@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from contextlib import suppress
-from itertools import groupby
-from typing import Any, BinaryIO, Callable, Iterable, Iterator, Mapping, Pattern
+from itertools import groupby, islice
+from typing import Any, Callable, Iterable, Iterator, Mapping, Pattern
 
 from dsh_disk._globs import compile_glob
 from dsh_disk._listing import listing
+from dsh_disk._matching import MAX_LINE_BYTES, Matcher, compile_regex
 from dsh_disk._ripgrep import candidates
 from dsh_disk._walk import Walk
 from dsh_disk.access import is_within, require_readable
-from dsh_disk.formats import as_text
 from dsh_disk.places import Place, explained, reach, real_path
 from dsh_disk.private import view_of
 from dsh_portable.errors import HostError
 
+__all__ = ["MAX_FILES", "MAX_LINE_BYTES", "MAX_MATCHES", "answer"]
+
 MAX_FILES = 100
 MAX_MATCHES = 250
-MAX_LINE_BYTES = 2000
-
-_PLAIN_BYTES = 1 << 16
-_BLOCK_CHARS = 1 << 18
-_LINE_CHARS = 16 << 20
-"""A longer line is searched in parts."""
-_POSIX_CLASSES = {
-    "alnum": "a-zA-Z0-9",
-    "alpha": "a-zA-Z",
-    "blank": r" \t",
-    "digit": "0-9",
-    "lower": "a-z",
-    "punct": r"!-/:-@\x5b-`{-~",
-    "space": r"\s",
-    "upper": "A-Z",
-    "xdigit": "0-9a-fA-F",
-}
 
 
 def answer(request: Mapping[str, Any]) -> dict[str, str]:
@@ -72,22 +58,35 @@ def _glob(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
             with suppress(OSError):
                 modified = found.entry.stat(follow_symlinks=False).st_mtime_ns
                 ranked.append((found.ignored, -modified, found.path))
-    names = (_shown(path, request["cwd"]) for _, _, path in sorted(ranked))
-    text, notes = listing(names, "files", MAX_FILES, request["spill_directory"])
+    names = (("", _shown(path, request["cwd"])) for _, _, path in sorted(ranked))
+    text, notes = listing(names, "files", _page(request, MAX_FILES), request["spill_directory"])
     return text or "No files found", notes
 
 
 def _grep(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
-    regex = _regex(request["pattern"])
+    mode, multiline = request.get("mode", "content"), request.get("multiline", False)
+    ignore_case = request.get("ignore_case", False)
+    regex = compile_regex(request["pattern"], ignore_case=ignore_case, multiline=multiline)
+    around = (request.get(side, 0) if mode == "content" else 0 for side in ("before", "after"))
+    matcher = Matcher(regex, multiline, *around)
     paths: Iterable[str] = [walk.root]
     if os.path.isdir(walk.view.stored(walk.root)):
-        include, within = _file_pattern(request["include"] or "*", walk.root)
+        include, within = _file_pattern(request.get("include") or "*", walk.root)
         files = walk.files(with_ignored=False, within=within)
-        included = (found.path for found in files if include.fullmatch(found.relative))
-        paths = candidates(included, regex.pattern, walk.policy, _storing(walk))
-    matches = _matches(walk, paths, regex, request["cwd"])
-    text, notes = listing(matches, "matches", MAX_MATCHES, request["spill_directory"])
+        paths = (found.path for found in files if include.fullmatch(found.relative))
+        # Python takes some letters outside ASCII for ASCII ones, which ripgrep may not.
+        if not multiline and (regex.pattern.isascii() or not ignore_case):
+            pattern = "(?i)" * ignore_case + regex.pattern
+            paths = candidates(paths, pattern, walk.policy, _storing(walk))
+    matches = _matches(walk, paths, matcher, mode, request["cwd"])
+    noun = "matches" if mode == "content" else "files"
+    text, notes = listing(matches, noun, _page(request, MAX_MATCHES), request["spill_directory"])
     return text or "No matches found", notes
+
+
+def _page(request: Mapping[str, Any], most: int) -> range:
+    offset = request.get("offset", 0)
+    return range(offset, offset + min(request.get("limit") or most, most))
 
 
 def _storing(walk: Walk) -> Callable[[str], str]:
@@ -99,14 +98,19 @@ def _storing(walk: Walk) -> Callable[[str], str]:
     return view.stored
 
 
-def _matches(walk: Walk, paths: Iterable[str], regex: Pattern[str], cwd: str) -> Iterator[str]:
+def _matches(
+    walk: Walk, paths: Iterable[str], matcher: Matcher, mode: str, cwd: str
+) -> Iterator[tuple[str, str]]:
     for place in _places(walk, paths):
-        heading = f"\n{_shown(place.path, cwd)}\n"
+        name, matches = _shown(place.path, cwd), matcher.matches(place)
         try:
             with explained(place.path):
-                for line in _matching_lines(place, regex):
-                    yield heading + line
-                    heading = ""
+                if mode == "content":
+                    yield from ((f"\n{name}\n", match) for match in matches)
+                elif count := sum(1 for _ in islice(matches, 1 if mode == "files" else None)):
+                    # Quoted, so that each line is one whole name.
+                    name = name if name.isprintable() and name[0] not in '("' else json.dumps(name)
+                    yield "", name if mode == "files" else f"{name}:{count}"
         except HostError as error:
             if place.path == walk.root:
                 raise
@@ -127,46 +131,6 @@ def _places(walk: Walk, paths: Iterable[str]) -> Iterator[Place]:
             if first == walk.root:
                 raise
             walk.unreadable += 1 + len(list(rest))
-
-
-def _matching_lines(place: Place, regex: Pattern[str]) -> Iterator[str]:
-    with place.open_regular() as file:
-        number = 1
-        for block in _blocks(file, place.path):
-            lines = block.replace("\r\n", "\n").split("\n")
-            for offset, match in enumerate(map(regex.search, lines if lines[-1] else lines[:-1])):
-                if match:
-                    yield f"Line {number + offset}: {_around(match.string, match.start())}"
-            number += len(lines) - 1
-
-
-def _blocks(file: BinaryIO, path: str) -> Iterator[str]:
-    """Of whole lines. Most files are small and plain, and need no guess at their format."""
-    start = file.read(_PLAIN_BYTES)
-    if len(start) < _PLAIN_BYTES and start.isascii() and not (b"\0" in start or b"\r" in start):
-        yield start.decode()
-        return
-    file.seek(0)
-    with as_text(file, path) as text:
-        yield from iter(lambda: text.read(_BLOCK_CHARS) + text.readline(_LINE_CHARS), "")
-
-
-def _around(line: str, hit: int) -> str:
-    if len(line) <= MAX_LINE_BYTES and len(line.encode()) <= MAX_LINE_BYTES:
-        return line
-    start = max(hit - MAX_LINE_BYTES // 8, 0)
-    part = line[start : start + MAX_LINE_BYTES].encode()[:MAX_LINE_BYTES].decode(errors="ignore")
-    shown = f"characters {start + 1}-{start + len(part)} of {len(line)}"
-    return f"{part} (line truncated) [{shown}; search for other text to see other parts]"
-
-
-def _regex(pattern: str) -> Pattern[str]:
-    spelt_out = re.sub(r"\[:(\w+):\]", lambda name: _POSIX_CLASSES.get(name[1], name[0]), pattern)
-    try:
-        return re.compile(spelt_out)
-    except (re.error, OverflowError, RecursionError) as error:
-        message = f"not a Python regular expression: {error}. Escape literal ( [ * + ? with \\."
-        raise HostError("SEARCH_INVALID_PATTERN", message) from None
 
 
 def _file_pattern(glob: str, root: str) -> tuple[Pattern[str], str]:

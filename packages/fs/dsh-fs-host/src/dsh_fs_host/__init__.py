@@ -1,5 +1,6 @@
 """A `FileSystem` over the operations of `dsh_host.files`, wherever they run."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 import anyio.to_thread
 from typing_extensions import override
 
-from dsh_fs import Change, Edit, Entry, FileSystem, FsError, Lines, Text, Window
+from dsh_fs import Change, Edit, Entry, FileSystem, FsError, Lines, Snapshot, Text, Window
 from dsh_host.files import OPERATIONS, READS
 from dsh_portable.errors import HostError
 from dsh_sandbox import Policy, SandboxMode, SandboxPolicy
@@ -31,6 +32,11 @@ class HostFileSystem(FileSystem):
     @override
     def sandbox_mode(self) -> SandboxMode | None:
         return self._standing.mode() if self._standing else None
+
+    @property
+    @override
+    def has_snapshots(self) -> bool:
+        return True
 
     @override
     async def stat_all(
@@ -85,8 +91,27 @@ class HostFileSystem(FileSystem):
         policy: Policy | None = None,
         dry_run: bool = False,
     ) -> Change:
-        arguments = {"edit": edit._asdict(), "expected": expected, "dry_run": dry_run}
+        # Line numbers mean something only in a known version.
+        literal = {"old": edit.old, "new": edit.new, "replace_all": edit.replace_all}
+        spans = [[start, end, list(lines)] for start, end, lines in edit.spans]
+        how = {"spans": spans} if spans and expected else literal
+        arguments = {"edit": how, "expected": expected, "dry_run": dry_run}
         return Change(**await self._run_on(path, "edit_text", policy, **arguments))
+
+    @override
+    async def snapshot(self, path: str, *, policy: Policy | None = None) -> Snapshot:
+        found = await self._run_on(path, "snapshot", policy)
+        data = None if found["data"] is None else b64decode(found["data"])
+        return Snapshot(**found | {"data": data})
+
+    @override
+    async def put(
+        self, snapshot: Snapshot, *, expected: str | None = None, policy: Policy | None = None
+    ) -> str:
+        path, _, data, mode, link, missing_parents = snapshot
+        text = None if data is None else b64encode(data).decode()
+        content = {"data": text, "mode": mode, "link": link, "missing_parents": missing_parents}
+        return str(await self._run_on(path, "put", policy, expected=expected, **content))
 
     async def _run_on(self, path: str, name: str, policy: Policy | None, **rest: object) -> Any:
         return await self._run(name, policy, path=self.absolute(path), **rest)

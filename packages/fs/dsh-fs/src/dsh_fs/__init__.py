@@ -2,7 +2,19 @@
 
 from dsh_fs._events import CHANGE_INTENT, FILE_OBSERVED, Intent, Observed
 from dsh_fs._service import FileSystem
-from dsh_fs._values import ABSENT, Change, Edit, Entry, FsError, Lines, Target, Text, Window
+from dsh_fs._values import (
+    ABSENT,
+    Change,
+    Edit,
+    Entry,
+    FsError,
+    Lines,
+    Snapshot,
+    Span,
+    Target,
+    Text,
+    Window,
+)
 
 __all__ = [
     "ABSENT",
@@ -16,6 +28,8 @@ __all__ = [
     "Intent",
     "Lines",
     "Observed",
+    "Snapshot",
+    "Span",
     "Target",
     "Text",
     "Window",

@@ -2,19 +2,25 @@
 
 from typing import Literal, NamedTuple
 
-from dsh_kernel import Event, Waterfall
+from dsh_kernel import Event, Waterfall, unpacks_first
 
 
+@unpacks_first(3)
 class Observed(NamedTuple):
     session_id: str
     path: str
     version: str
+    edited: str | None = None
+    """The version before, if the model changed a part of the file and was not shown the rest."""
 
 
+@unpacks_first(3)
 class Intent(NamedTuple):
     session_id: str
     path: str
     action: Literal["write", "edit"]
+    anchored: bool = False
+    """Whether it touches only what the model has named, and fails if that is not there."""
 
 
 FILE_OBSERVED = Event[Observed]("fs/observed")

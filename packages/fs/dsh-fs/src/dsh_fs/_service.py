@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 
-from dsh_fs._values import Change, Edit, Entry, Lines, Target, Text, Window
+from dsh_fs._values import Change, Edit, Entry, FsError, Lines, Snapshot, Target, Text, Window
 from dsh_kernel import Service
 from dsh_sandbox import Policy, SandboxMode
 
@@ -25,6 +25,11 @@ class FileSystem(Service):
     def sandbox_mode(self) -> SandboxMode | None:
         """The standing mode, or `None` if this provider does not confine."""
         return None
+
+    @property
+    def has_snapshots(self) -> bool:
+        """Whether this provider has `snapshot` and `put`."""
+        return False
 
     def process_path_from_host_path(self, path: str) -> str | None:
         """Where this world's processes find a file of the harness's machine, if they can."""
@@ -137,3 +142,24 @@ class FileSystem(Service):
 
         The promises of `write_text` hold. The version is checked before the text is looked for.
         """
+
+    async def snapshot(self, path: str, *, policy: Policy | None = None) -> Snapshot:
+        """What `put` needs to take back a change. A link at the end of `path` is not followed.
+
+        It raises unless the path may be changed, so it also tells if a change would be refused.
+        """
+        raise _unsupported()
+
+    async def put(
+        self, snapshot: Snapshot, *, expected: str | None = None, policy: Policy | None = None
+    ) -> str:
+        """Make the snapshot's path as it says, and give the new version.
+
+        `Snapshot(path)` removes a file, and one with another path copies it. `expected` is as for
+        `write_text`.
+        """
+        raise _unsupported()
+
+
+def _unsupported() -> FsError:
+    return FsError("FS_UNSUPPORTED", "this world's files can only be written and edited")

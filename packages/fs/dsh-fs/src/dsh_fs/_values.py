@@ -1,8 +1,9 @@
 """What goes through the seam. A `path` in a result is real: the file's identity in its world."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from dsh_kernel import DshError
+from dsh_kernel import DshError, unpacks_first
 
 ABSENT = "absent"
 """The version of a file that does not exist. Every other version is opaque."""
@@ -13,7 +14,7 @@ class FsError(DshError):
 
     `NOT_FOUND`, `NOT_DIRECTORY`, `NOT_REGULAR_FILE`, `NOT_TEXT`, `TOO_LARGE`, `PERMISSION_DENIED`,
     `SANDBOX_DENIED`, `IO_ERROR`, `STALE_VERSION`, `NOT_OBSERVED`, `EDIT_NOT_FOUND`,
-    `AMBIGUOUS_EDIT`, `UNENCODABLE`.
+    `AMBIGUOUS_EDIT`, `UNENCODABLE`, `UNSUPPORTED`.
     """
 
 
@@ -72,10 +73,36 @@ class Lines(NamedTuple):
     """`None` if the rest of the file was too long to count."""
 
 
+class Span(NamedTuple):
+    """Whole lines that give way to others. They count from 0, and `end` is not among them."""
+
+    start: int
+    end: int
+    lines: Sequence[str]
+    """Without their endings."""
+
+
+@unpacks_first(3)
 class Edit(NamedTuple):
     old: str
     new: str
     replace_all: bool = False
+    spans: Sequence[Span] = ()
+    """If `old` is the whole file: where `new` differs, in order. The bytes between them stay."""
+
+
+class Snapshot(NamedTuple):
+    """Exactly what is at a path: a file, a link, or nothing."""
+
+    path: str
+    """Real, but for its last name."""
+    version: str = ABSENT
+    data: bytes | None = None
+    """`None` for a link, and for nothing."""
+    mode: int = 0
+    link: str | None = None
+    missing_parents: int = 0
+    """How many of the directories above it do not exist."""
 
 
 class Change(NamedTuple):

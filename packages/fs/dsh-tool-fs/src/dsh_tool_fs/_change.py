@@ -1,33 +1,36 @@
-from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
-from dsh_escalation import EscalatingArgs, Escalation, denial_advice
-from dsh_fs import (
-    ABSENT,
-    CHANGE_INTENT,
-    FILE_OBSERVED,
-    Change,
-    Edit,
-    FileSystem,
-    FsError,
-    Intent,
-    Observed,
-)
+from dsh_escalation import EscalatingArgs, Escalation
+from dsh_fs import ABSENT, FILE_OBSERVED, Change, Edit, FileSystem, FsError, Intent, Observed
 from dsh_kernel import DshError, well_formed
 from dsh_sandbox import Policy
 from dsh_tool_fs._envelope import envelope
+from dsh_tool_fs._guarding import UNSEEN, advice, expected_version, only, require_version
+from dsh_tool_fs._nearest import missing
 from dsh_tools import Invocation, ToolResult
 
+PATH_SPELLINGS = {"path": "file_path", "filePath": "file_path"}
 
-class WriteArgs(EscalatingArgs):
+
+class WriteArgs(
+    EscalatingArgs, spellings={**PATH_SPELLINGS, "file_text": "content", "contents": "content"}
+):
     file_path: str
     content: str
 
 
-class EditArgs(EscalatingArgs):
+class EditArgs(
+    EscalatingArgs,
+    spellings={
+        **PATH_SPELLINGS,
+        **dict.fromkeys(("old_str", "oldString"), "old_string"),
+        **dict.fromkeys(("new_str", "newString"), "new_string"),
+        "replaceAll": "replace_all",
+    },
+):
     file_path: str
     old_string: str
     new_string: str
@@ -46,14 +49,11 @@ class _Request(NamedTuple):
     apply: _Apply
     args: EscalatingArgs
     call: Invocation
+    anchored: bool = False
 
     async def expected_version(self, real_path: str) -> str | None:
-        async def any_version(_: Intent) -> None:
-            return None
-
-        agent = self.call.agent
-        intent = Intent(agent.id, real_path, self.action)
-        return await agent.events.run(CHANGE_INTENT, intent, any_version)
+        intent = Intent(self.call.agent.id, real_path, self.action, self.anchored)
+        return await expected_version(self.call, intent)
 
 
 class Changer(NamedTuple):
@@ -69,29 +69,46 @@ class Changer(NamedTuple):
         return _result(envelope(path, done), change)
 
     async def edit(self, args: EditArgs, call: Invocation) -> ToolResult:
-        """Replace exact text in a file that you have read. old_string must occur once, unless
-        replace_all is set."""
+        """Replace exact text in a file. old_string must occur once, unless you have read the file
+        and set replace_all."""
         if not args.old_string:
             raise DshError("INVALID_ARGS", "old_string is empty. To create a file, use write.")
         if args.old_string.replace("\r\n", "\n") == args.new_string.replace("\r\n", "\n"):
             message = "old_string and new_string are the same, line endings aside"
             raise DshError("INVALID_ARGS", message)
         path = self.fs.absolute(args.file_path, call.agent.session.cwd)
-        edit = Edit(args.old_string, args.new_string, args.replace_all)
-        apply = partial(self.fs.edit_text, edit=edit)
-        change = await self._change(_Request("edit", path, apply, args, call))
+        edit = Edit(args.old_string, args.new_string)
+        once = _Request("edit", path, partial(self.fs.edit_text, edit=edit), args, call, True)
+        if args.replace_all:
+            apply = partial(self.fs.edit_text, edit=edit._replace(replace_all=True))
+            change = await self._everywhere(once._replace(apply=apply, anchored=False), once)
+        else:
+            change = await self._change(once)
         places = f" in {change.replacements} places" if change.replacements > 1 else ""
         return _result(well_formed(f"Edited {path}{places}."), change)
+
+    async def _everywhere(self, request: _Request, once: _Request) -> Change:
+        """In a file that has not been seen, text that occurs once is still safe to replace."""
+        try:
+            return await self._change(request)
+        except FsError as unseen:
+            if unseen.code not in UNSEEN:
+                raise
+            try:
+                return await self._change(once)
+            except FsError as error:
+                raise unseen if error.code == "FS_AMBIGUOUS_EDIT" else error from None
 
     async def _change(self, request: _Request) -> Change:
         agent = request.call.agent
         standing = await self.escalation.standing_policy(request.call)
-        with _advice(standing):
+        with advice(standing):
             if standing and request.args.sandbox_permissions not in (None, standing.mode):
                 change = await self._escalated(request, standing)
             else:
                 change = await self._direct(request)
-        agent.events.emit(FILE_OBSERVED, Observed(agent.id, change.path, change.version))
+        edited = change.previous if request.action == "edit" else None
+        agent.events.emit(FILE_OBSERVED, Observed(agent.id, change.path, change.version, edited))
         return change
 
     async def _direct(self, request: _Request) -> Change:
@@ -100,6 +117,8 @@ class Changer(NamedTuple):
         # Advice to read a denied file would mislead, so let the provider give the real reason.
         denied = target.type == "denied"
         expected = ABSENT if denied else await request.expected_version(target.path)
+        if request.action == "edit" and target.type == "missing" and expected is None:
+            raise await missing(self.fs, request.path, policy)
         return await request.apply(request.path, expected=expected, policy=policy)
 
     async def _escalated(self, request: _Request, standing: Policy) -> Change:
@@ -118,26 +137,12 @@ class Changer(NamedTuple):
             preview.previous == ABSENT
             and expected == (await self.fs.stat(preview.path, policy=standing)).version
         ):
-            code = "FS_NOT_OBSERVED" if expected == ABSENT else "FS_STALE_VERSION"
-            raise FsError(code, f"{preview.path} has not been read as it is now")
+            require_version(preview.path, preview.previous, expected)
         diff = well_formed(preview.diff)
-        policy = await self.escalation.policy_for(request.args, request.call, diff)
-        if policy and policy.mode == "danger-full-access":
-            # The grant is for the file that was shown, not for wherever a new link may lead.
-            policy = Policy("workspace-write", preview.path, temp_directory=preview.path)
+        policy = only(
+            preview.path, await self.escalation.policy_for(request.args, request.call, diff)
+        )
         return await request.apply(preview.path, expected=preview.previous, policy=policy)
-
-
-@contextmanager
-def _advice(standing: Policy | None) -> Iterator[None]:
-    try:
-        yield
-    except FsError as error:
-        if error.code in ("FS_STALE_VERSION", "FS_NOT_OBSERVED"):
-            raise FsError(error.code, f"{error}. Read the file, then retry.") from error
-        if error.code == "FS_SANDBOX_DENIED" and standing:
-            raise FsError(error.code, f"{error}\n{denial_advice(standing.mode)}") from error
-        raise
 
 
 def _result(text: str, change: Change) -> ToolResult:

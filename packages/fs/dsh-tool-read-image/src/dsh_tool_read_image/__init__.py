@@ -15,7 +15,7 @@ __all__ = ["tool_read_image"]
 _TRAITS = ToolTraits(kind="read", read_only=True, subject="file_path")
 
 
-class ReadImageArgs(ToolArgs):
+class ReadImageArgs(ToolArgs, spellings={"path": "file_path"}):
     file_path: str
 
 

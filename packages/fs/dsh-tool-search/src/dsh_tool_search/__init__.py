@@ -11,8 +11,9 @@ from dsh_fs import FileSystem
 from dsh_kernel import Config, DshError, plugin
 from dsh_sandbox import SandboxPolicy
 from dsh_subprocess import Subprocess
+from dsh_tool_search._arguments import GlobArgs, GrepArgs
 from dsh_tool_search._searcher import Searcher
-from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
+from dsh_tools import Invocation, Tools, ToolTraits, tool
 
 __all__ = ["SearchConfig", "tool_search"]
 
@@ -22,17 +23,6 @@ _TRAITS = ToolTraits(kind="search", read_only=True, subject="pattern")
 class SearchConfig(Config):
     timeout: float = Field(default=30, gt=0)
     """Seconds."""
-
-
-class GlobArgs(ToolArgs):
-    pattern: str = Field(min_length=1, description="Like *.py (any depth) or src/**/*.{ts,tsx}")
-    path: str = "."
-
-
-class GrepArgs(ToolArgs):
-    pattern: str = Field(min_length=1)
-    path: str = "."
-    include: str | None = Field(default=None, description="One glob, like *.{ts,tsx}")
 
 
 @plugin
@@ -50,7 +40,7 @@ async def tool_search(
         cwd = call.agent.session.cwd or fs.cwd
         policy = await escalation.standing_policy(call)
         spill = policy.temp_directory if policy else await processes.temp_directory(call.agent.id)
-        request = args.model_dump() | {
+        request = args.model_dump(exclude_none=True) | {
             "tool": name,
             "path": fs.process_path(await fs.resolve(args.path or ".", cwd, policy=policy)),
             "cwd": cwd,
@@ -68,10 +58,11 @@ async def tool_search(
         include = args.include or ""
         if include.startswith("!") or "," in re.sub(r"\{.*\}", "", include):
             raise DshError("INVALID_ARGS", "include is one positive glob, like *.{ts,tsx}")
-        return await search("grep", args, call)
+        sides = {side: args.context for side in ("before", "after") if getattr(args, side) is None}
+        return await search("grep", args.model_copy(update=sides), call)
 
     with (
-        tools.register(tool(glob, concurrent=True, traits=_TRAITS)),
-        tools.register(tool(grep, concurrent=True, traits=_TRAITS)),
+        tools.register(tool(glob, concurrent=True, without=["limit"], traits=_TRAITS)),
+        tools.register(tool(grep, concurrent=True, without=["before", "after"], traits=_TRAITS)),
     ):
         yield

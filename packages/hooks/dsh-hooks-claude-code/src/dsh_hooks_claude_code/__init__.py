@@ -36,7 +36,7 @@ _STAND_INS = {"pwsh": "Bash", "subagent": "Task"}
 _RENAMED = {
     "bash": {"timeout_ms": "timeout"},
     "pwsh": {"timeout_ms": "timeout"},
-    "grep": {"include": "glob"},
+    "grep": {"include": "glob", "ignore_case": "-i", "limit": "head_limit", "mode": "output_mode"},
     "skill": {"name": "skill"},
 }
 
@@ -82,7 +82,10 @@ class ClaudeCode(Dialect):
             interrupted = facts.get("timedOut", False)
             return {**facts, "stdout": result.text, "stderr": "", "interrupted": interrupted}
         if call.name in ("write", "edit"):
-            return {"filePath": facts.get("file"), "success": True}
+            return {
+                "filePath": facts.get("file") or self.view(call).input.get("file_path"),
+                "success": True,
+            }
         return result.text
 
     @override

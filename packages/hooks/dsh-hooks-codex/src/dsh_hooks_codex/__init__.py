@@ -20,6 +20,7 @@ __all__ = ["HooksConfig", "hooks_codex"]
 
 class Codex(Dialect):
     block_replaces_result = True
+    shared_tools = ("apply_patch",)
 
     @override
     def view(self, call: Invocation) -> ToolView:
@@ -29,6 +30,10 @@ class Codex(Dialect):
             case "write" | "edit":
                 patch = self._as_patch(call)
                 return ToolView("apply_patch", {"command": patch}, ("Edit", "Write", call.name))
+            case "apply_patch":
+                return ToolView(
+                    call.name, {"command": call.arguments.get("input")}, ("Edit", "Write")
+                )
             case "subagent":
                 return ToolView("spawn_agent", call.arguments, ("Agent", call.name))
             case "read":
@@ -39,6 +44,8 @@ class Codex(Dialect):
     def arguments(
         self, call: Invocation, updated: Mapping[str, JsonValue]
     ) -> Mapping[str, JsonValue] | None:
+        if call.name == "apply_patch":
+            return {**call.arguments, "input": updated.get("command")}
         if call.name in ("write", "edit"):
             return call.arguments if updated == self.view(call).input else None
         return {**call.arguments, **updated} if call.name in ("bash", "pwsh") else updated

@@ -28,6 +28,8 @@ class HookedCall(NamedTuple):
         if self.restated is call:
             return view
         others = tuple(name for name in view.names[1:] if name != self.restated.name)
+        if call.split:
+            return view._replace(aliases=(*view.aliases, call.name))
         if not self.subject:
             return ToolView(call.name, call.arguments, others, stand_in=view.name)
         # Nothing says whether such a tool makes files or only changes them.
@@ -37,6 +39,8 @@ class HookedCall(NamedTuple):
     def arguments(self, updated: Json) -> Json | None:
         """A hook's `updatedInput` as the original's arguments, or `None` if it cannot be."""
         call = self.original
+        if call.split and self.restated is not call:
+            return call.arguments if updated == self.view.input else None
         if not self.subject:
             return self.dialect.arguments(call, updated)
         if isinstance(call.arguments.get(self.subject), list):
@@ -52,7 +56,9 @@ def hooked_calls(dialect: Dialect, call: Invocation) -> list[HookedCall]:
     traits = traits_of(call.name, call.traits)
     if traits.kind == "delegate" and dialect.kind(call) != "subagent":
         return [HookedCall(dialect, call, replace(call, name="subagent"))]
-    if call.name in _AS_THEY_ARE or not (traits.subject and traits.kind in _LIKE):
+    if call.split and call.name not in dialect.shared_tools:
+        return [HookedCall(dialect, call, part) for part in call.parts]
+    if call.split or call.name in _AS_THEY_ARE or not (traits.subject and traits.kind in _LIKE):
         return [HookedCall(dialect, call, call)]
     subjects = traits.subjects(call.arguments) or ("",)
     others = {key: value for key, value in call.arguments.items() if key != traits.subject}

@@ -33,6 +33,8 @@ class ToolView(NamedTuple):
 class Dialect(ABC):
     block_replaces_result = False
     """Whether a block after a tool hides its result from the model."""
+    shared_tools: tuple[str, ...] = ()
+    """Tools that the product has too, so that a call is not split into its parts."""
 
     @abstractmethod
     def view(self, call: Invocation) -> ToolView: ...

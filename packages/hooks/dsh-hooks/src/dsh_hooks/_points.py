@@ -60,6 +60,8 @@ class _Points:
         return (*opening, *messages, *_contexts(verdicts))
 
     async def before_tool(self, call: Invocation, rest: Next[Invocation, Decision]) -> Decision:
+        if call.whole:  # Hooks have seen it with the whole, as their product would show it.
+            return await rest(call)
         original, question = call, None
         for hook in self._hooks:
             for hooked in self._seen_by(hook, "PreToolUse", call):

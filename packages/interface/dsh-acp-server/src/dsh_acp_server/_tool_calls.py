@@ -5,7 +5,7 @@ import re
 
 from acp import schema
 
-from dsh_acp_server._diffs import Diff, parse_diff
+from dsh_acp_server._diffs import Diff, parse_diff, parse_diffs
 from dsh_approval import ApprovalRequest
 from dsh_command import one_line, printable
 from dsh_transcript import Call, Result
@@ -55,7 +55,10 @@ def asked(shown_id: str, request: ApprovalRequest) -> schema.ToolCallUpdate:
 
 def returned(shown_id: str, result: Result) -> schema.ToolCallProgress:
     content, locations = [_verbatim(_shortened(result.message.text))], None
-    if (path := result.file) and (diff := parse_diff(result.diff)):
+    if "files" in result.meta and (diffs := parse_diffs(result.diff)):
+        content += [change for diff in diffs for change in _changes(diff)]
+        locations = [schema.ToolCallLocation(path=d.path, line=d.hunks[0].line) for d in diffs]
+    elif (path := result.file) and (diff := parse_diff(result.diff)):
         content = _changes(diff._replace(path=path))
         locations = [schema.ToolCallLocation(path=path, line=hunk.line) for hunk in diff.hunks]
     elif result.file:

@@ -12,6 +12,7 @@ from dsh_launch import current_directory
 from dsh_profile._discovery import installed, installed_plugins, load_plugin
 from dsh_profile._extras import NotInstalledError
 from dsh_profile._layers import MAX_DEPTH, Folders, ProfileError, Setting, find_profile, read_layers
+from dsh_profile._optional import IF_INSTALLED, is_optional, make_way, standing
 from dsh_profile._settings import TOP_KEYS, build_config, plain
 from dsh_profile._suggestions import suggestion
 
@@ -79,7 +80,7 @@ class Profile:
         return replace(self, slots=kept)
 
     def merge(self, document: Mapping[str, Any], origin: str, base: Path) -> None:
-        for name, value in document.items():
+        for name, value in make_way(self.slots, document).items():
             if name in ("description", "model"):
                 if not isinstance(value, str):
                     raise ProfileError(f"{origin}: {name}: must be text in quotes.")
@@ -97,7 +98,8 @@ class Profile:
         for key, kind, wanted in (("use", str, "text"), ("enabled", bool, "true or false")):
             if key in new:
                 new[key] = new[key]._replace(value=plain(new[key].value))
-                if not isinstance(new[key].value, kind):
+                is_an_offer = key == "enabled" and new[key].value == IF_INSTALLED
+                if not (isinstance(new[key].value, kind) or is_an_offer):
                     raise ProfileError(f"{new[key].origin}: [{name}] {key}: must be {wanted}.")
         old = self.slots[name]
         if "use" in new and _short(new["use"].value) != _short(old["use"].value):
@@ -135,12 +137,13 @@ class Profile:
                     others = set(self.slots) - {slot} if use.value == slot else ()
                     plugins[slot] = load_plugin(use.value, use.base, others)
                 except NotInstalledError as error:
-                    absent += [name for name in error.plugins if name not in absent]
+                    if not is_optional(settings):
+                        absent += [name for name in error.plugins if name not in absent]
                 except ProfileError as error:
                     problems.append(f"{use.origin}: [{slot}] {error}")
         if absent:
             problems.append(f"{self.path}: {NotInstalledError(absent)}")
-        return plugins, problems
+        return standing(self.slots, plugins), problems
 
     def _misspelt_switches(self) -> Iterator[str]:
         """`[tool-bsh] enabled = false` must not leave bash on in silence."""

@@ -12,6 +12,7 @@ from dsh_llm_replay._adapter import ReplayAdapter
 from dsh_llm_replay._verifier import Verifier
 from dsh_replay import Replay
 from dsh_session import SESSION_EVENT
+from dsh_tools import PRE_EXECUTE
 
 __all__ = ["ReplayAdapter", "ReplayConfig", "llm_replay"]
 
@@ -30,6 +31,7 @@ async def llm_replay(config: ReplayConfig, llm: Llm, events: Events) -> AsyncIte
     with (
         llm.register_adapter(["replay"], adapter),
         events.around(PRE_STEP, verifier.before_step),
+        events.around(PRE_EXECUTE, verifier.before_call),
         events.around(LLM_STREAM, verifier.stream),
         events.on(SESSION_EVENT, verifier.on_event),
     ):

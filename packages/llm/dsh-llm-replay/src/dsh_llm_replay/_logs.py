@@ -96,7 +96,10 @@ class LogReader:
             case ToolReturned(message=message, error=error):
                 if not (error and error.code in _NEVER_FINISHED):
                     key = len(self._steps), message.tool_call_id or ""
-                    self._recording.results[key] = Expected(line, record.turn, record.step, message)
+                    code = error.code if error else None
+                    self._recording.results[key] = Expected(
+                        line, record.turn, record.step, message, code
+                    )
             case SubagentStarted(child=child) if child.in_process:
                 self._recording.children.append(child)
             case TurnEnded(reason=reason):

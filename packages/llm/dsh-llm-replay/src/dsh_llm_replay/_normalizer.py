@@ -7,9 +7,10 @@ from pydantic import JsonValue
 from pydantic_core import from_json, to_json
 
 from dsh_llm import Image, Message, Request
+from dsh_llm_replay._wording import agree, substance
 
 _TEMP = r"(?<![\w./+@-])/(?:[\w./+@-]*/)?dsh-[0-9a-f]{10}/[0-9a-f]{10}\b"
-_SPILL = r"\b(?:output|search)-[0-9a-f]{12,16}\.(?:log|txt)\b"
+_SPILL = r"\b(?:output|search)-[0-9a-f]{12,24}\.(?:log|txt)\b"
 _MONTH = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _VOLATILE = {
     "<temp>": _TEMP,
@@ -47,17 +48,21 @@ class Normalizer:
         translated = self._translate_all(parsed)
         return arguments if translated == parsed else to_json(translated).decode()
 
-    def difference(self, recorded: Message, now: Message, *, any_order: bool = False) -> str | None:
-        """The lines from the first that differs."""
+    def difference(
+        self, recorded: Message, now: Message, *, any_order: bool = False, saved: str = ""
+    ) -> str | None:
+        """The lines from the first that differs. `saved` names the files that have the output."""
         before, after = (
-            self._lines(recorded, self._translate(recorded.text)),
-            self._lines(now, now.text),
+            self._lines(recorded, substance(self._translate(recorded.text), recorded.text)),
+            self._lines(now, substance(now.text, recorded.text)),
         )
         if any_order:
             before, after = sorted(before), sorted(after)
-        if before == after:
+        if before == after or agree(before, after):
             for pattern in (_TEMP, _SPILL):
-                names = (re.findall(pattern, each.text) for each in (recorded, now))
+                names = (
+                    re.findall(pattern, text) for text in (recorded.text, f"{now.text} {saved}")
+                )
                 for old, new in zip(*names, strict=False):
                     self.alias(old, new)
             return None

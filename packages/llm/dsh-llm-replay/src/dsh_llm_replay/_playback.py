@@ -4,9 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
+from dsh_kernel import DshError
 from dsh_llm import Block, LlmError, Request, Text, ToolCall
 from dsh_llm_replay._normalizer import Normalizer
 from dsh_llm_replay._recording import Expected, RecordedCall, Recording
+from dsh_llm_replay._wording import is_our_error, may_run_now
 from dsh_transcript import Result
 
 _NO_SUMMARY = RecordedCall((Text(text="The recording holds no summary of this part."),))
@@ -50,6 +52,12 @@ class Playback:
         self.played[purpose] += 1
         return recorded._replace(content=tuple(self._for_this_run(recorded.content, request)))
 
+    def repeat_refusal(self, call_id: str) -> None:
+        """The recorded model went on as if such a call had done nothing, so it must do nothing."""
+        call, expected = self._awaited.get(call_id, (None, None))
+        if call and expected and may_run_now(call.name, expected.error_code):
+            raise DshError(str(expected.error_code), expected.message.text.removeprefix("Error: "))
+
     def compare(self, result: Result) -> None:
         performance, now = self.performance, result.message
         if performance.difference or not (awaited := self._awaited.pop(now.tool_call_id, None)):
@@ -57,8 +65,12 @@ class Playback:
         call, expected = awaited
         # The order of what a search finds may depend on the files' times.
         is_search = result.call is not None and result.call.traits.kind == "search"
-        lines = performance.normalizer.difference(expected.message, now, any_order=is_search)
-        if lines is None:
+        saved = str(result.meta.get("saved", ""))
+        lines = performance.normalizer.difference(
+            expected.message, now, any_order=is_search, saved=saved
+        )
+        code = result.error.code if result.error else None
+        if lines is None or (code == expected.error_code and is_our_error(code)):
             performance.matched += 1
             return
         performance.difference = (

@@ -25,6 +25,7 @@ class Expected(NamedTuple):
     turn: int
     step: int
     message: Message
+    error_code: str | None = None
 
 
 class Recording:

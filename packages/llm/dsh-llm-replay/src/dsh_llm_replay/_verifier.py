@@ -13,6 +13,7 @@ from dsh_llm_replay._playback import Playback
 from dsh_replay import Replay, Verdict
 from dsh_session import Appended
 from dsh_subagent import Child, SubagentStarted
+from dsh_tools import Decision, Invocation
 from dsh_transcript import Other, Result, entry_of
 
 
@@ -44,6 +45,11 @@ class Verifier(Replay):
         if playback and is_going_on and playback.played["turn"] in playback.recording.stops:
             return Rejected("the recorded turn was stopped here")
         return await rest(step)
+
+    async def before_call(self, call: Invocation, rest: Next[Invocation, Decision]) -> Decision:
+        if playback := self._playing.get(call.agent.id):
+            playback.repeat_refusal(call.call_id)
+        return await rest(call)
 
     async def stream(self, call: Streaming, rest: Next[Streaming, Reply]) -> Reply:
         """A subagent plays its own log, whichever model it was told to use."""

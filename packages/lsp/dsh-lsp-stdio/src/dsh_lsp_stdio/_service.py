@@ -57,6 +57,13 @@ class StdioLsp(Lsp):
         self._running: set[Server] = set()
 
     @override
+    def is_running(self, source: Source) -> bool:
+        connections = self._sessions.get(source.session.id if source.session else None)
+        extension = self._world.fs.pure_path(source.path).suffix.lower()
+        connection = connections.by_extension.get(extension) if connections else None
+        return bool(connection and connection.server and connection.server.usable)
+
+    @override
     async def locate(self, source: Source, at: Position, relation: Relation) -> Answer[Location]:
         routed = await self._route(source)
         params: dict[str, JsonValue] = {"position": at._asdict()}

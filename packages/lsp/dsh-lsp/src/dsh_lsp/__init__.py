@@ -82,6 +82,10 @@ class Lsp(Service):
     cancelled or overlap others. It raises `LspError`, or `FsError` if the source cannot be read.
     """
 
+    def is_running(self, source: Source) -> bool:
+        """Whether a question about this file would find a server that has started already."""
+        return False
+
     @abstractmethod
     async def locate(self, source: Source, at: Position, relation: Relation) -> Answer[Location]:
         """References include the declaration."""

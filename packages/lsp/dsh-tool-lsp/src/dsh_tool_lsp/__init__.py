@@ -10,7 +10,7 @@ from dsh_kernel import DshError, plugin, well_formed
 from dsh_lsp import Diagnostic, Location, Lsp, Position, Severity, Source, Symbol
 from dsh_sandbox import Policy, SandboxPolicy
 from dsh_tool_lsp._columns import column_of, lines_of, position_of
-from dsh_tools import Invocation, ToolArgs, Tools, ToolTraits, tool
+from dsh_tools import Arguments, Invocation, ToolArgs, Tools, ToolTraits, tool
 
 __all__ = ["tool_lsp"]
 
@@ -23,9 +23,28 @@ _MAX_LABEL_CHARS = 1_000
 _TIMEOUT = 400
 
 _TRAITS = ToolTraits(kind="search", read_only=True, subject="file_path")
+_OPERATIONS = {
+    "goToDefinition": "definition",
+    "findReferences": "references",
+    "goToImplementation": "implementation",
+    "documentSymbol": "symbols",
+    "workspaceSymbol": "symbols",
+}
 
 
-class LspArgs(ToolArgs):
+def _operation(name: object, _: Arguments) -> Arguments:
+    return {"operation": _OPERATIONS.get(str(name), name)}
+
+
+class LspArgs(
+    ToolArgs,
+    spellings={
+        "operation": _operation,
+        "filePath": "file_path",
+        "path": "file_path",
+        "query": "symbol",
+    },
+):
     operation: Literal[
         "definition", "references", "implementation", "hover", "diagnostics", "symbols"
     ]

@@ -31,9 +31,26 @@ def answer_of(result: Mapping[str, Any]) -> Answer:
     blocks = result["content"]
     images = [block["data"] for block in blocks if block["type"] == "image"]
     texts = [_text_of(block) for block in blocks if block["type"] != "image"]
-    if "structuredContent" in result and not any(block.get("text") for block in blocks):
-        texts.append(json.dumps(result["structuredContent"], ensure_ascii=False))
+    if "structuredContent" in result:
+        data = result["structuredContent"]
+        said = [block["text"] for block in blocks if block.get("text")]
+        if not (said and (data is None or _repeats(data, said))):
+            label = "[structured] " if said else ""
+            texts.append(label + json.dumps(data, ensure_ascii=False))
     return Answer(texts, images, result.get("isError", False))
+
+
+def _repeats(data: object, texts: Sequence[str]) -> bool:
+    """Most servers send the same as text too. SDKs wrap what is no object in one with one key."""
+    values: list[object] = []
+    for text in texts:
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    inner = [*data.values()] if isinstance(data, dict) and len(data) == 1 else []
+    forms = [values, list(texts), *values, *texts]
+    return any(each in forms for each in (data, *inner))
 
 
 def contents_of(part: Mapping[str, Any]) -> Contents:

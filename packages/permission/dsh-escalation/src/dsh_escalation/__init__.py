@@ -11,12 +11,34 @@ from dsh_escalation._grants import Grants, parse_grants
 from dsh_kernel import DshError
 from dsh_network import Network, Wanted
 from dsh_sandbox import MODES, Policy, SandboxMode, SandboxPolicy
-from dsh_tools import Invocation, ToolArgs
+from dsh_tools import Arguments, Invocation, ToolArgs
 
 __all__ = ["EscalatingArgs", "Escalation", "GrantingArgs", "denial_advice"]
 
 
-class EscalatingArgs(ToolArgs):
+def _mode(mode: object, given: Arguments) -> Arguments:
+    if mode == "use_default":
+        why = given.get("justification") if given.get("sandbox_grants") else None
+        return {"sandbox_permissions": None, "justification": why}
+    return {"sandbox_permissions": "danger-full-access"} if mode == "require_escalated" else {}
+
+
+def _unconfined(wanted: object, given: Arguments) -> Arguments:
+    if not isinstance(wanted, bool):
+        raise ValueError("it must be true or false")
+    why = given.get("justification") or given.get("description")
+    return {"sandbox_permissions": "danger-full-access", "justification": why} if wanted else {}
+
+
+class EscalatingArgs(
+    ToolArgs,
+    spellings={
+        "sandbox_permissions": _mode,
+        "dangerouslyDisableSandbox": _unconfined,
+        "with_escalated_permissions": _unconfined,
+        "prefix_rule": None,  # A suggestion. The prefix that the user is offered is derived.
+    },
+):
     sandbox_permissions: Literal["workspace-write", "danger-full-access"] | None = Field(
         default=None,
         description="Only to retry once after a sandbox denial: the narrowest mode that works.",
@@ -125,7 +147,8 @@ class Escalation:
 
 def _exposes(mode: SandboxMode, call: Invocation) -> str:
     if call.traits.kind == "edit":
-        return "Only this one file is changed."
+        is_one = len(call.traits.subjects(call.arguments)) < 2
+        return f"Only {'this one file is' if is_one else 'these files are'} changed."
     if mode == "workspace-write":
         return "It can change or delete anything in the workspace."
     return "It runs with no sandbox: it can read your keys, change any file and reach any host."

@@ -1,6 +1,5 @@
 """Applies the verdicts to the calls of every agent."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,12 +9,10 @@ from dsh_approval import APPROVED_IN_ADVANCE, Approval, ApprovalRequest, require
 from dsh_kernel import DshError, Events, Next
 from dsh_launch import NOTICE
 from dsh_rules._judge import Judge, Verdict
+from dsh_rules._listings import Listing
 from dsh_rules._record import Ruled
 from dsh_rules._wildcards import fits
 from dsh_tools import EXECUTE, PRE_EXECUTE, Decision, Deny, Invocation, ToolResult, Tools
-
-_MATCHES = re.compile(r"(?s:(.+?))(?:\nLine \d+: [^\n]*)+(?:\n\n|\Z)")
-_NOTES = re.compile(r"(No matches found)?(\s*\([^\n]*\))*")
 
 
 @dataclass(frozen=True)
@@ -64,17 +61,9 @@ class Enforcer:
     async def _without_hidden_files(self, call: Invocation, text: str) -> str:
         if not any(rule.kind == "read" for _, rule in self.judge.forbidding):
             return text
-        blocks, done = [], 0
-        while block := _MATCHES.match(text, done):
-            blocks.append(block)
-            done = block.end()
-        hidden = await self.judge.hidden(call, [block[1] for block in blocks])
-        pieces = [block[0].removesuffix("\n\n") for block in blocks if block[1] not in hidden]
-        if not _NOTES.fullmatch(notes := text[done:]):
-            message = "the result is withheld: the rules on reading cannot tell its files apart"
-            raise DshError("DENIED", message)
-        # The file with all of a long result would hold the hidden lines too.
-        pieces.append(re.sub(r"(?m)^\((Showing [^.]*)\..*\)$", r"(\1. Narrow the search.)", notes))
+        entries, notes = Listing.of(text, call.arguments.get("mode"))
+        hidden = await self.judge.hidden(call, [path for path, _ in entries])
+        pieces = ["".join(part for path, part in entries if path not in hidden).strip("\n"), notes]
         for verdict in dict.fromkeys(hidden.values()):
             _log(call, verdict)
             pieces.append(f"(Files are left out because of the rule {verdict.rule})")

@@ -10,7 +10,7 @@ from typing_extensions import override
 from dsh_agent import AGENT_DISPOSED, Agent, AgentRegistry
 from dsh_kernel import DshError, Events, Next, provider, task_group
 from dsh_launch import Finding, answer_checkup
-from dsh_network import Access, Network, Wanted
+from dsh_network import Access, Gate, Network, Wanted
 from dsh_network_proxy._owner import Owner
 from dsh_network_proxy._session import SessionNetwork
 from dsh_network_proxy._wording import briefing
@@ -50,6 +50,12 @@ class ProxiedNetwork(Network):
     async def request(self, session: Session, policy: Policy, wanted: Wanted) -> None:
         if not _is_open(policy):
             await self._of(session).request(policy, wanted)
+
+    @override
+    def gate(self, session: Session, policy: Policy, purpose: str) -> Gate:
+        if _is_open(policy):
+            return super().gate(session, policy, purpose)
+        return self._of(session).gate(purpose)
 
     async def add_notes(self, outcome: Outcome, rest: Next[Outcome, ToolResult]) -> ToolResult:
         call = outcome.call

@@ -44,13 +44,16 @@ class Outbound:
                 self._kept.append(Allowance(HostRule.parse(str(kept.get("host"))), "kept", address))
 
     def allowances(self) -> list[Allowance]:
+        once = [allowance for answers in self._commands.answers for allowance in answers.hosts]
+        return [*self._standing(), *once]
+
+    def _standing(self) -> list[Allowance]:
         earlier = [
             Allowance(HostRule.parse(each.host), "session", each.address)
             for each in self._owner.remembered()
             if isinstance(each, HostDecided)
         ]
-        once = [allowance for answers in self._commands.answers for allowance in answers.hosts]
-        return [*self._listed, *self._kept, *earlier, *once]
+        return [*self._listed, *self._kept, *earlier]
 
     async def ask_ahead(self, gateway: Gateway, rule: HostRule, wanted: Wanted) -> None:
         once = self._commands.asked_ahead
@@ -65,6 +68,41 @@ class Outbound:
         except _RefusedError as error:
             self._owner.take_notes()  # The error says it.
             raise DshError("NETWORK_DENIED", f"{error}. The command did not run.") from None
+
+    async def decide_own(
+        self, once: Once, purpose: str, name: str, port: int, address: str | None
+    ) -> bool:
+        """A `Gate`, for a connection that passes no proxy."""
+        try:
+            host, address = canonical_host(name), address and canonical_host(address)
+            rule = HostRule.parse(endpoint(host, port))
+        except ValueError as error:
+            raise DshError("NETWORK_DENIED", f"{name[:100]!a} cannot be reached: {error}") from None
+        await self.refresh()
+        try:
+            if self._is_denied(address or host, port):
+                raise self._refused(once, str(rule), "profile")
+            if address and is_public(address):
+                return True
+            async with self._owner.asking:
+                known = (*self._standing(), *once.hosts)
+                found = (
+                    a
+                    for a in known
+                    if (a.names(host, address, port) if address else a.rule.matches(host, port))
+                )
+                if allowance := next(found, None):
+                    self._log(
+                        once, HostDecided(host=str(rule), allowed=True, reason=allowance.reason)
+                    )
+                else:
+                    reason = f"The agent wants to reach {rule}."
+                    answer = await self._put(None, rule, address, reason, f"\n\n{purpose}")
+                    self._take(answer, once, rule, address)
+        except _RefusedError as error:
+            self._owner.take_notes()  # The error says it.
+            raise DshError("NETWORK_DENIED", f"{error}. Nothing was sent.") from None
+        return True
 
     async def decide(self, gateway: Gateway, arrival: Arrival) -> None:
         try:
@@ -145,10 +183,15 @@ class Outbound:
             return self._take(answer, command.once, rule, address)
 
     async def _put(
-        self, gateway: Gateway, rule: HostRule, address: str | None, reason: str, more: str = ""
+        self,
+        gateway: Gateway | None,
+        rule: HostRule,
+        address: str | None,
+        reason: str,
+        more: str = "",
     ) -> Answer:
         arguments = {"host": str(rule), **({"address": address} if address else {})}
-        exposes = _wording.host_exposes(rule, address, gateway.gap)
+        exposes = _wording.host_exposes(rule, address, gateway.gap if gateway else None)
         return await self._owner.ask("network", arguments, reason, exposes + more)
 
     def _take(self, answer: Answer, once: Once, rule: HostRule, address: str | None) -> Allowance:

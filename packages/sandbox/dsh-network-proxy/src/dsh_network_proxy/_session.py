@@ -4,13 +4,14 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from dsh_kernel import DshError, task_group
-from dsh_network import Access, Wanted
-from dsh_network_proxy._commands import Command, Commands
+from dsh_network import Access, Gate, Wanted
+from dsh_network_proxy._commands import Command, Commands, Once
 from dsh_network_proxy._outbound import Outbound
 from dsh_network_proxy._owner import Owner
 from dsh_network_proxy._ports import Ports
@@ -80,6 +81,9 @@ class SessionNetwork:
             await self._outbound.ask_ahead(proxy.gateway, rule, wanted)
         for port in wanted.ports:
             await proxy.ports.ask_ahead(port, wanted)
+
+    def gate(self, purpose: str) -> Gate:
+        return partial(self._outbound.decide_own, Once(), purpose)
 
     def call_ended(self) -> None:
         self._commands.call_ended()

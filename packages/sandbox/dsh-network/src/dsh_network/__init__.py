@@ -2,10 +2,11 @@
 
 from dsh_network._hosts import HostRule, canonical_host, endpoint, is_address, is_public
 from dsh_network._records import HostDecided, PortDecided, Reason
-from dsh_network._service import Access, Network, Wanted
+from dsh_network._service import Access, Gate, Network, Wanted
 
 __all__ = [
     "Access",
+    "Gate",
     "HostDecided",
     "HostRule",
     "Network",

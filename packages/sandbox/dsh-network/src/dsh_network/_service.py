@@ -1,10 +1,10 @@
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from dsh_kernel import Service
-from dsh_network._hosts import HostRule
+from dsh_network._hosts import HostRule, endpoint
 from dsh_sandbox import Policy
 from dsh_session import Session
 
@@ -24,6 +24,14 @@ class Wanted(NamedTuple):
     ports: Sequence[int]
     justification: str
     command: str
+
+
+Gate = Callable[[str, int, str | None], Awaitable[bool]]
+"""Decides a connection: first by its host and port, then for each address that the name leads to.
+
+It raises `DshError` to refuse. It returns whether the user has allowed this very connection, which
+a private address needs.
+"""
 
 
 class Network(Service):
@@ -47,3 +55,14 @@ class Network(Service):
     @abstractmethod
     async def request(self, session: Session, policy: Policy, wanted: Wanted) -> None:
         """Ask now, for the commands of the running tool call. Raises `DshError` unless all hold."""
+
+    def gate(self, session: Session, policy: Policy, purpose: str) -> Gate:
+        """For one tool call that connects by itself, under the entries and answers of commands."""
+
+        async def decide(host: str, port: int, address: str | None) -> bool:
+            if address is None:
+                rule = HostRule.parse(endpoint(host, port))
+                await self.request(session, policy, Wanted([rule], [], purpose, ""))
+            return False
+
+        return decide

@@ -188,6 +188,7 @@ class ToolCalled(_InStep):
     call_id: str
     name: str
     arguments: str
+    """Under the tool's own names. The assistant's message has them as the model wrote them."""
     traits: ToolTraits | None = None
     """Absent for an unknown tool, and in logs that are older than this field."""
 

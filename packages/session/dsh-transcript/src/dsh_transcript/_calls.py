@@ -63,7 +63,7 @@ class Call(NamedTuple):
     """The model's own. Some models use one id again and again, so tell calls apart by `seq`."""
     name: str
     arguments: str
-    """As the model wrote them, which may not be JSON."""
+    """From the model, so they may not be JSON."""
     traits: ToolTraits
 
     @property

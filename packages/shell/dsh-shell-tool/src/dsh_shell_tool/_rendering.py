@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from pydantic import JsonValue
 
+from dsh_agent import Agent
 from dsh_escalation import denial_advice
 from dsh_kernel import well_formed
 from dsh_shell import Denial, Finished, Output
+from dsh_spill import Shown, Spill
 from dsh_subprocess import Collected
 from dsh_tools import ToolResult
 
@@ -15,23 +17,31 @@ _FULL_ACCESS = 'sandbox_permissions "danger-full-access"'
 _ASKING = "and a justification; the user will be asked"
 
 
-def render(done: Finished, timeout: float) -> ToolResult:
+def render(done: Finished, timeout: float, shown: Shown | None = None) -> ToolResult:
     """A failing command is a result like any other, not a tool error."""
-    output = render_output(Output(done.stdout, done.stderr)) or "(no output)"
-    return ToolResult("\n".join([output, *_notes(done, timeout)]), meta=_facts(done))
+    shown = shown or _joined(*map(_stream, (done.stdout, done.stderr)))
+    text = "\n".join([shown.text or "(no output)", *_notes(done, timeout)])
+    return ToolResult(text, meta=_facts(done, shown))
 
 
-def render_output(output: Output) -> str:
+async def show(output: Output, agent: Agent) -> Shown:
     """Both streams, or an empty string if neither has anything."""
-    stdout, stderr = map(_stream, output)
-    return "\n".join(filter(None, [stdout, stderr and f"[stderr]\n{stderr}"]))
+    spill = agent.scope.find(Spill)
+    return _joined(
+        *await spill.fit_streams(agent.session, output) if spill else map(_stream, output)
+    )
 
 
-def _stream(stream: Collected) -> str:
+def _joined(stdout: Shown, stderr: Shown) -> Shown:
+    texts = [stdout.text, stderr.text and f"[stderr]\n{stderr.text}"]
+    return Shown("\n".join(filter(None, texts)), stdout.is_cut or stderr.is_cut)
+
+
+def _stream(stream: Collected) -> Shown:
     text = stream.text.removesuffix("\n")
     if stream.omitted:
-        return f"{text}\n[output truncated; full output: {stream.spill_path or '(unavailable)'}]"
-    return text
+        text += f"\n[output truncated; full output: {stream.spill_path or '(unavailable)'}]"
+    return Shown(text, bool(stream.omitted))
 
 
 def sandbox_advice(done: Finished) -> Iterator[str]:
@@ -75,13 +85,15 @@ def _notes(done: Finished, timeout: float) -> Iterator[str]:
         yield f"[exit code: {done.code}]"
 
 
-def _facts(done: Finished) -> dict[str, JsonValue]:
+def _facts(done: Finished, shown: Shown) -> dict[str, JsonValue]:
     facts: dict[str, JsonValue] = {
         "exitCode": done.code,
         "signal": done.signal,
         "timedOut": done.timed_out,
-        "truncated": bool(done.stdout.omitted or done.stderr.omitted),
+        "truncated": shown.is_cut,
     }
+    if saved := [each.spill_path for each in (done.stdout, done.stderr) if each.spill_path]:
+        facts["saved"] = [*saved]
     if done.sandbox:
         facts["sandbox"] = {
             "mode": done.sandbox.mode,

@@ -1,5 +1,8 @@
 import math
+import shlex
 import sys
+from dataclasses import replace
+from functools import partial
 
 import anyio
 from pydantic import Field
@@ -10,13 +13,24 @@ from dsh_escalation import Escalation, GrantingArgs
 from dsh_jobs import Jobs
 from dsh_kernel import DshError, task_group
 from dsh_sandbox import SandboxPolicy
-from dsh_shell import COMMAND_STARTED, Command, CommandStarted, Running, Shell
-from dsh_shell_tool._rendering import render
+from dsh_shell import COMMAND_STARTED, Command, CommandStarted, Finished, Output, Running, Shell
+from dsh_shell_tool._rendering import render, show
 from dsh_shell_tool._work import CommandWork
-from dsh_tools import Invocation, Tool, ToolResult, ToolTraits, tool
+from dsh_tools import Arguments, Invocation, Tool, ToolResult, ToolTraits, respell, tool
 
 
-class ShellArgs(GrantingArgs):
+def _script(command: object, _: Arguments) -> Arguments:
+    match command:
+        case ["bash" | "/bin/bash" | "sh", "-c" | "-lc", str(script)]:
+            return {"command": script}
+        case list() if all(isinstance(word, str) for word in command):
+            return {"command": shlex.join(command)}
+    return {}
+
+
+class ShellArgs(
+    GrantingArgs, spellings={"cmd": "command", "timeout": "timeout_ms", "cwd": "workdir"}
+):
     command: str = Field(min_length=1)
     description: str | None = Field(default=None, description="What it does, in a few words.")
     timeout_ms: int | None = Field(default=None, gt=0)
@@ -24,6 +38,10 @@ class ShellArgs(GrantingArgs):
     run_in_background: bool | None = Field(
         default=None, description="For servers and long work. You are told when it ends."
     )
+
+
+class BashArgs(ShellArgs, spellings={"command": _script}):
+    """A list of words can be quoted for this language."""
 
 
 def shell_tool(
@@ -56,12 +74,12 @@ def shell_tool(
             call.agent.events.emit(COMMAND_STARTED, started)
 
         if jobs is None:
-            return render(await shell.run(command, announce), timeout)
-        work = CommandWork(name, _label(args.command), shell, command, announce)
+            return await _ended(await shell.run(command, announce), call.agent, timeout)
+        work = CommandWork(name, _label(args.command), shell, command, announce, call.agent)
         how = _in_background if args.run_in_background else _in_foreground
         return await how(jobs, call.agent, work, timeout)
 
-    return tool(
+    made = tool(
         run,
         name=name,
         description=_description(language, shell, promotes=jobs is not None),
@@ -69,6 +87,7 @@ def shell_tool(
         without=[*hidden, *(() if jobs else ["run_in_background"])],
         traits=ToolTraits(kind="execute", subject="command"),
     )
+    return replace(made, respell=partial(respell, BashArgs)) if name == "bash" else made
 
 
 async def _in_background(jobs: Jobs, owner: Agent, work: CommandWork, timeout: float) -> ToolResult:
@@ -95,9 +114,13 @@ async def _in_foreground(jobs: Jobs, owner: Agent, work: CommandWork, timeout: f
         return ToolResult(text, meta={"timedOut": True})
     if job is None:
         assert work.finished
-        return render(work.finished, timeout)
+        return await _ended(work.finished, owner, timeout)
     note = f"[still running {late}; moved to background job {job.id}]"
     return ToolResult(f"{await work.read() or '(no output)'}\n{note}", meta={"jobId": job.id})
+
+
+async def _ended(done: Finished, owner: Agent, timeout: float) -> ToolResult:
+    return render(done, timeout, await show(Output(done.stdout, done.stderr), owner))
 
 
 def _label(script: str) -> str:

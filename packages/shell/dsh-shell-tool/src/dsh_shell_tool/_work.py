@@ -5,11 +5,12 @@ from collections.abc import Callable
 import anyio
 from typing_extensions import override
 
+from dsh_agent import Agent
 from dsh_jobs import Ending, Work
 from dsh_kernel import DshError
 from dsh_sandbox import anew_if_outdated
 from dsh_shell import Command, Finished, Output, Running, Shell
-from dsh_shell_tool._rendering import render_output, sandbox_advice
+from dsh_shell_tool._rendering import sandbox_advice, show
 
 _DRAIN_SECONDS = 5.0
 
@@ -22,11 +23,13 @@ class CommandWork(Work):
         shell: Shell,
         command: Command,
         on_start: Callable[[Running], object],
+        owner: Agent,
     ) -> None:
         self.kind, self.label = kind, label
         self.launched = anyio.Event()
         """Set once the command has started, or has failed to."""
         self.finished: Finished | None = None
+        self._owner = owner
         self._shell = shell
         self._command = command
         self._on_start = on_start
@@ -51,12 +54,12 @@ class CommandWork(Work):
         async with self._reading:
             if self._running:
                 self._was_read = True
-                return render_output(await self._running.read())
+                return (await show(await self._running.read(), self._owner)).text
             rest, self._rest = self._rest, None
         if rest is None:
             return ""
         advice = sandbox_advice(self.finished) if self.finished else ()
-        return "\n".join(filter(None, [render_output(rest), *advice]))
+        return "\n".join(filter(None, [(await show(rest, self._owner)).text, *advice]))
 
     async def _run_once(self) -> Finished:
         async with self._shell.start(self._command) as running:

@@ -19,6 +19,7 @@ _STOPPING_SECONDS = 20
 
 _WATCHES = ToolTraits(read_only=True, subject="job_id")
 _CONTROLS = ToolTraits(subject="job_id")
+_IDS = dict.fromkeys(("task_id", "bash_id", "shell_id", "id"), "job_id")
 
 
 class JobToolsConfig(Config):
@@ -26,13 +27,13 @@ class JobToolsConfig(Config):
     """How many turns notices may start before the user next speaks."""
 
 
-class OutputArgs(ToolArgs):
+class OutputArgs(ToolArgs, spellings={**_IDS, "block": "wait", "timeout": "timeout_ms"}):
     job_id: str
     wait: bool | None = None
     timeout_ms: int = Field(default=30_000, gt=0)
 
 
-class KillArgs(ToolArgs):
+class KillArgs(ToolArgs, spellings=_IDS):
     job_id: str
     reason: str | None = None
 

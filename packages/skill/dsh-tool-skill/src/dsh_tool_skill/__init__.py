@@ -1,9 +1,11 @@
 """Tells the model which skills exist, and loads one for the `skill` tool or for `/name`."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 
 from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, Rejected, StepInput
+from dsh_compaction import ESSENTIALS
 from dsh_kernel import DshError, Events, Next, plugin
 from dsh_launch import NOTICE
 from dsh_llm import Message, ToolSpec
@@ -11,7 +13,7 @@ from dsh_session import POSITION, UserMessage
 from dsh_skill import NAME_PATTERN, Catalog, Skills
 from dsh_system_prompt import SystemPrompt
 from dsh_tool_skill._render import WITHDRAWN, content, listing
-from dsh_tools import Invocation, Tool, Tools, ToolTraits
+from dsh_tools import Invocation, Tool, ToolArgs, Tools, ToolTraits, parse_arguments, respell
 
 __all__ = ["tool_skill"]
 
@@ -25,6 +27,11 @@ _SPEC = ToolSpec(
 )
 
 _TRAITS = ToolTraits(kind="fetch", read_only=True, subject="name")
+
+
+class SkillArgs(ToolArgs, spellings={"skill": "name", "command": "name", "args": "arguments"}):
+    name: str
+    arguments: str | None = None
 
 
 class _Librarian:
@@ -44,14 +51,13 @@ class _Librarian:
         return text
 
     async def load(self, call: Invocation) -> str:
-        if not isinstance(name := call.arguments.get("name"), str):
-            raise DshError("INVALID_ARGS", "invalid arguments: name must be a skill's name")
-        catalog = await self._catalog(call.agent)
+        args = parse_arguments(SkillArgs, call.arguments, without=["arguments"])
+        name, catalog = args.name, await self._catalog(call.agent)
         offered = {key: skill for key, skill in catalog.skills.items() if skill.for_model}
         if name not in offered:
             known = ", ".join(offered) or "none"
             raise DshError("UNKNOWN_SKILL", f'there is no skill "{name}". Skills: {known}')
-        return content(offered[name])
+        return content(offered[name], args.arguments)
 
     async def expand(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         messages = await rest(step)
@@ -86,6 +92,19 @@ class _Librarian:
         return catalog
 
 
+async def _keep_loaded(
+    history: Sequence[Message], rest: Next[Sequence[Message], tuple[Message, ...]]
+) -> tuple[Message, ...]:
+    loaded, calls = {}, set[str]()
+    for message in history:
+        if message.role == "assistant":
+            calls = {call.id for call in message.tool_calls if call.name == "skill"}
+        is_ours = message.tool_call_id in calls or message.source.name == "skill"
+        if is_ours and (opening := re.match("<skill_content .*", message.text)):
+            loaded[opening[0]] = Message.from_plugin("skill", message.text)
+    return (*await rest(history), *loaded.values())
+
+
 def _has_listing(agent: Agent) -> bool:
     records = (event.record for event in agent.session.events)
     return any(isinstance(r, UserMessage) and r.message.source.name == _CONTEXT for r in records)
@@ -98,9 +117,18 @@ async def tool_skill(
     """Each agent takes `Skills` from its own scope. Naming it here has the plan check it."""
     librarian = _Librarian()
     with (
-        tools.register(Tool(_SPEC, librarian.load, concurrent=True, traits=_TRAITS)),
+        tools.register(
+            Tool(
+                _SPEC,
+                librarian.load,
+                concurrent=True,
+                traits=_TRAITS,
+                respell=partial(respell, SkillArgs),
+            )
+        ),
         prompt.context(_CONTEXT, librarian.describe),
         events.around(PRE_STEP, librarian.expand),
+        events.around(ESSENTIALS, _keep_loaded),
         events.on(AGENT_DISPOSED, librarian.forget),
     ):
         yield

@@ -10,6 +10,9 @@ from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, ToolTraits, tool
 
 _FRESH = "It sees nothing of this conversation, so give it all it needs."
 _FORKED = "It sees the finished turns of this conversation, but not the current one."
+_GENERAL = ("general-purpose", "general", "default", "worker")
+_READING = ("explore", "explorer", "plan")
+_CHANGING = ("write", "edit", "apply_patch")
 
 
 class FilterConfig(Config):
@@ -36,15 +39,16 @@ class SubagentToolConfig(Config):
     """A JSON Schema for its answer. Such a child cannot be continued."""
 
 
-class SubagentArgs(ToolArgs):
+class SubagentArgs(ToolArgs, spellings={"message": "prompt", "agent_type": "subagent_type"}):
     description: str = Field(description="3-5 words")
     prompt: str
     run_in_background: bool | None = Field(default=None, description="You are told when it ends")
+    subagent_type: str | None = Field(default=None, max_length=100)
 
 
 def subagent_tool(config: SubagentToolConfig, provider: Provider, background: Background) -> Tool:
     async def subagent(args: SubagentArgs, call: Invocation) -> ToolResult:
-        task = _task(config, args, call.agent)
+        task = _in_its_role(_task(config, args, call.agent), args.subagent_type, provider)
         if args.run_in_background:
             return await background.start(config.provider, task)
         return _answer(*await background.subagents.run(config.provider, task))
@@ -58,6 +62,7 @@ def subagent_tool(config: SubagentToolConfig, provider: Provider, background: Ba
         description=f"Give {who} a task and get its answer. {knows} {config.purpose}",
         timeout=math.inf,
         concurrent=True,
+        without=["subagent_type"],
         traits=ToolTraits(
             kind="delegate", subject="description", external=not isinstance(provider, InProcess)
         ),
@@ -78,6 +83,19 @@ def _task(config: SubagentToolConfig, args: SubagentArgs, parent: Agent) -> Task
         persona=config.persona,
         tool_filter=tool_filter,
     )
+
+
+def _in_its_role(task: Task, role: str | None, provider: Provider) -> Task:
+    """Models name the kinds of subagent that they know from other harnesses."""
+    if not role or role.lower() in _GENERAL:
+        return task
+    if role.lower() not in _READING:
+        return task._replace(prompt=f"Your role: {role}.\n\n{task.prompt}")
+    task = task._replace(prompt=f"Your role: {role}. Change no files.\n\n{task.prompt}")
+    if "tool_filter" not in provider.capabilities:
+        return task
+    allow, deny = task.tool_filter or ToolFilter()
+    return task._replace(tool_filter=ToolFilter(allow, (*deny, *_CHANGING)))
 
 
 def _answer(child: Child, result: Result) -> ToolResult:

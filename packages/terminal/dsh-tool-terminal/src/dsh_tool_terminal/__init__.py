@@ -26,7 +26,7 @@ _WATCHES = ToolTraits(read_only=True, subject="session_id")
 _CONTROLS = ToolTraits(subject="session_id")
 
 
-class OpenArgs(ToolArgs):
+class OpenArgs(ToolArgs, spellings={"workdir": "cwd"}):
     name: str | None = Field(default=None, max_length=80)
     cwd: str | None = None
     type: str | None = None
@@ -36,7 +36,7 @@ class SessionArgs(ToolArgs):
     session_id: str
 
 
-class SendArgs(SessionArgs):
+class SendArgs(SessionArgs, spellings={"timeout": "timeout_ms", "yield_time_ms": "timeout_ms"}):
     text: str = Field(default="", max_length=100_000)
     submit: bool | None = Field(
         default=None, description="Press Enter after text. The default, unless there are keys."
@@ -91,9 +91,11 @@ class TerminalTools:
 
     async def terminal_open(self, args: OpenArgs, call: Invocation) -> str:
         """Open an interactive bash that lasts between calls, for debuggers, REPLs and the like."""
-        if args.type and not self._terminals.list_backends():
+        types = [backend.type for backend in self._terminals.list_backends()]
+        is_default = args.type in ("bash", "shell") and args.type not in types
+        kind = {"type": args.type} if args.type and not is_default else {}
+        if kind and not types:
             raise DshError("NO_BACKEND", "There is one kind of terminal here, so leave out type.")
-        kind = {"type": args.type} if args.type else {}
         session = await self._terminals.open(call.agent, name=args.name, cwd=args.cwd, **kind)
         return f"started terminal session {session.id}\n{news(session)}"
 

@@ -91,8 +91,8 @@ class Recorder:
         elif not turn.saved.is_set():
             await turn.saved.wait()
         result = await rest(call)
-        if call.traits.kind == "edit" and call.subject and not result.error_code:
-            turn.edited.add(call.subject)
+        if call.traits.kind == "edit" and not result.error_code:
+            turn.edited.update(call.traits.subjects(call.arguments))
         return result
 
     async def _prepare(self, agent: Agent) -> None:

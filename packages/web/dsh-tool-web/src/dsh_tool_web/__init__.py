@@ -1,18 +1,22 @@
 """The `web_search` and `web_fetch` tools."""
 
+import math
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Annotated
 
 import anyio
 from pydantic import Field
 
-from dsh_kernel import plugin, well_formed
+from dsh_agent import AGENT_CREATED, Agent
+from dsh_kernel import Config, Events, Mount, Next, plugin, well_formed
 from dsh_tool_web._converter import readable
-from dsh_tools import ToolArgs, ToolResult, Tools, ToolTraits, tool
+from dsh_tool_web._hosts import gate_for
+from dsh_tools import Arguments, Invocation, ToolArgs, ToolResult, Tools, ToolTraits, tool
 from dsh_web import Found, Source, Web, WebError
 
-__all__ = ["tool_web"]
+__all__ = ["WebToolsConfig", "tool_web"]
 
 MAX_SOURCES = 8
 MAX_PAGE_CHARS = 50_000
@@ -22,20 +26,34 @@ _SEARCHES = ToolTraits(kind="fetch", read_only=True, subject="queries")
 _FETCHES = ToolTraits(kind="fetch", read_only=True, subject="url")
 
 
-class SearchArgs(ToolArgs):
+class WebToolsConfig(Config):
+    ask_hosts: bool = False
+    """Put each host that `web_fetch` would reach to the sandbox's rules and questions."""
+
+
+_DEFAULTS = WebToolsConfig.model_construct()
+
+
+def _one_query(query: object, _: Arguments) -> Arguments:
+    return {"queries": [query]}
+
+
+class SearchArgs(ToolArgs, spellings={"query": _one_query}):
     queries: list[Annotated[str, Field(min_length=1, max_length=1000)]] = Field(
         min_length=1, max_length=4
     )
 
 
-class FetchArgs(ToolArgs):
+# The model gets the page itself, so it can answer its own prompt.
+class FetchArgs(ToolArgs, spellings={"prompt": None}):
     url: str
     offset: int = Field(default=0, ge=0, description="Characters to skip.")
 
 
 class _WebTools:
-    def __init__(self, web: Web) -> None:
+    def __init__(self, web: Web, config: WebToolsConfig) -> None:
         self._web = web
+        self._config = config
 
     async def web_search(self, args: SearchArgs) -> str:
         """Search the web. Cite the addresses that you use."""
@@ -57,9 +75,12 @@ class _WebTools:
             raise failures[0]
         return _merged([found[query] for query in queries])
 
-    async def web_fetch(self, args: FetchArgs) -> ToolResult:
+    async def web_fetch(self, args: FetchArgs, call: Invocation) -> ToolResult:
         """Fetch a public page, as Markdown or text."""
-        page = await self._web.fetch(args.url)
+        gate = await gate_for(call.agent, args.url) if self._config.ask_hosts else None
+        page = await (
+            self._web.fetch_through(args.url, gate) if gate else self._web.fetch(args.url)
+        )
         text = await readable(page) if page.kind == "html" else page.body
         end = args.offset + MAX_PAGE_CHARS
         more = f"\n\n[{len(text) - end} more characters: offset={end}]" if len(text) > end else ""
@@ -87,10 +108,27 @@ def _described(source: Source) -> str:
 
 
 @plugin
-async def tool_web(tools: Tools, web: Web) -> AsyncIterator[None]:
-    own = _WebTools(web)
+async def _without_search(tools: Tools) -> AsyncIterator[None]:
+    with tools.restrict(deny=["web_search"]):
+        yield
+
+
+@plugin
+async def tool_web(
+    tools: Tools, web: Web, config: WebToolsConfig = _DEFAULTS, events: Events | None = None
+) -> AsyncIterator[None]:
+    # Not at once: a provider's slot may start after this one.
+    async def equip(agent: Agent, rest: Next[Agent, None]) -> None:
+        if not web.has_search and search.spec in await agent.scope.get(Tools).schemas():
+            await agent.scope.mount(Mount("no-web-search", _without_search))
+        await rest(agent)
+
+    own, timeout = _WebTools(web, config), math.inf if config.ask_hosts else None
+    search = tool(own.web_search, concurrent=True, traits=_SEARCHES)
+    fetch = tool(own.web_fetch, timeout=timeout, concurrent=True, traits=_FETCHES)
     with (
-        tools.register(tool(own.web_search, concurrent=True, traits=_SEARCHES)),
-        tools.register(tool(own.web_fetch, concurrent=True, traits=_FETCHES)),
+        tools.register(replace(search, gives_way=True)),
+        tools.register(replace(fetch, gives_way=True)),
+        (events or Events()).around(AGENT_CREATED, equip),
     ):
         yield

@@ -1,5 +1,6 @@
 """A fetch, hop by hop. Each connects only to an address that was just checked."""
 
+import math
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from pydantic import Field
 from typing_extensions import override
 
 from dsh_kernel import Config
-from dsh_network import is_public
+from dsh_network import Gate, is_public
 from dsh_web import FetchProvider, Page, WebError
 from dsh_web_fetch_http._addresses import is_allowed, is_same_site, parse_url
 from dsh_web_fetch_http._content import read_page
@@ -38,6 +39,10 @@ async def _look_up(host: str) -> Sequence[str]:
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
+async def _no_gate(host: str, port: int, address: str | None) -> bool:
+    return False
+
+
 class HttpFetcher(FetchProvider):
     def __init__(
         self,
@@ -51,10 +56,20 @@ class HttpFetcher(FetchProvider):
 
     @override
     async def fetch(self, url: str) -> Page:
+        return await self.fetch_through(url, _no_gate)
+
+    @override
+    async def fetch_through(self, url: str, gate: Gate) -> Page:
+        async def off_the_clock(host: str, port: int, address: str | None) -> bool:
+            left, timer.deadline = timer.deadline - anyio.current_time(), math.inf
+            verdict = await gate(host, port, address)
+            timer.deadline = anyio.current_time() + left
+            return verdict
+
         target = parse_url(url)
-        with anyio.move_on_after(self._config.timeout):
+        with anyio.move_on_after(self._config.timeout) as timer:
             for _ in range(MAX_REDIRECTS + 1):
-                reply = await self._get(target)
+                reply = await self._get(target, off_the_clock)
                 location = reply.headers.get("location")
                 if reply.status not in (301, 302, 303, 307, 308) or not location:
                     return await anyio.to_thread.run_sync(
@@ -65,13 +80,15 @@ class HttpFetcher(FetchProvider):
         message = f"{target.hostname} did not finish in {self._config.timeout:g} s."
         raise WebError("WEB_FETCH_TIMEOUT", message)
 
-    async def _get(self, url: SplitResult) -> "Reply":
+    async def _get(self, url: SplitResult, gate: Gate) -> "Reply":
         from dsh_http import proxy_variable
         from dsh_web_fetch_http._pinned import PinnedNetwork
         from dsh_web_http.exchange import exchange
 
         host, proxy = url.hostname or "", proxy_variable(url)
-        if proxy and not self._config.trust_proxy:
+        port = url.port or (443 if url.scheme == "https" else 80)
+        # A host that the user has allowed goes through their proxy, as it does for commands.
+        if not await gate(host, port, None) and proxy and not self._config.trust_proxy:
             raise WebError(
                 "WEB_BLOCKED_URL",
                 f"The proxy in {proxy} would choose the address, so it cannot be checked. "
@@ -84,11 +101,11 @@ class HttpFetcher(FetchProvider):
                 message = f"{host} cannot be looked up: {error.strerror or error}."
                 raise WebError("WEB_PROVIDER_ERROR", message) from None
             addresses = []
-        if not all(is_public(a) or is_allowed(host, a, self._config.allow) for a in addresses):
-            raise WebError(
-                "WEB_BLOCKED_URL",
-                f"{host} is not a public address. The user can list it in [web-fetch-http] allow.",
-            )
+        for address in addresses:
+            is_listed = is_allowed(host, address, self._config.allow)
+            if not (is_listed or await gate(host, port, address) or is_public(address)):
+                remedy = "The user can list it in [web-fetch-http] allow."
+                raise WebError("WEB_BLOCKED_URL", f"{host} is not a public address. {remedy}")
         network = self._network if proxy else PinnedNetwork(addresses, self._network)
         return await exchange(url, _HEADERS, network=network)
 

@@ -8,6 +8,7 @@ from typing_extensions import override
 
 from dsh_kernel import Config, Events, Registry, provider
 from dsh_launch import Finding, answer_checkup
+from dsh_network import Gate
 from dsh_web import FetchProvider, Found, Page, SearchProvider, Web, WebError
 
 __all__ = ["WebConfig", "web_router"]
@@ -45,7 +46,19 @@ class WebRouter(Web):
     async def fetch(self, url: str) -> Page:
         return await self._fetchers[_choose("fetch", self._config.fetch, self._fetchers)].fetch(url)
 
+    @override
+    async def fetch_through(self, url: str, gate: Gate) -> Page:
+        name = _choose("fetch", self._config.fetch, self._fetchers)
+        return await self._fetchers[name].fetch_through(url, gate)
+
+    @property
+    @override
+    def has_search(self) -> bool:
+        return bool(self._searchers or self._config.search)
+
     async def examine(self) -> list[Finding]:
+        if not self.has_search:
+            return []
         try:
             name = _choose("search", self._config.search, self._searchers)
         except WebError as error:

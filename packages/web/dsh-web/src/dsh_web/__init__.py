@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from dsh_kernel import DshError, Service
+from dsh_network import Gate
 
 __all__ = ["FetchProvider", "Found", "Page", "SearchProvider", "Source", "Web", "WebError"]
 
@@ -60,6 +62,11 @@ class FetchProvider(ABC):
     async def fetch(self, url: str) -> Page:
         """Any status is a result. Only HTTP and HTTPS are fetched, and only text."""
 
+    async def fetch_through(self, url: str, gate: Gate) -> Page:
+        """Override it to put each redirect and each address to the gate too."""
+        await _pass(url, gate)
+        return await self.fetch(url)
+
 
 class Web(Service):
     """Each call goes to the provider that the profile names, or else to the only usable one."""
@@ -77,3 +84,25 @@ class Web(Service):
 
     @abstractmethod
     async def fetch(self, url: str) -> Page: ...
+
+    async def fetch_through(self, url: str, gate: Gate) -> Page:
+        """Nothing is looked up or sent before the gate has let its host pass."""
+        await _pass(url, gate)
+        return await self.fetch(url)
+
+    @property
+    def has_search(self) -> bool:
+        """Whether any search provider is registered, usable or not."""
+        return True
+
+
+async def _pass(url: str, gate: Gate) -> None:
+    try:
+        parts = urlsplit(url.strip())
+        # Parsers disagree on where the host of such a URL is.
+        if not parts.hostname or "@" in parts.netloc or "\\" in parts.netloc:
+            raise ValueError("it must start with http:// or https:// and a host")
+        port = parts.port or (80 if parts.scheme == "http" else 443)
+    except ValueError as error:
+        raise WebError("WEB_INVALID_URL", f"That URL cannot be fetched: {error}.") from None
+    await gate(parts.hostname, port, None)

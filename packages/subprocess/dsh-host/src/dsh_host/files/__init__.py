@@ -18,6 +18,7 @@ from dsh_host.files._reads import (
     read_text,
     stat_all,
 )
+from dsh_host.files._snapshots import put, snapshot
 
 __all__ = ["CHANGES", "OPERATIONS", "READS"]
 
@@ -28,9 +29,14 @@ READS: dict[str, Callable[..., object]] = {
     "read_range": read_range,
     "read_text": read_text,
     "read_lines": read_lines,
+    "snapshot": snapshot,
 }
 """These are safe to abandon or repeat."""
 
-CHANGES: dict[str, Callable[..., object]] = {"write_text": write_text, "edit_text": edit_text}
+CHANGES: dict[str, Callable[..., object]] = {
+    "write_text": write_text,
+    "edit_text": edit_text,
+    "put": put,
+}
 
 OPERATIONS = {**READS, **CHANGES}

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import os
-import threading
-from typing import Any, Callable, Mapping, NamedTuple
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from dsh_disk.access import Policy, require_readable, require_writable
 from dsh_disk.formats import SAMPLE_BYTES, Format, format_of
 from dsh_disk.places import explained, reach, real_path, version_of
 from dsh_disk.private import View, view_of
-from dsh_host.files._commit import commit, require_version
+from dsh_host.files._commit import CHANGING, MAX_EDIT_BYTES, commit, require_version
 from dsh_host.files._diff import unified_diff
-from dsh_host.files._splice import splice, with_lf
+from dsh_host.files._splice import replace_lines, splice, with_lf
 from dsh_portable.errors import HostError
-
-MAX_EDIT_BYTES = 32 << 20
-
-# One lock for all files, as two paths can be hard links to one.
-_CHANGING = threading.Lock()
 
 
 class _Current(NamedTuple):
@@ -58,7 +52,7 @@ def _change(
     policy: Policy,
     dry_run: bool,
 ) -> dict[str, object]:
-    with explained(path), _CHANGING:
+    with explained(path), CHANGING:
         view = view_of(policy)
         real = real_path(path, view)
         require_readable(policy, real)
@@ -105,7 +99,13 @@ def _written(current: _Current, content: str) -> _Draft:
     return _Draft(found.encode(content), found, before)
 
 
-def _edited(current: _Current, old: str, new: str, replace_all: bool) -> _Draft:
+def _edited(
+    current: _Current,
+    old: str = "",
+    new: str = "",
+    replace_all: bool = False,
+    spans: Sequence[Any] = (),
+) -> _Draft:
     path = current.path
     if current.status is None:
         raise HostError("FS_STALE_VERSION", f"{path} does not exist")
@@ -116,8 +116,11 @@ def _edited(current: _Current, old: str, new: str, replace_all: bool) -> _Draft:
     text = found.decode(current.data, path)
     if "\0" in text:
         raise HostError("FS_NOT_TEXT", f"{path} is a binary file")
-    found.require_encodable(new, path)
+    found.require_encodable(new + "".join(line for span in spans for line in span[2]), path)
     if replace_all and old and text.count(old) * (len(new) - len(old)) > MAX_EDIT_BYTES:
         raise too_large
-    edited, count = splice(text, old, new, found.ending, replace_all)
+    if spans:
+        edited, count = replace_lines(text, spans, found.ending), len(spans)
+    else:
+        edited, count = splice(text, old, new, found.ending, replace_all)
     return _Draft(found.encode(edited), found, found.shown(current.data), count)

@@ -5,11 +5,17 @@ from __future__ import annotations
 import os
 import stat
 import sys
+import threading
 from contextlib import suppress
 from typing import BinaryIO
 
 from dsh_disk.places import ABSENT, Place, version_of
 from dsh_portable.errors import HostError
+
+MAX_EDIT_BYTES = 32 << 20
+
+CHANGING = threading.Lock()
+"""One lock for all files, as two paths can be hard links to one."""
 
 
 def require_version(path: str, actual: str, expected: str | None) -> None:
@@ -21,26 +27,33 @@ def require_version(path: str, actual: str, expected: str | None) -> None:
     raise HostError("FS_STALE_VERSION", f"{path} {what}")
 
 
-def commit(place: Place, data: bytes, old: os.stat_result | None) -> str:
-    """Replace the file that was `old`, and give its new version."""
-    if old is None:
-        return _replace(place, data, None)
+def require_changeable(place: Place, status: os.stat_result) -> None:
     # A rename would get past a read-only file, and so would root.
-    if not (old.st_mode & 0o222 and os.access(place.name, os.W_OK, dir_fd=place.directory)):
+    if not (status.st_mode & 0o222 and os.access(place.name, os.W_OK, dir_fd=place.directory)):
         raise HostError("FS_PERMISSION_DENIED", f"{place.path} is read-only")
+
+
+def commit(place: Place, data: bytes, old: os.stat_result | None, mode: int | None = None) -> str:
+    """Replace the file that was `old`, and give its new version. `mode` is for a new file."""
+    if old is None:
+        return _replace(place, data, None, mode)
+    require_changeable(place, old)
     return _rewrite(place, data, old) if old.st_nlink > 1 else _replace(place, data, old)
 
 
-def _replace(place: Place, data: bytes, old: os.stat_result | None) -> str:
+def _replace(place: Place, data: bytes, old: os.stat_result | None, mode: int | None = None) -> str:
     staged = place.beside(f".dsh-{os.urandom(8).hex()}.tmp")
     # The system applies the umask to a new file. A copy is private until it has the old mode.
-    descriptor = staged.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+    is_copy = old is not None or mode is not None
+    descriptor = staged.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if is_copy else 0o666)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             if old:
                 _copy_attributes(place, old, descriptor)
+            elif mode is not None and sys.platform != "win32":
+                os.fchmod(descriptor, mode & 0o777)
             os.fsync(descriptor)
             written = os.fstat(descriptor)
         if old or not _linked(staged, place):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import difflib
 import re
+from typing import Any, Sequence
 
 from dsh_host.files._diff import shared_start
 from dsh_portable.errors import HostError
@@ -34,6 +35,17 @@ def splice(text: str, old: str, new: str, ending: str, replace_all: bool) -> tup
         kept.append(text[position : in_text(start + head)])
         position = in_text(start + len(old) - tail)
     return inserted.join([*kept, text[position:]]), len(starts)
+
+
+def replace_lines(text: str, spans: Sequence[Any], ending: str) -> str:
+    """Each span is a start, an end and the new lines, as in `dsh_fs.Span`."""
+    mark = "\r" if ending == "\r" else "\n"
+    lines = re.findall(f"[^{mark}]*{mark}|[^{mark}]+", text)
+    for start, end, new in reversed(spans):
+        if new and start and not lines[start - 1].endswith(mark):
+            lines[start - 1] += ending
+        lines[start:end] = [line + ending for line in new]
+    return "".join(lines)
 
 
 def _matches(view: str, old: str, replace_all: bool) -> list[int]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import anyio
 import pytest
 
-from dsh_fs import ABSENT, Edit, FileSystem, FsError, Window
+from dsh_fs import ABSENT, Edit, FileSystem, FsError, Snapshot, Span, Window
 from dsh_kernel import Scope
 from dsh_sandbox import Policy
 from dsh_subprocess import Collect, Spawn, Subprocess
@@ -42,6 +42,31 @@ class FileSystemSuite(FormerFileSystemNames):
     @pytest.fixture
     def fs(self, world: Scope) -> FileSystem:
         return world.get(FileSystem)
+
+    async def test_a_snapshot_puts_back_exactly_what_was_there(
+        self, fs: FileSystem, world: Scope
+    ) -> None:
+        if not fs.has_snapshots:
+            await _refused("FS_UNSUPPORTED", fs.snapshot("f"))
+            return
+        look = "find . -mindepth 1 | sort; readlink link; od -c f; ls -l f | cut -c-10"
+        before = await _sh(world, rf"printf 'a\0\377' > f; chmod 751 f; ln -s f link; {look}")
+        file, link, absent = [await fs.snapshot(name) for name in ("f", "link", "d/e/new")]
+        await _refused("FS_STALE_VERSION", fs.put(Snapshot("f"), expected=link.version))
+        await fs.put(Snapshot("link"), expected=link.version)
+        await fs.put(file._replace(path=absent.path), expected=ABSENT)
+        assert await fs.put(Snapshot("f"), expected=file.version) == ABSENT
+        assert await _sh(world, "find . ! -type d") == "./d/e/new\n"
+        for snapshot in (absent, file, link):
+            await fs.put(snapshot)
+        assert await _sh(world, look) == before
+
+    async def test_an_edit_of_the_whole_text_lands(self, fs: FileSystem, world: Scope) -> None:
+        await _sh(world, r"printf 'a\r\nb\r\n' > f")
+        read = await fs.read_text("f", 100)
+        edit = Edit(read.text, "a\nc\n", spans=[Span(1, 2, ["c"])])
+        await fs.edit_text("f", edit, expected=read.version)
+        assert await _sh(world, "cat f") == "a\r\nc\r\n"
 
     @pytest.mark.parametrize("name", ["d/e/f", "-a b", "new\nline", "%41\\é", "n" * 255])
     @pytest.mark.parametrize("content", ["", "é\r\nmixed\n"])
