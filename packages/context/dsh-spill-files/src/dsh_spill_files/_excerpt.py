@@ -15,6 +15,8 @@ _DOUBT = r"(?i)\b(?:fail\w*|errors?|warning|denied|cannot|unable|timed out|not f
 _SUCCESS = r"\b(?:PASS|PASSED)\b|^\s*(?:ok\b|[✓✔])|\bok$"
 _SEARCHED_CHARS = 1000
 _MARK_BYTES = 50
+_MOST_DOUBTS = 3
+"""Of lines such as warnings, which are rarely why a command was run."""
 _NEIGHBOURS = (1, 2, -1, 3, 4, 5, 6, -2, 7, 8)
 
 
@@ -27,12 +29,13 @@ def excerpt(lines: Sequence[Line], budget: int, *, numbered: bool) -> str:
     choice = _Choice(lines, budget // (4 if len(lines) < 10 else 16))
     choice.take([len(lines) - 1], budget)
     choice.take(reversed(range(len(lines))), budget * 3 // 10)
-    choice.take(range(len(lines)), budget * 5 // 10)
-    failures = choice.take(_failures(lines), budget * 8 // 10, apart=True)
+    choice.take(range(len(lines)), budget * 9 // 20)
+    failures = choice.take(_failures(lines), budget * 15 // 20, apart=True)
     around = (index + offset for offset in _NEIGHBOURS for index in failures)
     choice.take((index for index in around if 0 <= index < len(lines)), budget)
-    # What is left goes to the end, where most programs sum up.
-    choice.take(reversed(range(len(lines))), budget * 9 // 10)
+    if not failures:
+        choice.take(reversed(range(len(lines))), budget * 7 // 10)
+        choice.take(range(len(lines)), budget * 9 // 10)
     return "\n".join(choice.shown(numbered=numbered))
 
 
@@ -59,7 +62,10 @@ class _Choice:
     def shown(self, *, numbered: bool) -> Iterator[str]:
         following = 0
         for index, text in sorted(self._kept.items()):
-            if index > following:
+            gap = [line.text for line in self._lines[following : min(index, following + 9)]]
+            if len(gap) < 9 and size_of("\n".join(gap)) < _MARK_BYTES:
+                yield from gap
+            else:
                 first, last = self._lines[following].number, self._lines[index].number - 1
                 what = f"lines {first}-{last}" if numbered else "lines"
                 yield f"[... {what} omitted ...]"
@@ -69,14 +75,14 @@ class _Choice:
 
 def _failures(lines: Sequence[Line]) -> list[int]:
     """The plainest first, and one of each kind before a second of any."""
-    ranked, seen = [], Counter[str]()
+    ranked, seen, doubts = [], Counter[str](), 0
     failure, doubt, success = map(re.compile, (_FAILURE, _DOUBT, _SUCCESS))
     for index, (_, whole) in enumerate(lines):
         text = whole[:_SEARCHED_CHARS]
         is_plain = failure.search(text)
         if (is_plain or doubt.search(text)) and not success.search(text):
             kind = re.sub(r"\d+", "", text)
-            if is_plain or not seen[kind]:
+            if is_plain or (not seen[kind] and (doubts := doubts + 1) <= _MOST_DOUBTS):
                 ranked.append((not is_plain, seen[kind], index))
             seen[kind] += 1
     return [index for *_, index in sorted(ranked)]

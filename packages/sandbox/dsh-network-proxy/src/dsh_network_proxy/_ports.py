@@ -81,6 +81,7 @@ class Ports:
                 once, more = self._commands.asked_ahead, f"\n\n{wanted.command}"
                 if refusal := await self._ask(once, port, reason, more):
                     raise DshError("NETWORK_DENIED", f"{refusal}. The command did not run.")
+        self._owner.tell_model(f"port {port} is granted, and is published once a job listens on it")
 
     def _allowed(self) -> dict[int, Reason]:
         earlier = [each for each in self._owner.remembered() if isinstance(each, PortDecided)]

@@ -155,7 +155,7 @@ def _in_words(policy: Policy) -> str:
         if policy.deny_write:
             writable += f", as are {', '.join(policy.deny_write)}"
     # It holds under every backend, as the request must not wait for the choice of one.
-    private = "Whatever else takes a write, such as /tmp or ~, is a copy that the user never sees. "
+    private = "Other writes fail, or go to a copy that the user never sees, as in /tmp and ~. "
     network = "The network is on." if policy.network else "There is no direct network."
     return (
         f"Sandbox: {policy.mode}. You can write only in {writable}. "
