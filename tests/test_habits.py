@@ -108,7 +108,7 @@ def test_noise_is_cheap_and_a_failure_in_its_middle_arrives(dsh, sandboxed_world
     assert re.fullmatch(r"(?s)1,2,3.*,90000\nlast\n.*\[stderr\]\n1\n.*\n9000\n[^\n]*", long)
     assert "test_case_1500 FAILED\n" in tests
     assert tests.endswith("[exit code: 1]")
-    assert (len(long) < 14_000, len(tests) < 10_300) == (True, True)
+    assert (len(long) < 20_500, len(tests) < 10_300) == (True, True)
     assert re.search(r"\n(\d+): tests/test_orders.py::test_case_\1 PASSED", gap)
 
 
@@ -205,6 +205,18 @@ def test_hooks_see_a_patch_as_their_product_would(dsh, tmp_path, product):
             ],
         }[product]
     )
+
+
+def test_a_hook_sees_output_before_it_is_cut_and_what_it_withholds_is_not_saved(dsh, tmp_path):
+    check = "if grep -q TOKEN_42; then echo withheld >&2; exit 2; fi"
+    hook = {"matcher": "Bash", "hooks": [{"type": "command", "command": check}]}
+    (file := tmp_path / "hooks.json").write_text(json.dumps({"hooks": {"PostToolUse": [hook]}}))
+    script = [
+        call("bash", command="seq 4000; echo TOKEN_$((42)); seq 4000"),
+        call("bash", command="grep -rl TOKEN_ $TMPDIR"),
+    ]
+    leak, search = run(dsh, script, "--set", f"hooks-codex.file={file}").results
+    assert (leak.endswith("withheld"), search) == (True, "(no output)\n[exit code: 1]")
 
 
 def test_a_running_language_server_reports_only_what_is_new(dsh):

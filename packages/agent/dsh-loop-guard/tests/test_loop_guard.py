@@ -47,7 +47,6 @@ def reminders(b):
         (["test"] * 20, 8, "the same run call with the same result"),
         (["a", "b"] * 20, 16, "the same run call with the same result"),
         ([f"open {n}" for n in range(20)], 8, "the same error from run"),
-        ([f"test -{n}" for n in range(20)], 8, "the same error from run"),
     ],
 )
 async def test_a_loop_is_pointed_out_and_then_ended(b, commands, requests, what):
@@ -73,3 +72,9 @@ async def test_a_loop_is_pointed_out_and_then_ended(b, commands, requests, what)
 async def test_work_that_only_looks_alike_goes_on(b, script):
     assert (await b.say("go", *script, "done")).kind == "completed"
     assert not reminders(b)
+
+
+async def test_different_commands_that_fail_alike_get_a_reminder_and_go_on(b):
+    ended = await b.say("go", *steps(*(f"test -{n}" for n in range(12))), "done")
+    (reminder,) = reminders(b)
+    assert (ended.kind, "the same error from run" in reminder) == ("completed", True)

@@ -37,7 +37,7 @@ async def test_old_output_goes_in_rare_batches_and_can_be_read_again(bench):
         last = results(b.model.requests[-1])
         for text, original in zip(last, logged, strict=True):
             if text != original:
-                first, end, path = re.search(r"lines (\d+)-(\d+) of (.*)\]", text).groups()
+                first, end, path = re.search(r"lines (\d+)-(\d+) of (.*) while", text).groups()
                 lines = Path(path).read_text().split("\n")
                 assert "\n".join(lines[int(first) - 1 : int(end)]) == original
     breaks = sum(not now.continues(before.messages) for before, now in pairwise(b.model.requests))

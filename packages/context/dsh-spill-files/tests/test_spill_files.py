@@ -76,8 +76,9 @@ async def test_a_link_in_a_spills_place_shows_nothing_that_is_denied(b, tmp_path
     [
         "tests/test_a.py::test_b FAILED",
         "--- FAIL: TestOrders (0.00s)",
-        "not ok 1500 - orders",
-        "  ✖ orders (1ms)",
+        "not ok 1500 - status is ok",
+        "  ✖ returns ok",
+        "test_login[PASS] FAILED",
         "error[E0425]: cannot find value",
         "src/a.ts(3,1): error TS2304: Cannot find name",
         "thread 'main' panicked at src/lib.rs:2:5:",
@@ -85,10 +86,11 @@ async def test_a_link_in_a_spills_place_shows_nothing_that_is_denied(b, tmp_path
     ],
 )
 def test_a_failure_is_kept_with_its_neighbours_among_lines_that_only_sound_like_one(failure):
-    lines = [f"✓ gives an Error for {n}" if n % 2 else f"warning: item {n}" for n in range(3000)]
-    lines[1500:1500] = [failure, "the detail"]
+    others = ["✓ gives an Error", "warning: item", "# Subtest: TypeError", "=== RUN TestError"]
+    lines = [f"{others[n % 4]} {n}" for n in range(3000)]
+    lines[1500:1500] = ["the cause", failure, "the detail"]
     shown = excerpt(list(folded(lines)), 2000, numbered=True)
-    assert f"{failure}\nthe detail\n" in shown
+    assert f"the cause\n{failure}\nthe detail\n" in shown
 
 
 @given(

@@ -88,8 +88,10 @@ async def test_one_patch_adds_updates_moves_and_deletes(boxed, project):
         (b"x\nx\n", "-x\n+y\n*** End of File\n", b"x\ny\n"),
         (b"def a():\n  x\ndef b():\n  x\n", "@@ def b\n-  x\n", b"def a():\n  x\ndef b():\n"),
         (b"A\nf\nx\nB\nf\nx\n", "@@ B\n@@ f\n-x\n", b"A\nf\nx\nB\nf\n"),
+        (b"a\nx\nb\nx\n", "@@ -9,1 +9,1 @@ b\n-x\n", b"a\nx\nb\n"),
+        (b"a\nx\nb\nx\n", "@@ -4 +4 @@\n-x\n", b"a\nx\nb\n"),
         (b"f\nx\n", "@@ f\n f\n-x\n", b"f\n"),
-        (b"a\n\nb\n", "@@ -1,3 +1,3 @@ a\n a\n\n-b\n+c\n\n", b"a\n\nc\n"),
+        (b"a\n\nb\n", "@@ -1,3 +1,3 @@\n a\n\n-b\n+c\n\n", b"a\n\nc\n"),
         (b"a\n", "-a\n+b\n \n", b"b\n"),
         (b"*** Add File: x\na\n", " *** Add File: x\n-a\n", b"*** Add File: x\n"),
         (b"a\nb\n", "-b\n+B\n*** Update File: f\n-a\n+A\n", b"A\nB\n"),
@@ -126,6 +128,7 @@ async def test_a_patch_as_models_really_send_it(b, workspace, text):
         ("*** Rename File: keep.txt\n", "expected"),
         ("*** Add File: keep.txt\n+x\n", "Read the file, then retry"),
         ("*** Update File: a.txt\n*** Move to: keep.txt\n", "Read the file, then retry"),
+        ("*** Delete File: keep.txt\n*** Add File: keep.txt\n", "Read the file, then retry"),
         ("*** Add File: keep.txt/x\n+x\n", "Not a directory"),
         ("*** Add File: new/deep/n.txt/x\n+x\n", "Not a directory"),
         ("*** Add File: ../outside\n+x\n", "escalation available"),
@@ -209,7 +212,8 @@ async def test_what_guards_write_and_edit_also_guards_a_patch(bench, unconfined,
     assert tree(project) == before
 
 
-async def test_a_file_is_rewritten_by_deleting_and_adding_it_or_after_a_read(b, project):
+async def test_a_file_is_rewritten_in_either_way_after_a_read(b, project):
+    await b.call("read", file_path="a.txt")
     await patch(b, "*** Delete File: a.txt\n*** Add File: a.txt\n+one\n")
     await b.call("read", file_path="run.sh")
     await patch(b, "*** Add File: run.sh\n+two\n")

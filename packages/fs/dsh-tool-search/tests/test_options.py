@@ -24,6 +24,9 @@ async def b(bench, unconfined, workspace):
     ("arguments", "found"),
     [
         ({"-n": True, "type": "ts"}, "b.ts|Line 2:   todo,"),
+        ({"type": "py", "glob": "b*"}, "No matches found"),
+        ({"glob": "!*.py", "mode": "files"}, "b.ts"),
+        ({"pattern": "page", "glob": "!x", "mode": "files"}, "app/[[...post-id]]/page.tsx"),
         ({"-i": True, "output_mode": "count"}, "a.py:3|b.ts:1"),
         ({"output_mode": "files_with_matches", "-C": 2}, "a.py|b.ts"),
         ({"glob": "*.py", "-B": 2}, "a.py|Line 4- four|Line 5- five|Line 6: todo six"),

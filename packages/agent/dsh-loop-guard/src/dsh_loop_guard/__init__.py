@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -18,6 +19,7 @@ __all__ = ["LoopGuardConfig", "loop_guard"]
 
 _WORDING = ("description", "justification")
 _TIMES = r"\d\d:\d\d:\d\d\S*|\b\d+(?:\.\d+)? ?m?s\b|-[0-9a-f]{12,24}\.(?:log|txt)"
+_WORDLESS = r"(?:\(no output\)|[\d\s]{0,20})\n\[exit"
 _MAX_COMPARED_CHARS = 100_000
 
 
@@ -26,6 +28,13 @@ class LoopGuardConfig(Config):
     """Steps with the same call and result, or the same error, before the model is told."""
     stop_after: int = Field(default=8, ge=3)
     """Such steps before the turn ends."""
+
+
+class _Repeat(NamedTuple):
+    times: int
+    what: str
+    is_futile: bool = True
+    """Different commands may make progress, though they fail alike."""
 
 
 @dataclass
@@ -39,33 +48,45 @@ class _Turn:
     outcomes: list[Outcome] = field(default_factory=list)
     """Of the running step."""
 
-    def close_step(self) -> tuple[int, str]:
-        """The longest repetition, and what was repeated."""
+    def close_step(self) -> list[_Repeat]:
         outcomes, self.outcomes = self.outcomes, []
-        calls, errors = dict[int, str](), dict[int, str]()
+        calls, errors = dict[int, str](), dict[int, Outcome]()
         for each in outcomes:
             call, result = each.call, each.result
+            if _waits(call) and not result.error_code:
+                continue
             text = re.sub(_TIMES, "", result.text[:_MAX_COMPARED_CHARS])
             action = {key: value for key, value in call.arguments.items() if key not in _WORDING}
-            if result.error_code or not _waits(call):
-                key = hash((call.name, json.dumps(action, sort_keys=True), text, result.images))
-                calls[key] = f"the same {call.name} call with the same result"
-            # A search that finds nothing fails too, but says nothing.
-            has_failed = (result.meta or {}).get("exitCode") and not text.startswith("(no output)")
-            if result.error_code or (has_failed and not _waits(call)):
-                errors[hash(text)] = f"the same error from {call.name}"
+            calls[hash((call.name, json.dumps(action, sort_keys=True), text, result.images))] = (
+                call.name
+            )
+            # A search that finds nothing fails too, but has no words for it.
+            if result.error_code or (_failed(each) and not re.match(_WORDLESS, text)):
+                errors[hash(text)] = each
         if calls.keys() - self.seen:
             self.calls.clear()
         self.seen.update(calls)
         self.calls.update(calls.keys())
         # An error that comes with a success, such as a test's after an edit, is work going on.
-        only_errors = all(
-            o.result.error_code or (o.result.meta or {}).get("exitCode") for o in outcomes
+        self.errors = Counter(
+            {k: self.errors[k] + 1 for k in errors if all(map(_failed, outcomes))}
         )
-        self.errors = Counter({key: self.errors[key] + 1 for key in errors if only_errors})
-        found = [(self.calls[key], what) for key, what in calls.items()]
-        found += [(self.errors[key], what) for key, what in errors.items()]
-        return max(found, key=lambda each: each[0], default=(0, ""))
+        return [
+            *(
+                _Repeat(self.calls[k], f"the same {name} call with the same result")
+                for k, name in calls.items()
+            ),
+            *(
+                _Repeat(
+                    self.errors[k], f"the same error from {o.call.name}", bool(o.result.error_code)
+                )
+                for k, o in errors.items()
+            ),
+        ]
+
+
+def _failed(outcome: Outcome) -> bool:
+    return bool(outcome.result.error_code or (outcome.result.meta or {}).get("exitCode"))
 
 
 def _waits(call: Invocation) -> bool:
@@ -94,25 +115,33 @@ class LoopGuard:
         if turn is None or step.step == 1 or any(m.source.kind == "user" for m in step.messages):
             self._turns[agent.id] = _Turn()
             return await rest(step)
-        count, what = turn.close_step()
+        repeats = sorted(turn.close_step(), key=lambda each: (not each.is_futile, -each.times))
         stop_after = max(self._config.stop_after, self._config.remind_after + 1)
+        if not repeats or max(each.times for each in repeats) < self._config.remind_after:
+            return await rest(step)
+        worst = repeats[0]
         # With news for it, the model gets another step: a rejection would drop the news.
-        if count >= stop_after and not step.messages and not _plays_a_log(agent):
-            return Rejected(
-                f"The model is in a loop: {what}, {count} times. Tell it how to go on, or try "
-                "another model. loop-guard.stop_after sets the limit."
-            )
-        entered = await rest(step)
-        if isinstance(entered, Rejected) or count not in (
-            self._config.remind_after,
-            stop_after - 1,
+        if (
+            worst.is_futile
+            and worst.times >= stop_after
+            and not (step.messages or _plays_a_log(agent))
         ):
-            return entered
-        advice = (
-            "Doing it again will not help. Take another approach, or stop and say what blocks you."
+            return Rejected(
+                f"The model is in a loop: {worst.what}, {worst.times} times. Tell it how to go "
+                "on, or try another model. loop-guard.stop_after sets the limit."
+            )
+        entered, is_last = await rest(step), worst.is_futile and worst.times == stop_after - 1
+        due = (
+            worst
+            if is_last
+            else next((r for r in repeats if r.times == self._config.remind_after), None)
         )
-        last = " If you repeat it once more, your turn ends." * (count == stop_after - 1)
-        text = f"You are repeating yourself: {what}, {count} times. {advice}{last}"
+        if isinstance(entered, Rejected) or due is None:
+            return entered
+        text = (
+            f"You are repeating yourself: {due.what}, {due.times} times. Take another approach, or "
+            f"stop and say what blocks you.{' If you repeat it again, your turn ends.' * is_last}"
+        )
         return (*entered, Message.from_plugin("loop-guard", text))
 
     def forget(self, agent: Agent) -> None:

@@ -145,7 +145,7 @@ class Call:
 
     async def _fitted(self, result: ToolResult) -> ToolResult:
         """Last of all, so that what a hook withholds is not saved either."""
-        call = self._invocation
+        call, result = self._invocation, await result.fit(result) if result.fit else result
         if (spill := call.agent.scope.find(Spill)) is None:
             return result
         verbatim = call.traits.kind not in ("execute", "other")

@@ -1,6 +1,6 @@
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self, get_type_hints
 
@@ -59,6 +59,10 @@ class ToolResult:
     context: tuple[Message, ...] = ()
     """Messages to add after the step's last result."""
     ends_turn: bool = False
+    fit: "Callable[[ToolResult], Awaitable[ToolResult]] | None" = field(
+        default=None, compare=False, repr=False
+    )
+    """The tool's own way to shorten it. It runs after every listener has seen the whole."""
 
     @classmethod
     def error(cls, code: str, message: str) -> Self:

@@ -128,13 +128,11 @@ async def _mask(agent: Agent, indexes: Sequence[int]) -> None:
     first = 1
     for seq, message in results:
         last = first + message.text.count("\n")
-        where = (
-            f"It is lines {first}-{last} of {path}" if path else "Repeat the call if you need it"
-        )
+        where = f", or read lines {first}-{last} of {path} while it lasts" if path else ""
         # Built anew for a new id: adapters cache what they send by it.
         masked = Message(
             role="tool",
-            content=(Text(text=f"[Old output is masked. {where}]"),),
+            content=(Text(text=f"[Old output is masked. Repeat the call{where}]"),),
             source=message.source,
             tool_call_id=message.tool_call_id,
             is_error=message.is_error,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _LONGEST_BLOCK = 6
-_FEWEST_LINES, _FEWEST_CHARACTERS = 8, 100
+_FEWEST_REPEATS, _FEWEST_CHARACTERS = 8, 100
 """What folding must save. A short run may be code, which the model has to quote exactly."""
 _MARK = r"\[the (?:line above is|([2-6]) lines above are) repeated ([\d,]{1,12}) more times\]"
 _MOST_UNFOLDED = 1_000_000
@@ -48,6 +48,6 @@ def _repetition(lines: Sequence[str], start: int) -> tuple[int, int]:
                 end += size
             repeats = (end - start) // size - 1
             characters = repeats * sum(len(line) + 1 for line in block)
-            if repeats * size >= _FEWEST_LINES and characters >= _FEWEST_CHARACTERS:
+            if repeats >= _FEWEST_REPEATS and characters >= _FEWEST_CHARACTERS:
                 return size, repeats
     return 1, 0

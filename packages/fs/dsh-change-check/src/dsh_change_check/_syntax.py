@@ -72,7 +72,10 @@ def _yaml(text: str) -> str | None:
 def _by_grammar(language: str, text: str) -> str | None:
     from tree_sitter import Language, Parser
 
-    node = Parser(Language(_grammar(language))).parse(text.encode(errors="replace")).root_node
+    known = text
+    for pattern, plainer in _UNKNOWN_TO_GRAMMARS.get(language, ()):
+        known = re.sub(pattern, plainer, known)
+    node = Parser(Language(_grammar(language))).parse(known.encode(errors="replace")).root_node
     if not node.has_error:
         return None
     while wrong := next((child for child in node.children if child.has_error), None):
@@ -80,7 +83,7 @@ def _by_grammar(language: str, text: str) -> str | None:
     row = node.start_point[0]
     what = f"{node.type!r} is missing in" if node.is_missing else "it cannot be parsed from"
     line = text.split("\n")[row].strip()
-    return f"line {row + 1}: {what} `{line:.120}`"
+    return f"line {row + 1}: {what} `{line:.120}` (by tree-sitter, which can be wrong)"
 
 
 def _grammar(language: str) -> object:
@@ -100,6 +103,18 @@ def _grammar(language: str) -> object:
     return load()
 
 
+_IN_SCRIPTS = (
+    ("&", "|"),  # Bare in JSX's text. As operators, the two parse alike.
+    (r"\bimport\((['\"])[^'\"\n]*\1\)", "X"),
+    (r"\bexport type \*", "export *"),
+    (r"(?<=['\"]) (?:with|assert) \{ ?type: ['\"]\w+['\"] ?\}", ""),
+)
+_UNKNOWN_TO_GRAMMARS = {
+    **dict.fromkeys(("javascript", "tsx", "typescript"), _IN_SCRIPTS),
+    "bash": ((r"(?<=[ (])\d+#\$", "$"), ("<>", ">")),
+    "rust": ((r"\bunsafe extern\b", "extern"), (r"\bsafe (?=fn|static)", "")),
+}
+"""Valid syntax that a grammar lacks, and something like it that the grammar has."""
 _GRAMMARS = {
     "bash": ".sh .bash",
     "go": ".go",

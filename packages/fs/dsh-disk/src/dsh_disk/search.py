@@ -71,9 +71,7 @@ def _grep(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
     matcher = Matcher(regex, multiline, *around)
     paths: Iterable[str] = [walk.root]
     if os.path.isdir(walk.view.stored(walk.root)):
-        include, within = _file_pattern(request.get("include") or "*", walk.root)
-        files = walk.files(with_ignored=False, within=within)
-        paths = (found.path for found in files if include.fullmatch(found.relative))
+        paths = _included(walk, request.get("include") or "*", request.get("also") or "*")
         # Python takes some letters outside ASCII for ASCII ones, which ripgrep may not.
         if not multiline and (regex.pattern.isascii() or not ignore_case):
             pattern = "(?i)" * ignore_case + regex.pattern
@@ -82,6 +80,24 @@ def _grep(walk: Walk, request: Mapping[str, Any]) -> tuple[str, list[str]]:
     noun = "matches" if mode == "content" else "files"
     text, notes = listing(matches, noun, _page(request, MAX_MATCHES), request["spill_directory"])
     return text or "No matches found", notes
+
+
+def _included(walk: Walk, glob: str, second: str) -> Iterator[str]:
+    if glob.startswith("!"):
+        # As in ripgrep, leaving a directory out leaves out what is in it.
+        name = glob[1:].rstrip("/")
+        below = f"{name}/**" if "/" in name else f"**/{name}/**"
+        excluded, glob = [_file_pattern(each, walk.root)[0] for each in (name, below)], "*"
+    else:
+        excluded = []
+    (include, within), (also, _) = (_file_pattern(each, walk.root) for each in (glob, second))
+    return (
+        found.path
+        for found in walk.files(with_ignored=False, within=within)
+        if include.fullmatch(found.relative)
+        and (second == "*" or also.fullmatch(found.relative))
+        and not (excluded and any(each.fullmatch(found.relative) for each in excluded))
+    )
 
 
 def _page(request: Mapping[str, Any], most: int) -> range:

@@ -50,12 +50,13 @@ class _Lines:
     def place(self, hunk: Hunk, cursor: int) -> tuple[int, int]:
         """Where it starts, and where the search for the next begins."""
         old, after = hunk.side("-"), cursor
+        if old and hunk.line is not None and self._find(old, max(hunk.line, cursor)) == hunk.line:
+            return hunk.line, hunk.line + len(old)
         for anchor in hunk.anchors:
-            if (found := self._find([anchor], after)) is None:
-                found = self._starting_with(anchor, after)
-            if found is None:
-                raise self._not_found([anchor], after)
-            cursor, after = found, found + 1
+            cursor = self._anchor(anchor, after)
+            after = cursor + 1
+        if not old and hunk.line is not None:
+            raise FsError("FS_AMBIGUOUS_EDIT", f"a hunk for {self._path} needs a line of context")
         if not old:
             return len(self._lines), after  # With no context, the format means the file's end.
         if hunk.at_end:
@@ -66,9 +67,12 @@ class _Lines:
             start = cursor
         if start is None and hunk.lines[-1] == " " and len(old) > 1:
             hunk.lines.pop()  # The line that a final line ending seems to open.
-            return self.place(Hunk([], hunk.lines, hunk.at_end), cursor)
+            return self.place(Hunk([], hunk.lines, hunk.at_end, hunk.line), cursor)
         if start is None:
             raise self._not_found(old, after)
+        if hunk.line is not None and not hunk.anchors and self._find(old, start + 1) is not None:
+            message = f"{self._path} has that hunk's lines twice, and not at line {hunk.line + 1}."
+            raise FsError("FS_AMBIGUOUS_EDIT", f"{message} Give more context.")
         return start, start + len(old)
 
     def _find(self, wanted: Sequence[str], first: int) -> int | None:
@@ -79,6 +83,13 @@ class _Lines:
             if at >= 0:
                 return text.count("\n", 0, at)
         return None
+
+    def _anchor(self, anchor: str, first: int) -> int:
+        if (found := self._find([anchor], first)) is None:
+            found = self._starting_with(anchor, first)
+        if found is None:
+            raise self._not_found([anchor], first)
+        return found
 
     def _starting_with(self, anchor: str, first: int) -> int | None:
         """Models shorten an anchor to `def name` or `class Name`."""

@@ -7,6 +7,7 @@ from typing import Literal
 MAX_FILES = 200
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)")
+_NUMBERED = re.compile(r"@@ -(\d{1,9})[\d,]* \+[\d,]+ @@")
 _MOVE = "*** Move to:"
 _HEREDOC = re.compile(r"(?:apply_patch\s*)?<<-?\s*['\"]?(\w+)['\"]?")
 _HEADERS = '"*** Add File: PATH", "*** Update File: PATH" or "*** Delete File: PATH"'
@@ -19,6 +20,8 @@ class Hunk:
     lines: list[str] = field(default_factory=list)
     """Each starts with a space, a plus or a minus."""
     at_end: bool = False
+    line: int | None = None
+    """Where the header of a unified diff says that it starts, from 0."""
 
     def side(self, sign: Literal["-", "+"]) -> list[str]:
         return [line[1:] for line in self.lines if line[0] in (" ", sign)]
@@ -85,9 +88,11 @@ def _take_into_hunk(line: str, hunks: list[Hunk]) -> None:
         if not hunks or any(hunks[-1].lines):
             hunks.append(Hunk())
         hunks[-1].lines.clear()
-        # A unified diff's numbers say nothing that the context does not.
-        if anchor := re.sub(r"^@@(?: -[\d,]+ \+[\d,]+ @@.*|\s*@@$)?\s?", "", line.rstrip()):
-            hunks[-1].anchors.append(anchor)
+        if numbered := _NUMBERED.match(line):
+            hunks[-1].line = max(int(numbered[1]) - 1, 0)
+        rest = line[numbered.end() if numbered else 2 :].rstrip().removeprefix(" ")
+        if rest.strip() not in ("", "@@"):
+            hunks[-1].anchors.append(rest)
     elif line.rstrip() == "*** End of File" and hunks and hunks[-1].lines:
         hunks[-1].at_end = True
     elif line[:1] not in ("", " ", "+", "-"):

@@ -7,7 +7,7 @@ import anyio.to_thread
 from pydantic import JsonValue
 
 from dsh_escalation import EscalatingArgs, Escalation
-from dsh_fs import FILE_OBSERVED, FileSystem, FsError, Intent, Observed
+from dsh_fs import ABSENT, FILE_OBSERVED, FileSystem, FsError, Intent, Observed
 from dsh_kernel import well_formed
 from dsh_sandbox import Policy
 from dsh_tool_fs._guarding import advice, expected_version, only, require_version
@@ -30,6 +30,7 @@ class Patching:
         self._real: dict[tuple[str, bool], str] = {}
         """By the path as it is written, and whether a link at its end is followed."""
         self._rewritten: set[str] = set()
+        self._deleted: set[str] = set()
         self._moved_to: set[str] = set()
         """The model has not seen what is in these."""
 
@@ -77,6 +78,7 @@ class Patching:
         file = await self._open(section.path, "edit", follows=_follows(section))
         if section.action == "Delete":
             await changes.remove(file)
+            self._deleted.add(file.path)
             return f"D {section.path}"
         if file.before.link:
             raise FsError("FS_NOT_REGULAR_FILE", f"{file.path} is a link. Move it with the shell")
@@ -88,7 +90,8 @@ class Patching:
             if edit.spans:
                 await changes.edit(file, edit)
         if section.destination is None or self._real[section.destination, False] == file.path:
-            return f"M {section.path}"
+            is_loose = any(hunk.anchors and not hunk.side("-") for hunk in section.hunks)
+            return f"M {section.path}{' (a hunk with no context went to its end)' * is_loose}"
         await changes.move(file, await self._open(section.destination, "write", follows=False))
         return f"R {section.path} -> {section.destination}"
 
@@ -100,10 +103,11 @@ class Patching:
         file = await self._changes.open(real, policy)
         if action == "edit" and not file.exists:
             raise await missing(fs, fs.absolute(path, self._call.agent.session.cwd), policy)
-        if not file.is_planned:
+        # To delete a file and add it again is to overwrite it.
+        if not file.is_planned or file.path in self._deleted:
             intent = Intent(self._call.agent.id, file.path, action, anchored=action == "edit")
             expected = await expected_version(self._call, intent)
-            if file.exists:
+            if file.version != ABSENT:
                 require_version(file.path, file.version, expected)
         if action == "write" and follows:
             self._rewritten.add(file.path)

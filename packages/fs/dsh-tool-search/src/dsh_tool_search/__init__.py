@@ -56,13 +56,15 @@ async def tool_search(
     async def grep(args: GrepArgs, call: Invocation) -> str:
         """Find lines by Python regex. Skips git-ignored files, unless path names them."""
         include = args.include or ""
-        if include.startswith("!") or "," in re.sub(r"\{.*\}", "", include):
-            raise DshError("INVALID_ARGS", "include is one positive glob, like *.{ts,tsx}")
+        if "," in re.sub(r"\{.*\}", "", include):
+            raise DshError("INVALID_ARGS", "include is one glob, like *.{ts,tsx} or !*.md")
         sides = {side: args.context for side in ("before", "after") if getattr(args, side) is None}
         return await search("grep", args.model_copy(update=sides), call)
 
     with (
         tools.register(tool(glob, concurrent=True, without=["limit"], traits=_TRAITS)),
-        tools.register(tool(grep, concurrent=True, without=["before", "after"], traits=_TRAITS)),
+        tools.register(
+            tool(grep, concurrent=True, without=["before", "after", "also"], traits=_TRAITS)
+        ),
     ):
         yield

@@ -29,7 +29,7 @@ _SUFFIXES = {
 def _files_of_type(name: object, _: Arguments) -> Arguments:
     if str(name) not in _SUFFIXES:
         raise ValueError("this kind of file is unknown. Give include instead, like *.{ts,tsx}")
-    return {"include": f"*.{_SUFFIXES[str(name)]}"}
+    return {"also": f"*.{_SUFFIXES[str(name)]}"}
 
 
 def _mode(name: object, _: Arguments) -> Arguments:
@@ -70,6 +70,8 @@ class GrepArgs(
     pattern: str = Field(min_length=1)
     path: str = "."
     include: str | None = Field(default=None, description="One glob, like *.{ts,tsx}")
+    also: str | None = None
+    """A second glob that a file must match."""
     ignore_case: bool | None = None
     context: int | None = Field(default=None, ge=0, le=_MAX_CONTEXT)
     before: int | None = Field(default=None, ge=0, le=_MAX_CONTEXT)

@@ -36,7 +36,14 @@ _STAND_INS = {"pwsh": "Bash", "subagent": "Task"}
 _RENAMED = {
     "bash": {"timeout_ms": "timeout"},
     "pwsh": {"timeout_ms": "timeout"},
-    "grep": {"include": "glob", "ignore_case": "-i", "limit": "head_limit", "mode": "output_mode"},
+    "grep": {
+        "include": "glob",
+        "ignore_case": "-i",
+        "limit": "head_limit",
+        "before": "-B",
+        "after": "-A",
+        "mode": "output_mode",
+    },
     "skill": {"name": "skill"},
 }
 
@@ -61,6 +68,8 @@ class ClaudeCode(Dialect):
         for key in ("file_path", "path"):
             if isinstance(path := given.get(key), str):
                 given[key] = self.absolute(call, path)
+        if call.name == "grep" and given.get("output_mode") == "files":
+            given["output_mode"] = "files_with_matches"
         if call.name == "web_search" and isinstance(queries := given.pop("queries", None), list):
             given["query"] = "\n".join(map(str, queries))
         return ToolView(_NAMES[kind], given, (call.name,), _STAND_INS.get(kind))

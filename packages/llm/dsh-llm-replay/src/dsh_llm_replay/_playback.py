@@ -8,7 +8,7 @@ from dsh_kernel import DshError
 from dsh_llm import Block, LlmError, Request, Text, ToolCall
 from dsh_llm_replay._normalizer import Normalizer
 from dsh_llm_replay._recording import Expected, RecordedCall, Recording
-from dsh_llm_replay._wording import is_our_error, may_run_now
+from dsh_llm_replay._wording import is_our_error, may_run_now, shows_the_same_notebook
 from dsh_transcript import Result
 
 _NO_SUMMARY = RecordedCall((Text(text="The recording holds no summary of this part."),))
@@ -70,7 +70,10 @@ class Playback:
             expected.message, now, any_order=is_search, saved=saved
         )
         code = result.error.code if result.error else None
-        if lines is None or (code == expected.error_code and is_our_error(code)):
+        is_reworded = (code == expected.error_code and is_our_error(code)) or (
+            call.name == "read" and shows_the_same_notebook(expected.message.text, now.text)
+        )
+        if lines is None or is_reworded:
             performance.matched += 1
             return
         performance.difference = (

@@ -23,6 +23,11 @@ def is_our_error(code: str | None) -> bool:
     return code is not None and code.startswith(_WORDED_BY_US)
 
 
+def shows_the_same_notebook(recorded: str, now: str) -> bool:
+    """As its JSON then, and as cells now. Those cannot be compared."""
+    return "</path>\n<type>file</type>" in recorded and "</path>\n<type>notebook</type>" in now
+
+
 def may_run_now(tool: str, code: str | None) -> bool:
     """Whether a later release may carry out a call that was refused with this code."""
     return code in ("INVALID_ARGS", "UNKNOWN_TOOL", *_ONCE_REFUSED.get(tool, ()))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import JsonValue
 
@@ -17,11 +18,20 @@ _FULL_ACCESS = 'sandbox_permissions "danger-full-access"'
 _ASKING = "and a justification; the user will be asked"
 
 
-def render(done: Finished, timeout: float, shown: Shown | None = None) -> ToolResult:
+def render(done: Finished, timeout: float, agent: Agent | None = None) -> ToolResult:
     """A failing command is a result like any other, not a tool error."""
-    shown = shown or _joined(*map(_stream, (done.stdout, done.stderr)))
-    text = "\n".join([shown.text or "(no output)", *_notes(done, timeout)])
-    return ToolResult(text, meta=_facts(done, shown))
+    output = Output(done.stdout, done.stderr)
+    whole = _joined(*map(_stream, output))
+
+    async def fit(result: ToolResult) -> ToolResult:
+        if not (agent and whole.text and result.text.startswith(whole.text)):
+            return result  # A listener has rewritten it, and its word stands.
+        text, is_cut = await show(output, agent)
+        text = (text or "(no output)") + result.text[len(whole.text) :]
+        return replace(result, text=text, meta={**(result.meta or {}), "truncated": is_cut})
+
+    text = "\n".join([whole.text or "(no output)", *_notes(done, timeout)])
+    return ToolResult(text, meta=_facts(done, whole), fit=fit)
 
 
 async def show(output: Output, agent: Agent) -> Shown:

@@ -13,8 +13,8 @@ from dsh_escalation import Escalation, GrantingArgs
 from dsh_jobs import Jobs
 from dsh_kernel import DshError, task_group
 from dsh_sandbox import SandboxPolicy
-from dsh_shell import COMMAND_STARTED, Command, CommandStarted, Finished, Output, Running, Shell
-from dsh_shell_tool._rendering import render, show
+from dsh_shell import COMMAND_STARTED, Command, CommandStarted, Running, Shell
+from dsh_shell_tool._rendering import render
 from dsh_shell_tool._work import CommandWork
 from dsh_tools import Arguments, Invocation, Tool, ToolResult, ToolTraits, respell, tool
 
@@ -74,7 +74,7 @@ def shell_tool(
             call.agent.events.emit(COMMAND_STARTED, started)
 
         if jobs is None:
-            return await _ended(await shell.run(command, announce), call.agent, timeout)
+            return render(await shell.run(command, announce), timeout, call.agent)
         work = CommandWork(name, _label(args.command), shell, command, announce, call.agent)
         how = _in_background if args.run_in_background else _in_foreground
         return await how(jobs, call.agent, work, timeout)
@@ -114,13 +114,9 @@ async def _in_foreground(jobs: Jobs, owner: Agent, work: CommandWork, timeout: f
         return ToolResult(text, meta={"timedOut": True})
     if job is None:
         assert work.finished
-        return await _ended(work.finished, owner, timeout)
+        return render(work.finished, timeout, owner)
     note = f"[still running {late}; moved to background job {job.id}]"
     return ToolResult(f"{await work.read() or '(no output)'}\n{note}", meta={"jobId": job.id})
-
-
-async def _ended(done: Finished, owner: Agent, timeout: float) -> ToolResult:
-    return render(done, timeout, await show(Output(done.stdout, done.stderr), owner))
 
 
 def _label(script: str) -> str:
