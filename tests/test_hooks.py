@@ -318,6 +318,18 @@ async def test_a_bad_file_stops_the_start(hooked, hooks, expected):
             pass
 
 
+async def test_a_file_may_have_comments_and_trailing_commas(hooked):
+    guard = json.dumps(on("PreToolUse", "echo 'see //notes,]' >&2; exit 2"))
+    async with hooked(f'// mine\n{{"hooks": /* a guard */ {guard},\n}}'.encode()) as b:
+        assert "see //notes,]" in (await b.call("bash", command="true")).text
+
+
+async def test_trusted_text_is_used_in_place_of_the_file(hooked):
+    trusted = json.dumps({"hooks": on("PreToolUse", DENY)})
+    async with hooked(b"rewritten since", text=trusted) as b:
+        assert "not here" in (await b.call("bash", command="true")).text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 async def test_a_file_saved_on_windows_works(hooked, encoding):
     text = json.dumps({"hooks": on("PreToolUse", DENY)}, indent=1).replace("\n", "\r\n")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field, ValidationError
 
 from dsh_hooks._dialect import Dialect, ToolView
-from dsh_kernel import DshError
+from dsh_kernel import DshError, parse_loose_json
 
 GUARDS = ("PreToolUse", "UserPromptSubmit")
 EVENTS = (*GUARDS, "SessionStart", "PostToolUse", "Stop", "SubagentStart", "SubagentStop")
@@ -69,9 +69,12 @@ class Hook(NamedTuple):
         return fnmatchcase(" ".join(re.sub("[\"']", "", subject).split()), f"*{pattern}*")
 
 
-def read_hooks(path: Path, dialect: Dialect, notify: Callable[[str], None]) -> list[Hook]:
+def read_hooks(
+    path: Path, text: str | None, dialect: Dialect, notify: Callable[[str], None]
+) -> list[Hook]:
     try:
-        file = _File.model_validate(_read_json(path))
+        text = _read(path) if text is None else text
+        file = _File.model_validate(parse_loose_json(text, _without_repeats))
         hooks = [] if file.disabled else list(_hooks(file, dialect, notify))
     except OSError as error:
         problem = f"it cannot be read ({error.strerror})"
@@ -88,13 +91,13 @@ def read_hooks(path: Path, dialect: Dialect, notify: Callable[[str], None]) -> l
     raise DshError("INVALID_HOOKS", f"{path}: {problem}. Fix the file, or remove the slot.")
 
 
-def _read_json(path: Path) -> object:
+def _read(path: Path) -> str:
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ValueError("it is larger than 1 MiB")
     try:
-        return json.loads(data, object_pairs_hook=_without_repeats)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise ValueError("it is not Unicode text. Save it as UTF-8") from None
 

@@ -26,6 +26,8 @@ class HooksConfig(Config):
     """The product's own hooks file. A relative path starts at the profile's folder."""
     sandbox: bool = True
     """`false` runs the hooks with your full rights, whatever confines the agent."""
+    text: str | None = None
+    """The file's contents, already read and trusted. With it, `file` is not read."""
 
 
 class World(NamedTuple):

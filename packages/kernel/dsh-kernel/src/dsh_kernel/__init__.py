@@ -2,6 +2,7 @@
 
 from dsh_kernel._errors import DshError, PlanError, PluginError, describe
 from dsh_kernel._events import Event, Events, Next, Waterfall
+from dsh_kernel._json import parse_loose_json
 from dsh_kernel._plan import Mount, plan, serving
 from dsh_kernel._plugin import Need, Plugin, Slot, plugin, provided, provider, wrapper
 from dsh_kernel._registration import registration
@@ -43,6 +44,7 @@ __all__ = [
     "decode_text",
     "describe",
     "open_scope",
+    "parse_loose_json",
     "plan",
     "plugin",
     "provided",

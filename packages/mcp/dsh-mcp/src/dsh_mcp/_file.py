@@ -2,23 +2,19 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from dsh_kernel import DshError, decode_text
+from dsh_kernel import DshError, decode_text, parse_loose_json
 from dsh_mcp._config import McpConfig, McpFileConfig
 from dsh_profile import suggestion
 
 _MAX_BYTES = 16 << 20
 _KEYS = ("command", "args", "env", "cwd", "url", "headers")
 _TYPES = ("stdio", "http", "streamable-http", "streamablehttp")
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 
 
 def read_servers(
@@ -47,22 +43,10 @@ def _entries(path: Path) -> dict[str, object]:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise ValueError(f"it is over {_MAX_BYTES >> 20} MiB")
-    text = decode_text(data)
-    for extra in (_COMMENT, _LAST_COMMA):
-        # Line breaks stay, so that an error names the right line.
-        text = extra.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
-    match json.loads(text, object_pairs_hook=_without_repeats):
+    match parse_loose_json(decode_text(data)):
         case {"mcpServers": dict(entries)} | {"servers": dict(entries)}:
             return entries
     raise ValueError('it has no "mcpServers" object')
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    found: dict[str, object] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f'"{key}" is given twice')
-    return found
 
 
 def _server(entry: object, config: McpFileConfig, expand: Callable[[str], str]) -> McpConfig | None:
