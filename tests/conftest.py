@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import shutil
+import struct
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyte
 import pytest
 
 import dsh_harness
@@ -19,6 +22,11 @@ from dsh_testing.model_server import ROUTES, ModelServer
 
 # Each test has a home of its own, and a package manager needs the settings in the real one.
 AT_START = dict(os.environ)
+PATIENCE = 30
+TAKE_TERMINAL = (
+    "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
 
 
 class Dsh:
@@ -85,6 +93,103 @@ def dsh(tmp_path):
     for process in command.started:
         with process:
             process.kill()
+
+
+class Terminal:
+    def __init__(self, dsh, arguments, env):
+        self.master, slave = os.openpty()
+        os.set_blocking(self.master, False)
+        self.screen = pyte.HistoryScreen(100, 30, history=10_000)
+        self.raw, self._stream = b"", pyte.ByteStream(self.screen)
+        self.resize(100, 30)
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", TAKE_TERMINAL, dsh.program, *map(str, arguments)],
+            cwd=dsh.workspace,
+            env={**os.environ, "TERM": "xterm-256color", **env},
+            start_new_session=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
+        )
+        dsh.started.append(self.process)
+        os.close(slave)
+
+    def resize(self, columns, rows):
+        import fcntl
+        import termios
+
+        self.screen.resize(rows, columns)
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    @property
+    def text(self):
+        """The scrollback, then the screen."""
+        width = range(self.screen.columns)
+        above = ["".join(row[x].data for x in width) for row in self.screen.history.top]
+        return "\n".join(line.rstrip() for line in [*above, *self.screen.display])
+
+    def read(self, seconds=0.05):
+        if select.select([self.master], [], [], seconds)[0]:
+            try:
+                data = os.read(self.master, 1 << 16)
+            except OSError:
+                time.sleep(seconds)
+                return
+            self.raw += data
+            self._stream.feed(data)
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            self.read()
+
+    def expect(self, *texts):
+        def shown():
+            ended, screen = self.process.poll() is not None, self.text
+            found = all(text in screen for text in texts)
+            assert found or not ended, screen
+            return found
+
+        self.until(shown)
+
+    def idle(self):
+        self.until(lambda: "Esc interrupts" not in self.text)
+
+    def press(self, keys):
+        data, deadline = memoryview(keys.encode()), time.monotonic() + PATIENCE
+        while data:
+            assert time.monotonic() < deadline, self.text
+            if select.select([], [self.master], [], 0.05)[1]:
+                data = data[os.write(self.master, data[: 1 << 16]) :]
+            self.read(0)
+
+    def send(self, line):
+        self.press(line + "\r")
+
+    def ended(self):
+        self.until(lambda: self.process.poll() is not None)
+        for _ in range(5):
+            self.read()
+        assert b"Traceback" not in self.raw, self.text
+        return self.process.returncode
+
+    def hang_up(self):
+        if self.master:
+            os.close(self.master)
+            self.master = None
+
+
+@pytest.fixture
+def chat(dsh):
+    terminals = []
+
+    def start(*arguments, server=None, env=None, until=" · local · "):
+        terminals.append(Terminal(dsh, arguments, (server.env if server else {}) | (env or {})))
+        terminals[-1].expect(until)
+        return terminals[-1]
+
+    yield start
+    for terminal in terminals:
+        terminal.hang_up()
 
 
 @pytest.fixture(params=["default", "ssh"])

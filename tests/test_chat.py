@@ -1,16 +1,10 @@
 """The chat, through a real pseudo-terminal whose screen is emulated."""
 
-import os
 import re
-import select
 import signal
-import struct
 import subprocess
-import sys
-import time
 from pathlib import Path
 
-import pyte
 import pytest
 
 from dsh_testing.model_server import ModelServer, call, http_error, say
@@ -23,107 +17,6 @@ PATIENCE = 30
 ESCALATED = {"sandbox_permissions": "danger-full-access", "justification": "It is outside."}
 GATED = "echo ready-$((6*7)); until [ -e gate ]; do sleep 0.05; done"
 ASKING = ("--set", f"asking.use={Path(__file__).with_name('asking_plugin.py')}")
-TAKE_TERMINAL = (
-    "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); "
-    "os.execv(sys.argv[1], sys.argv[1:])"
-)
-
-
-class Terminal:
-    def __init__(self, dsh, arguments, env):
-        self.master, slave = os.openpty()
-        os.set_blocking(self.master, False)
-        self.screen = pyte.HistoryScreen(100, 30, history=10_000)
-        self.raw, self._stream = b"", pyte.ByteStream(self.screen)
-        self.resize(100, 30)
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", TAKE_TERMINAL, dsh.program, *map(str, arguments)],
-            cwd=dsh.workspace,
-            env={**os.environ, "TERM": "xterm-256color", **env},
-            start_new_session=True,
-            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
-        )
-        dsh.started.append(self.process)
-        os.close(slave)
-
-    def resize(self, columns, rows):
-        import fcntl
-        import termios
-
-        self.screen.resize(rows, columns)
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    @property
-    def text(self):
-        """The scrollback, then the screen."""
-        width = range(self.screen.columns)
-        above = ["".join(row[x].data for x in width) for row in self.screen.history.top]
-        return "\n".join(line.rstrip() for line in [*above, *self.screen.display])
-
-    def read(self, seconds=0.05):
-        if select.select([self.master], [], [], seconds)[0]:
-            try:
-                data = os.read(self.master, 1 << 16)
-            except OSError:
-                time.sleep(seconds)
-                return
-            self.raw += data
-            self._stream.feed(data)
-
-    def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
-        while not condition():
-            assert time.monotonic() < deadline, self.text
-            self.read()
-
-    def expect(self, *texts):
-        def shown():
-            ended, screen = self.process.poll() is not None, self.text
-            found = all(text in screen for text in texts)
-            assert found or not ended, screen
-            return found
-
-        self.until(shown)
-
-    def idle(self):
-        self.until(lambda: "Esc interrupts" not in self.text)
-
-    def press(self, keys):
-        data, deadline = memoryview(keys.encode()), time.monotonic() + PATIENCE
-        while data:
-            assert time.monotonic() < deadline, self.text
-            if select.select([], [self.master], [], 0.05)[1]:
-                data = data[os.write(self.master, data[: 1 << 16]) :]
-            self.read(0)
-
-    def send(self, line):
-        self.press(line + ENTER)
-
-    def ended(self):
-        self.until(lambda: self.process.poll() is not None)
-        for _ in range(5):
-            self.read()
-        assert b"Traceback" not in self.raw, self.text
-        return self.process.returncode
-
-    def hang_up(self):
-        if self.master:
-            os.close(self.master)
-            self.master = None
-
-
-@pytest.fixture
-def chat(dsh):
-    terminals = []
-
-    def start(*arguments, server=None, env=None):
-        terminals.append(Terminal(dsh, arguments, (server.env if server else {}) | (env or {})))
-        terminals[-1].expect(" · local · ")
-        return terminals[-1]
-
-    yield start
-    for terminal in terminals:
-        terminal.hang_up()
 
 
 def test_task_steer_approve_diff_interrupt_quit_and_resume(dsh, chat):

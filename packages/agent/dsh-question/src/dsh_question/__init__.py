@@ -23,3 +23,8 @@ class Respondent(Service):
     @abstractmethod
     async def answer(self, question: Question) -> str | None:
         """Wait for the person. `None` means that they declined. Cancellation withdraws it."""
+
+    async def revise(self, draft: Question) -> str | None:
+        """The draft's text as the person rewrites it. An interface with an editor opens that."""
+        text = f"{draft.text}\n\nWrite the whole of it as you want it."
+        return await self.answer(draft._replace(text=text))

@@ -12,7 +12,7 @@ from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
 from dsh_command import Style, note
 from dsh_kernel import Next
 
-_QUESTION = "Allow? [y] once, [a] {}, [n] no, or type why not:"
+_QUESTION = "Allow? [y] {}, [n] no, or type why not:"
 _KEPT = "What you keep holds in unattended runs too{}. `dsh approvals` revokes it."
 _WORDS = {"y": "once", "yes": "once", "a": "session", "always": "session"}
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
@@ -27,8 +27,9 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
     async def ask(request: ApprovalRequest, _: Next[ApprovalRequest, Answer]) -> Answer:
         async with one_at_a_time:
             _show(request)
+            yes = "yes" if request.only_once else f"once, [a] {request.offers[1].extent}"
             try:
-                return _interpret(await _ask(_QUESTION.format(request.offers[1].extent)), request)
+                return _interpret(await _ask(_QUESTION.format(yes)), request)
             except anyio.get_cancelled_exc_class():
                 note("The question is withdrawn.", "dim")
                 raise

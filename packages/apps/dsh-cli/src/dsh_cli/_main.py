@@ -2,10 +2,12 @@
 
 import errno
 import logging
+import os
 import sys
-from argparse import SUPPRESS, ArgumentParser
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +20,18 @@ SHIPPED_PROFILES = (Path(__file__).parent / "profiles").resolve()
 
 _BUILT_IN = {
     "run": "do one task and print the answer",
+    "trust": "let this workspace's own settings, hooks and servers load",
     "login": "store a vendor's key",
     "logout": "forget a stored key",
     "models": "list the models that you can use",
     "demo": "watch a scripted model fix a test; needs no key",
     "doctor": "check what works here, and how to fix what does not",
     "sandbox": "run a command in the sandbox, with no model",
-    "sessions": "list, show, export, fork or delete sessions",
+    "sessions": "list, show, rename, export, fork or delete sessions",
     "worktrees": "list, merge or drop the worktrees of sessions",
     "profile": "list, show or check profiles",
     "plugins": "list the installed plugins by seam",
+    "completion": "print the completion script for bash, zsh or fish",
 }
 # dsh's other commands are entry points of `dsh.commands`, and are listed even if not installed.
 _ADD_ONS = {
@@ -36,11 +40,13 @@ _ADD_ONS = {
     "approvals": "list or revoke the approvals that you kept",
     "workspaces": "list recent workspaces",
     "chat": "talk to an agent in this terminal; the default",
+    "resume": "go on with a session in the chat",
     "web": "chat in the browser",
     "batch": "run many tasks, with verdicts and a report",
     "acp": "serve an editor over the Agent Client Protocol",
     "sdk": "serve the SDK protocol on stdin and stdout",
 }
+_IN_THE_CHAT = {"chat": "dsh_chat.command", "resume": "dsh_chat.resume"}
 _WRITE_ERRORS = (errno.EPIPE, errno.ENOSPC)
 
 
@@ -55,8 +61,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     prepare_process()
     debug = False
     try:
-        name = _take_command(arguments)
-        options = _parser(name).parse_args(arguments)
+        if "_ARGCOMPLETE" in os.environ:
+            import_module("dsh_cli._completing").complete(_parser_to_complete, SHIPPED_PROFILES)
+        options = _parse(arguments)
         debug = options.debug
         logging.getLogger("dsh").addHandler(_Lines(logging.DEBUG if debug else logging.WARNING))
         logging.getLogger("dsh").setLevel(logging.DEBUG)
@@ -73,12 +80,52 @@ def main(argv: Sequence[str] | None = None) -> int:
         settle_streams()
 
 
-def _take_command(arguments: list[str]) -> str | None:
-    if arguments and not arguments[0].startswith("-"):
-        return arguments.pop(0)
-    if {"-h", "--help", "--version"}.intersection(arguments):
-        return _server_of_profile(arguments)
-    return _server_of_profile(arguments) or "chat"
+def _parse(arguments: list[str]) -> Namespace:
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    prints = next((index for index, each in enumerate(flags) if each in ("-p", "--print")), None)
+    first = arguments[0] if arguments else "-"
+    is_named = not (first.startswith("-") or _is_a_task(first))
+    if is_named and not (prints and first not in _summaries()):
+        return _parser(first).parse_args(
+            _with_stdin_flag(arguments[1:]) if first == "run" else arguments[1:]
+        )
+    if prints is not None:
+        options = _parser("run").parse_args(
+            [*arguments[:prints], "--stdin", *arguments[prints + 1 :]]
+        )
+        mistaken = options.task if is_named else None
+    elif {"-h", "--help", "--version"}.intersection(flags):
+        return _parser(_server_of_profile(arguments)).parse_args(arguments)
+    else:
+        options = _parser(_server_of_profile(arguments) or "chat").parse_args(arguments)
+        mistaken = getattr(options, "task", None)
+    if mistaken and not _is_a_task(mistaken):
+        raise _no_such_command(mistaken)
+    return options
+
+
+def _is_a_task(word: str) -> bool:
+    """One word may be a mistyped command, which must never become a paid request."""
+    return len(word.split()) > 1 or not word.isascii()
+
+
+def _with_stdin_flag(arguments: list[str]) -> list[str]:
+    """As a flag, `-` may stand anywhere beside the task."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return ["--stdin" if each == "-" and n < end else each for n, each in enumerate(arguments)]
+
+
+def _parser_to_complete(words: list[str]) -> ArgumentParser:
+    """Only the command that was typed is imported."""
+    summaries, parser = _summaries(), ArgumentParser(prog="dsh")
+    if words and words[0] not in summaries:
+        return _parser("run" if {"-p", "--print"} & {*words} else "chat")
+    commands = parser.add_subparsers()
+    for name, summary in summaries.items():
+        command = commands.add_parser(name, help=summary.replace("%", "%%"))
+        if name in words[:1]:
+            _load(name).add_arguments(command)
+    return parser
 
 
 def _server_of_profile(arguments: list[str]) -> str | None:
@@ -109,7 +156,11 @@ def _parser(name: str | None) -> ArgumentParser:
 
 
 def _overview() -> ArgumentParser:
-    parser = ArgumentParser(prog="dsh", description="A coding agent built from replaceable parts.")
+    parser = ArgumentParser(
+        prog="dsh",
+        description="A coding agent built from replaceable parts.",
+        epilog='dsh "TASK" starts the chat on a task. dsh -p TASK is dsh run, with piped input.',
+    )
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_argument("--debug", action="store_true", help=SUPPRESS)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -137,16 +188,29 @@ def _summaries() -> dict[str, str]:
 def _load(name: str) -> Any:
     if name in _BUILT_IN:
         return import_module(f"dsh_cli.commands.{name}")
+    if name in _IN_THE_CHAT and find_spec(
+        "dsh_chat"
+    ):  # Reading entry points would delay its start.
+        return import_module(_IN_THE_CHAT[name])
     from dsh_kernel import DshError
-    from dsh_profile import how_to_add, installed, suggestion
+    from dsh_profile import how_to_add, installed
 
     if entry := installed("dsh.commands").get(name):
         return entry.load()
     if name in _ADD_ONS:
         message = f"`dsh {name}` is not installed. {how_to_add('dsh.commands', [name])}"
         raise DshError("INVALID_COMMAND", message)
-    hint = suggestion(name, _summaries())
-    raise DshError("INVALID_COMMAND", f'There is no command "{name}". {hint}')
+    raise _no_such_command(name)
+
+
+def _no_such_command(name: str) -> Exception:
+    from dsh_kernel import DshError
+    from dsh_profile import suggestion
+
+    if name in _summaries():
+        return DshError("INVALID_COMMAND", f"The command comes first: dsh {name} ...")
+    hint = f"{suggestion(name, _summaries())} A task goes in quotes, or after `dsh chat`."
+    return DshError("INVALID_COMMAND", f'There is no command "{name}". {hint}')
 
 
 def _report(error: Exception) -> int:

@@ -26,12 +26,14 @@ from dsh_command._options import (
     amount,
     blueprint_from,
     limits_from,
+    plan_from,
     positive,
     with_network_options,
 )
 from dsh_command._services import mounts_providing, service_from, settings_from
 from dsh_command._sessions import chosen_session, expand_session_id, place_from, session_to_resume
 from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
+from dsh_command._trust import ask_for_trust, offer_trust
 
 __all__ = [
     "DONE",
@@ -49,6 +51,7 @@ __all__ = [
     "add_worktree_option",
     "agent_from",
     "amount",
+    "ask_for_trust",
     "blueprint_from",
     "call_gist",
     "chosen_session",
@@ -57,9 +60,11 @@ __all__ = [
     "limits_from",
     "mounts_providing",
     "note",
+    "offer_trust",
     "one_line",
     "paint",
     "place_from",
+    "plan_from",
     "positive",
     "print_json",
     "print_table",

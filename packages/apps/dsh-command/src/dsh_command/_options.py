@@ -1,5 +1,5 @@
 import math
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -10,7 +10,7 @@ from typing_extensions import override
 from dsh_command._sessions import place_from
 
 if TYPE_CHECKING:
-    from dsh_agent import Limits
+    from dsh_agent import Agent, Limits
     from dsh_runtime import Blueprint, Conversation, Harness
 
 
@@ -68,10 +68,16 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add_profile_options(parser)
     add_sandbox_options(parser)
     stored = parser.add_mutually_exclusive_group()
-    stored.add_argument("--resume", metavar="ID", help="go on with a stored session")
+    stored.add_argument("-r", "--resume", metavar="ID", help="go on with a stored session")
     stored.add_argument(
-        "--continue", dest="latest", action="store_true", help="resume this workspace's newest"
+        "-c",
+        "--continue",
+        dest="latest",
+        action="store_true",
+        help="resume this workspace's newest",
     )
+    plan_help = "change nothing until you accept a plan"
+    parser.add_argument("--plan", action=BooleanOptionalAction, help=plan_help)
     add_limit_options(parser)
 
 
@@ -99,6 +105,8 @@ def blueprint_from(options: Namespace) -> "Blueprint":
         model=options.model,
         overrides=dict(map(parse_assignment, options.set)),
     )
+    if getattr(options, "plan", None):
+        blueprint = blueprint.with_defaults("plan")
     return with_network_options(blueprint, options)
 
 
@@ -141,4 +149,14 @@ async def agent_from(options: Namespace, harness: "Harness") -> AsyncIterator["C
             resume=resume, permission=options.permission, limits=limits, worktree=worktree
         ) as conversation,
     ):
+        plan_from(options, conversation.agent)
         yield conversation
+
+
+def plan_from(options: Namespace, agent: "Agent") -> None:
+    """Apply `--plan` or `--no-plan`. With neither, a resumed session stays as it was."""
+    from dsh_plan import PlanMode
+
+    wanted = getattr(options, "plan", None)
+    if wanted or (wanted is not None and agent.scope.find(PlanMode)):
+        agent.scope.get(PlanMode).set(agent.session, on=wanted)

@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from dsh_kernel import DshError, Mount, provided
 from dsh_launch import Launch, current_directory
 from dsh_llm import CallConfig
 from dsh_profile import Folders, Profile, ProfileError, installed, load_profile
 from dsh_runtime._models import remembered_model
+
+if TYPE_CHECKING:
+    from dsh_project import ProjectSetup
+
+_PROJECT_NAMES = (".dsh", ".mcp.json", ".claude")
 
 
 def dsh_home() -> Path:
@@ -22,6 +27,8 @@ class Blueprint:
     profile: Profile
     launch: Launch
     folders: Folders
+    project: "ProjectSetup | None" = field(default=None, kw_only=True)
+    """The workspace's own set-up. It is in the profile only if the user trusts it."""
 
     @classmethod
     def load(
@@ -32,7 +39,9 @@ class Blueprint:
         cwd: str | os.PathLike[str] = ".",
         model: str | None = None,
         overrides: Mapping[str, object] | None = None,
+        project: bool = True,
     ) -> Self:
+        """`project` lays the workspace's own set-up over the profile, if the user trusts it."""
         if not ((named := Path(cwd).expanduser()).is_absolute() or current_directory()):
             message = "The current directory has been deleted. Change to another, or pass --cwd."
             raise DshError("INVALID_CWD", message)
@@ -41,12 +50,18 @@ class Blueprint:
             raise DshError("INVALID_CWD", f"The workspace {workspace} is not a directory.")
         folders = Folders(home / "profiles", shipped)
         name = profile if isinstance(profile, str) else os.path.abspath(profile)
-        loaded = load_profile(name, folders).overridden(overrides or {})
+        base, setup = load_profile(name, folders), None
+        loaded = base.overridden(overrides or {})
+        if project and any(os.path.lexists(workspace / each) for each in _PROJECT_NAMES):
+            from dsh_project import find_setup
+
+            if setup := find_setup(workspace, home, loaded, folders):
+                loaded = setup.over(base).overridden(overrides or {})
         if model is not None:
             loaded = loaded.overridden({"model": model}, "--model")
         loaded = with_adapter(loaded)
         launch = Launch(home, workspace, loaded.model, loaded.secret_names, name)
-        blueprint = cls(loaded, launch, folders)
+        blueprint = cls(loaded, launch, folders, project=setup)
         if blueprint.model_origin == "shipped" and (remembered := remembered_model(home)):
             slot = adapter_slot(loaded, remembered.provider)
             return replace(blueprint, profile=loaded.overridden(slot, "the model last chosen"))

@@ -282,6 +282,8 @@ async def open_harness(
     async with open_scope() as scope:
         # First in and last out, as plugins also have things to say while they start and stop.
         scope.hold(scope.events.on(NOTICE, on_notice or logging.getLogger("dsh").warning))
+        for notice in blueprint.project.notices() if blueprint.project else ():
+            scope.events.emit(NOTICE, notice)
         await scope.mount(*mounts)
         yield Harness(scope, blueprint)
 

@@ -109,6 +109,7 @@ class Plan:
             shipped=options.shipped_profiles,
             model=None if "model" in settings else options.model,
             overrides=dict(map(parse_assignment, options.set)) | settings,
+            project=False,
         )
 
 

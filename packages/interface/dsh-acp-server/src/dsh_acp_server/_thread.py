@@ -15,7 +15,8 @@ from dsh_approval import APPROVAL_REQUEST
 from dsh_attachments import Upload
 from dsh_interactive import Notices
 from dsh_kernel import DshError
-from dsh_session import SESSION_EVENT, TurnReason
+from dsh_plan import PlanProposed
+from dsh_session import SESSION_EVENT, Appended, TurnReason
 from dsh_stdio_server import Connection, as_json, user_message
 from dsh_transcript import TRANSCRIPT, Entry, TurnEnd
 
@@ -33,6 +34,7 @@ class Thread:
         permission = Permission(self.agent, connection, self.updates, self.update)
         for listener in (
             self.agent.events.on(SESSION_EVENT, self.updates.on_event),
+            self.agent.events.on(SESSION_EVENT, self._on_event),
             self.agent.events.on(MODEL_DELTA, self.updates.on_delta),
             self.agent.events.around(APPROVAL_REQUEST, permission.ask),
         ):
@@ -75,6 +77,18 @@ class Thread:
     @property
     def _entries(self) -> Sequence[Entry]:
         return self.agent.session.project(TRANSCRIPT).entries
+
+    def _on_event(self, appended: Appended) -> None:
+        """An accepted plan changes the mode, which the editor has not asked for."""
+        record = appended.event.record
+        is_accepted = isinstance(record, PlanProposed) and record.outcome == "accepted"
+        if (
+            is_accepted
+            and appended.session is self.agent.session
+            and (modes := self.choices.modes())
+        ):
+            self.update(schema.CurrentModeUpdate(current_mode_id=modes.current_mode_id))
+            self.update(schema.ConfigOptionUpdate(config_options=self.choices.menus()))
 
     def _show_notices(self) -> None:
         for notice in self._notices.unread():

@@ -6,8 +6,11 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Container, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 import anyio
+from anyio.abc import TaskGroup
+from prompt_toolkit.document import Document
 from typing_extensions import override
 
 from dsh_agent import AGENT_STATUS, MODEL_DELTA, Agent, AgentHandle, ModelDelta
@@ -15,24 +18,28 @@ from dsh_approval import APPROVAL_REQUEST
 from dsh_chat import _formatting as formatting
 from dsh_chat._completion import Completions
 from dsh_chat._dialog import Dialog
-from dsh_chat._formatting import styled
 from dsh_chat._prompts import Person
 from dsh_chat._screen import Occupant, Screen
-from dsh_chat._view import View
-from dsh_command import limits_from, one_line
+from dsh_chat._style import styled
+from dsh_chat._view import OWN_COMMAND, View
+from dsh_chat.settings import ChatConfig
+from dsh_command import limits_from, one_line, plan_from
 from dsh_interactive import Status, answered_by, carried_permission, status_of
-from dsh_kernel import DshError, describe, task_group
+from dsh_kernel import DshError, describe, task_group, well_formed
 from dsh_llm import Llm, Message
+from dsh_plan import PlanMode
 from dsh_runtime import Harness
 from dsh_session import SESSION_EVENT, Appended, InboxSpliced, SessionPersistence
 from dsh_shell import COMMAND_STARTED, CommandStarted
 from dsh_slash import Choice, Frontend, SlashCommands
 from dsh_todo import TODOS
-from dsh_transcript import TRANSCRIPT, entry_of
+from dsh_transcript import TRANSCRIPT, TurnEnd, entry_of
 from dsh_worktree import Worktree
 
 _SPINNER = "◐◓◑◒"
 _TICK_SECONDS = 0.15
+_WORDS_OF_A_COMMAND = 3
+"""A failed command with more is probably a message, so it goes back to the prompt."""
 
 
 class Chat(Frontend, Occupant):
@@ -44,7 +51,12 @@ class Chat(Frontend, Occupant):
     ) -> None:
         self._worktree = worktree
         self._harness, self._screen, self._options = harness, screen, options
-        self._person = Person(screen)
+        configs = (mount.config for mount in harness.scope.mounts)
+        self._config = next(
+            (c for c in configs if isinstance(c, ChatConfig)), ChatConfig.model_construct()
+        )
+        self._person = Person(screen, self._config)
+        self._tasks: TaskGroup | None = None
         self._attachment = AsyncExitStack()
         self._status: Status | None = None
         self._typed: deque[str] = deque()
@@ -52,7 +64,7 @@ class Chat(Frontend, Occupant):
         self._is_leaving = False
         self._submitted, self._changed = anyio.Event(), anyio.Event()
 
-    async def run(self, resume: str | None) -> None:
+    async def run(self, resume: str | None, typed_early: Sequence[str]) -> None:
         handle = await self._harness.start_agent(
             resume=resume,
             permission=self._options.permission,
@@ -61,13 +73,16 @@ class Chat(Frontend, Occupant):
             worktree=self._worktree,
         )
         try:
+            plan_from(self._options, handle.agent)
             self._attach(handle, is_new=resume is None)
-            self._help_to_start()
-            async with task_group() as tasks:
-                tasks.start_soon(self._deliver)
-                tasks.start_soon(self._keep_fresh)
-                await self._screen.run(self)
+            self._screen.occupant = self
+            self._begin(typed_early)
+            async with task_group() as self._tasks:
+                self._tasks.start_soon(self._deliver)
+                self._tasks.start_soon(self._keep_fresh)
+                await self._screen.closed.wait()
         finally:
+            await self._screen.aclose()
             self._keep_what_was_typed()
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()
@@ -141,13 +156,16 @@ class Chat(Frontend, Occupant):
         return True
 
     @override
-    def take_back(self) -> None:
-        if self._agent.session.project(TRANSCRIPT).waiting:
-            self._agent.cancel("user")
-
-    @override
-    def unfold(self) -> None:
-        self._view.unfold()
+    def on_key(self, action: str) -> None:
+        agent = self._agent
+        if action == "unfold":
+            self._view.unfold()
+        elif action == "take back" and agent.session.project(TRANSCRIPT).waiting:
+            agent.cancel("user")
+        elif action == "edit" and self._tasks:
+            self._tasks.start_soon(self._edit_the_draft)
+        elif action == "plan" and (plan := agent.scope.find(PlanMode)):
+            plan.set(agent.session, on=not plan.is_on(agent.session))
 
     @override
     def live_lines(self, width: int) -> list[str]:
@@ -187,6 +205,19 @@ class Chat(Frontend, Occupant):
         screen.print("", f"{styled('dsh', 'bold')} {styled(where, 'dim')}")
         self._view.replay()
         self._changed.set()
+
+    def _begin(self, typed_early: Sequence[str]) -> None:
+        self._help_to_start()
+        if getattr(self._options, "picks_a_session", False):
+            self.submit("/resume")
+        for text in filter(None, [getattr(self._options, "task", None), *typed_early]):
+            self.submit(well_formed(text))
+
+    async def _edit_the_draft(self) -> None:
+        editor = self._screen.editor
+        edited = await self._person.edit(editor.unfolded(editor.buffer.text), self._agent)
+        if edited is not None:
+            editor.buffer.document = Document(editor.fold(edited))
 
     def _help_to_start(self) -> None:
         """With a model that cannot be used, the first thing is to choose one or to log in."""
@@ -229,6 +260,9 @@ class Chat(Frontend, Occupant):
         if entry := entry_of(appended):
             own = appended.session is self._agent.session
             (self._view.on_entry if own else self._view.on_subagent_entry)(entry)
+            is_long = time.monotonic() - self._view.began >= self._config.long_turn
+            if own and isinstance(entry, TurnEnd) and is_long and entry.reason.kind != "aborted":
+                self._person.call("The turn has ended.")
         self._changed.set()
 
     def _on_delta(self, streamed: ModelDelta) -> None:
@@ -257,6 +291,8 @@ class Chat(Frontend, Occupant):
                 except Exception as error:  # A plugin's faulty command must not end the chat.
                     logging.getLogger("dsh").debug("The command failed", exc_info=error)
                     self._screen.print(styled(describe(error), "red"))
+                    if len(text.split()) > _WORDS_OF_A_COMMAND and not text.startswith("/login"):
+                        self._screen.editor.give_back(text)
                 self._changed.set()
 
     async def _run_command(self, text: str) -> bool:
@@ -266,11 +302,24 @@ class Chat(Frontend, Occupant):
         self._changed.set()
         try:
             with anyio.CancelScope() as self._command:
+                if _is_for_the_shell(text):
+                    await self._run_in_the_shell(text[1:].strip())
+                    return True
                 return await commands.dispatch(self, text)
         finally:
             self._command = None
         self._screen.warn("Interrupted.")
         return True
+
+    async def _run_in_the_shell(self, script: str) -> None:
+        from dsh_chat._shell_escape import run_for_user
+
+        try:
+            self.show(
+                await run_for_user(self._agent, script, partial(self._view.watch, OWN_COMMAND))
+            )
+        finally:
+            self._view.stop_watching(OWN_COMMAND)
 
     async def _keep_fresh(self) -> None:
         """It sleeps while nothing happens."""
@@ -289,7 +338,13 @@ class Chat(Frontend, Occupant):
 
 
 def _names_a_command(text: str, commands: Container[str]) -> bool:
-    return text.startswith("/") and text.split(maxsplit=1)[0][1:] in commands
+    is_known = text.startswith("/") and text.split(maxsplit=1)[0][1:] in commands
+    return is_known or _is_for_the_shell(text)
+
+
+def _is_for_the_shell(text: str) -> bool:
+    """Pasted Markdown may start with an image."""
+    return text.startswith("!") and bool(text[1:].strip()) and not text.startswith(("![", "!!"))
 
 
 def _was_used(agent: Agent) -> bool:

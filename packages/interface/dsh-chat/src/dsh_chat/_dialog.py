@@ -1,13 +1,16 @@
 """A question that takes the prompt's place until it is answered."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import anyio
 from prompt_toolkit.buffer import Buffer
 
-from dsh_chat._formatting import styled
+from dsh_chat._style import styled
 from dsh_command import one_line
-from dsh_slash import Choice
+
+if TYPE_CHECKING:
+    from dsh_slash import Choice
 
 _ROWS = 8
 
@@ -21,7 +24,7 @@ class Dialog:
     def __init__(
         self,
         title: str,
-        choices: Sequence[Choice],
+        choices: "Sequence[Choice]",
         hint: str,
         current: str | None = None,
         *,

@@ -12,13 +12,15 @@ from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.input.vt100_parser import Vt100Parser
 from typing_extensions import override
 
-from dsh_kernel import DshError, well_formed
-
 MAX_CHARACTERS = 16 << 20
 _FOLD_CHARACTERS, _FOLD_LINES = 1000, 10
 _FOLDED = re.compile(r"\[paste \d+: [\d,]+ characters\]")
 _PAUSE_SECONDS = 1.0
 _PASTE_END = "\x1b[201~"
+
+
+class TooLongError(Exception):
+    pass
 
 
 class Editor:
@@ -43,19 +45,21 @@ class Editor:
         self._pastes[label] = text
         return label
 
+    def unfolded(self, typed: str) -> str:
+        return _FOLDED.sub(lambda label: self._pastes.get(label[0], label[0]), typed)
+
     def take(self, buffer: Buffer) -> str:
         """Empty `buffer` and give its whole text. After an error it is as it was."""
-        typed = buffer.text
-        text = _FOLDED.sub(lambda label: self._pastes.get(label[0], label[0]), typed)
+        typed, text = buffer.text, self.unfolded(buffer.text)
         if len(text) > MAX_CHARACTERS:
             message = "The message is over 16 MiB. Put the material in a file, and name the file."
-            raise DshError("INVALID_TASK", message)
+            raise TooLongError(message)
         if text == typed:
             buffer.append_to_history()
         else:
             buffer.history.store_string(text)
         buffer.reset()
-        return well_formed(text)
+        return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
     def give_back(self, text: str) -> None:
         """A message that was not delivered goes back to where it can be edited."""

@@ -1,10 +1,10 @@
-"""Things as lines for the terminal. Outside text gets there only through `styled`."""
+"""Things as lines for the terminal."""
 
 import os
-import sys
 from collections.abc import Sequence
 
-from dsh_command import Style, one_line, paint, printable
+from dsh_chat._style import styled
+from dsh_command import Style, one_line, printable
 from dsh_interactive import Status
 from dsh_llm import dollars
 from dsh_todo import Todo, TodoStatus
@@ -19,7 +19,10 @@ _TODO: dict[TodoStatus, tuple[str, Style | None]] = {
 DEMO_HINT = "To watch dsh at work with no key, type /demo."
 KEYS = (
     ("Enter", "send; during a turn, steer it"),
-    ("Ctrl-J, Alt-Enter", "new line; so is \\ before Enter"),
+    ("Shift-Enter, Ctrl-J", "new line; so are Alt-Enter, and \\ before Enter"),
+    ("Shift-Tab", "turn plan mode on or off"),
+    ("Ctrl-G", "write the message in your editor"),
+    ("!COMMAND", "run it in the sandbox; the agent sees its output"),
     ("Tab", "complete a /command, a skill or an @file"),
     ("↑ ↓, Ctrl-R", "go through, or search, earlier messages"),
     ("Esc", "interrupt; the session is kept"),
@@ -28,10 +31,6 @@ KEYS = (
     ("Ctrl-D", "leave"),
 )
 _OUTPUT_ROWS, _DIFF_ROWS, _PROMPT_ROWS = 4, 40, 12
-
-
-def styled(text: str, style: Style | None = None) -> str:
-    return paint(printable(text), style, sys.stdout) if text else ""
 
 
 def clipped(text: str, width: int) -> str:

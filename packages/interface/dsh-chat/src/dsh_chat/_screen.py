@@ -5,10 +5,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 import anyio
+from anyio.abc import TaskGroup
 from prompt_toolkit.application import Application
-from prompt_toolkit.filters import Condition
+from prompt_toolkit.filters import Condition, has_completions
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
@@ -32,11 +34,13 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from dsh_chat._dialog import Dialog
-from dsh_chat._editor import Editor, keyboard
-from dsh_chat._formatting import styled
-from dsh_kernel import DshError
+from dsh_chat._editor import Editor, TooLongError, keyboard
+from dsh_chat._style import styled
+from dsh_command import one_line
 
 _GLANCE_SECONDS = 0.1
+_SHIFT_ENTER = "[13;2u"
+"""After Esc, as kitty's keyboard protocol has it."""
 _MENU = "bg:default fg:default"
 _STYLE = {
     "prompt": "ansicyan bold",
@@ -61,21 +65,21 @@ class Occupant(ABC):
     @abstractmethod
     def submit(self, text: str) -> None: ...
 
-    @abstractmethod
     def interrupt(self) -> bool:
         """Whether there was anything to stop."""
+        return False
 
-    @abstractmethod
-    def take_back(self) -> None:
-        """Put what is queued back in the editor."""
-
-    @abstractmethod
-    def unfold(self) -> None: ...
+    def on_key(self, action: Literal["take back", "unfold", "edit", "plan"]) -> None:  # noqa: B027
+        """The first puts what is queued back in the editor."""
 
 
 class Screen:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, occupant: Occupant) -> None:
         self.editor = editor
+        self.occupant = occupant
+        self.closed = anyio.Event()
+        """Set after `close`, or when the terminal is gone."""
+        self._drawn: anyio.Event | None = None
         self._output = create_output()
         if isinstance(self._output, Vt100_Output):
             self._output.enable_cpr = False  # Nothing here depends on the cursor's row.
@@ -103,6 +107,14 @@ class Screen:
 
     def warn(self, text: str) -> None:
         self.print(styled(text, "yellow"))
+
+    def notify(self, text: str, *, bell: bool, desktop: bool) -> None:
+        """A terminal that has no desktop notifications ignores their sequence."""
+        # With a semicolon, some would take the text for another of their commands.
+        sequence = f"\x1b]9;dsh: {one_line(text, 120).replace(';', ',')}\x1b\\"
+        with suppress(OSError):
+            self._output.write_raw(sequence * desktop + "\a" * bell)
+            self._output.flush()
 
     def refresh(self) -> None:
         if self._app:
@@ -144,16 +156,28 @@ class Screen:
         self._is_waiting = False
         self.refresh()
 
-    async def run(self, occupant: Occupant) -> None:
-        """Until `close`, or until the terminal is gone."""
+    async def open(self, tasks: TaskGroup) -> None:
+        """Return once the prompt is drawn and takes keys."""
+        if self._drawn is None:
+            self._drawn = anyio.Event()
+            tasks.start_soon(self._run, self._drawn)
+        await self._drawn.wait()
+
+    async def aclose(self) -> None:
+        self.close()
+        with anyio.CancelScope(shield=True):
+            await self.closed.wait()
+
+    async def _run(self, drawn: anyio.Event) -> None:
         app = self._app = Application(
-            self._layout(occupant),
+            self._layout(),
             Style.from_dict(_STYLE),
             include_default_pygments_style=False,
-            key_bindings=self._bindings(occupant),
+            key_bindings=self._bindings(),
             erase_when_done=True,
             min_redraw_interval=0.04,
             before_render=lambda _: self._flush(),
+            after_render=lambda _: drawn.set(),
             input=keyboard(),
             output=self._output,
         )
@@ -164,6 +188,8 @@ class Screen:
         finally:
             self._app = None
             self._flush()
+            drawn.set()
+            self.closed.set()
 
     def _flush(self) -> None:
         # The library's own way leaves raw mode for a moment, which garbles keys typed just then.
@@ -181,11 +207,11 @@ class Screen:
             self._app.layout.focus(field)
             self._app.invalidate()
 
-    def _layout(self, occupant: Occupant) -> Layout:
+    def _layout(self) -> Layout:
         def above() -> list[str]:
             asked = ["", *self._dialog.lines(self.width)] if self._dialog else []
             room = max(self._output.get_size().rows - 6, 1)
-            return (asked or [*occupant.live_lines(self.width), ""])[-room:]
+            return (asked or [*self.occupant.live_lines(self.width), ""])[-room:]
 
         def below() -> list[str]:
             if time.monotonic() < self._leaving_until:
@@ -193,7 +219,7 @@ class Screen:
             hint = styled(f"  {self._dialog.hint}", "dim") if self._dialog else ""
             if self._is_waiting:
                 hint = styled("  A question waits · Ctrl-G shows it and keeps your draft", "yellow")
-            return [hint, occupant.status_line(self.width)]
+            return [hint, self.occupant.status_line(self.width)]
 
         menu = CompletionsMenu(max_height=8, scroll_offset=1)
         rows: list[AnyContainer] = [
@@ -205,7 +231,7 @@ class Screen:
         ]
         return Layout(HSplit(rows, align=VerticalAlign.TOP), self._field)
 
-    def _bindings(self, occupant: Occupant) -> KeyBindings:
+    def _bindings(self) -> KeyBindings:
         keys, editor = KeyBindings(), self.editor
         asking = Condition(lambda: self._dialog is not None)
         typing = Condition(lambda: bool(self._app and not self._app.layout.is_searching))
@@ -214,16 +240,19 @@ class Screen:
         def insert(event: KeyPressEvent, text: str) -> None:
             event.current_buffer.insert_text(text)
 
-        keys.add("enter", filter=typing)(lambda event: self._enter(event, occupant))
+        keys.add("enter", filter=typing)(self._enter)
+        keys.add("escape", *_SHIFT_ENTER, filter=typing)(lambda event: insert(event, "\n"))
         keys.add("escape", "enter", filter=typing)(lambda event: insert(event, "\n"))
         keys.add("c-j", filter=typing)(lambda event: insert(event, "\n"))
         keys.add(Keys.BracketedPaste)(lambda event: insert(event, editor.fold(event.data)))
-        keys.add("escape", filter=typing)(lambda _: self._escape(occupant))
-        keys.add("c-c", filter=typing)(lambda _: self._control_c(occupant))
+        keys.add("escape", filter=typing)(lambda _: self._escape())
+        keys.add("c-c", filter=typing)(lambda _: self._control_c())
         keys.add("c-d", filter=empty & ~asking)(lambda _: self.close())
-        keys.add("c-o")(lambda _: occupant.unfold())
+        keys.add("c-o")(lambda _: self.occupant.on_key("unfold"))
+        keys.add("s-tab", filter=~asking & ~has_completions)(lambda _: self.occupant.on_key("plan"))
         waiting = Condition(lambda: self._is_waiting) & typing
         keys.add("c-g", filter=waiting)(lambda _: self._stop_waiting())
+        keys.add("c-g", filter=typing & ~waiting & ~asking)(lambda _: self.occupant.on_key("edit"))
         keys.add("up", filter=asking)(lambda _: self._move(-1))
         keys.add("down", filter=asking)(lambda _: self._move(1))
         if sys.platform != "win32":
@@ -234,10 +263,12 @@ class Screen:
         if self._dialog:
             self._dialog.move(step)
 
-    def _enter(self, event: KeyPressEvent, occupant: Occupant) -> None:
-        buffer = event.current_buffer
+    def _enter(self, event: KeyPressEvent) -> None:
+        buffer, occupant = event.current_buffer, self.occupant
         try:
-            if buffer.document.text_before_cursor.endswith("\\"):
+            if event.data.startswith("\x1b[27;"):  # The library takes it for a plain Enter.
+                buffer.insert_text("\n")
+            elif buffer.document.text_before_cursor.endswith("\\"):
                 buffer.delete_before_cursor()
                 buffer.insert_text("\n")
             elif self._dialog and self._dialog.fits_nothing:
@@ -247,7 +278,7 @@ class Screen:
             elif buffer.text.strip():
                 self.editor.complete_a_sole_command()
                 occupant.submit(self.editor.take(buffer))
-        except DshError as error:
+        except TooLongError as error:
             self.print(styled(str(error), "red"))
 
     def _leave_picker(self, dialog: Dialog, occupant: Occupant | None = None) -> None:
@@ -260,18 +291,18 @@ class Screen:
             return
         dialog.close(None)
 
-    def _escape(self, occupant: Occupant) -> None:
+    def _escape(self) -> None:
         if self._dialog and self._dialog.fits_nothing:
             self._leave_picker(self._dialog)
         elif self._dialog:
             self._dialog.close(None)
         elif self.editor.buffer.complete_state:
             self.editor.buffer.cancel_completion()
-        elif not occupant.interrupt():
-            occupant.take_back()
+        elif not self.occupant.interrupt():
+            self.occupant.on_key("take back")
 
-    def _control_c(self, occupant: Occupant) -> None:
-        if occupant.interrupt():
+    def _control_c(self) -> None:
+        if self.occupant.interrupt():
             return
         if self.editor.buffer.text:
             self.editor.buffer.reset()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dsh_chat import _formatting as formatting
 from dsh_chat._blocks import Blocks, Piece
-from dsh_chat._formatting import styled
+from dsh_chat._style import styled
 from dsh_command import one_line
 from dsh_jobs import JobSettled
 from dsh_kernel import DshError
@@ -33,6 +33,8 @@ from dsh_transcript import (
 )
 
 REPLAYED_EVENTS = 500
+OWN_COMMAND = "!"
+"""In place of a call's id, for a command that the user runs."""
 _PREVIEW_ROWS = 12
 
 
@@ -115,6 +117,9 @@ class View:
     def watch(self, call_id: str, running: Running) -> None:
         self._outputs[call_id] = _Output(running)
 
+    def stop_watching(self, call_id: str) -> None:
+        self._outputs.pop(call_id, None)
+
     async def read_output(self) -> None:
         for output in list(self._outputs.values()):
             await output.read()
@@ -129,6 +134,8 @@ class View:
             lines += ["", formatting.call_line(call, width, "yellow")]
             if output := self._outputs.get(call.id):
                 lines += formatting.output_lines(output.text, width)
+        if own := self._outputs.get(OWN_COMMAND):
+            lines += formatting.output_lines(own.text, width)
         if self._delegated:
             lines.append(f"  {formatting.call_line(self._delegated, width - 2, 'dim')}")
         return lines

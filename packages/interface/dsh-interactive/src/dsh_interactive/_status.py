@@ -6,6 +6,7 @@ from dsh_agent import Agent
 from dsh_compaction import Compaction, ContextUse
 from dsh_llm import Usage
 from dsh_permissions import Permissions
+from dsh_plan import PLAN, PlanMode
 from dsh_runtime import Harness
 from dsh_session import SPENDING
 
@@ -25,11 +26,13 @@ class Status(NamedTuple):
 async def status_of(harness: Harness, agent: Agent) -> Status:
     permissions, compaction = agent.scope.find(Permissions), agent.scope.find(Compaction)
     worlds = (mount.plugin.world for mount in harness.scope.mounts if mount.plugin.world)
+    plan = agent.scope.find(PlanMode)
+    without_presets = PLAN if plan and plan.is_on(agent.session) else "unconfined"
     spent = agent.session.project(SPENDING).session
     return Status(
         model=agent.options.model.route,
         world=next(worlds, "local"),
-        permission=permissions.current(agent.session) if permissions else "unconfined",
+        permission=permissions.current(agent.session) if permissions else without_presets,
         context=await compaction.context_use(agent) if compaction else None,
         usage=spent.usage,
         cost=spent.cost,

@@ -3,7 +3,7 @@
 from dsh_kernel import decode_text
 from dsh_profile._discovery import installed, installed_plugins, load_plugin
 from dsh_profile._extras import HOW_TO_INSTALL, how_to_add
-from dsh_profile._layers import Folders, ProfileError, Setting, parse_assignment
+from dsh_profile._layers import Folders, ProfileError, Setting, parse_assignment, read_layers
 from dsh_profile._profile import Profile, load_profile
 from dsh_profile._settings import plain
 from dsh_profile._suggestions import suggestion
@@ -22,5 +22,6 @@ __all__ = [
     "load_profile",
     "parse_assignment",
     "plain",
+    "read_layers",
     "suggestion",
 ]

@@ -26,7 +26,7 @@ class Memory:
 
     async def recall(self, request: ApprovalRequest, rest: Next[ApprovalRequest, Answer]) -> Answer:
         agent, tool, arguments = request.agent, request.tool_name, request.essential_arguments
-        if (kept := await self._load(agent)) is None:
+        if request.only_once or (kept := await self._load(agent)) is None:
             return await rest(request)
         here = self._grant_here(agent, tool, arguments, portable=request.portable)
         if here and request.rule:

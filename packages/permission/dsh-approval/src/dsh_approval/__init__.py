@@ -60,21 +60,23 @@ class ApprovalRequest:
     """How the commands start that `Answer.as_prefix` would allow. Offer that choice only then."""
     rule: str | None = None
     """The rules that raised it. No `allow` rule answers it, nor a yes to another question."""
+    only_once: bool = False
+    """Whether no answer is remembered, so that only a plain yes is offered."""
 
     @property
     def may_be_approved_in_advance(self) -> bool:
         escalates = any(self.arguments.get(name) is not None for name in _ESCALATING)
-        return not (self.widens_sandbox or escalates or self.rule)
+        return not (self.widens_sandbox or escalates or self.rule or self.only_once)
 
     @property
     def offers(self) -> "list[Offer]":
         """The ways to say yes that would be honoured, from the narrowest."""
         what = "this host" if self.tool_name == "network" else "the same again"
         yes = partial(Answer, "allowed-once")
-        offers = [
-            Offer("once", "once", yes()),
-            Offer("session", f"{what} for this session", yes(remember=True)),
-        ]
+        offers = [Offer("once", "once", yes())]
+        if self.only_once:
+            return offers
+        offers.append(Offer("session", f"{what} for this session", yes(remember=True)))
         if self.can_keep:
             offers.append(Offer("keep", "always in this project", yes(keep=True)))
         if self.can_keep and self.prefix:

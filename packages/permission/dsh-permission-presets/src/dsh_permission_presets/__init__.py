@@ -11,6 +11,7 @@ from dsh_approval import Approval, ApprovalPolicy
 from dsh_fs import FileSystem
 from dsh_kernel import Config, DshError, Events, Next, provider
 from dsh_permissions import CUSTOM, Permissions
+from dsh_plan import PLAN, PlanMode
 from dsh_sandbox import MODES, SandboxMode, SandboxPolicy
 from dsh_session import POSITION, Projection, Record, Session, TurnReason
 from dsh_shell import Shell
@@ -68,7 +69,9 @@ class Presets(Permissions):
         policy: SandboxPolicy,
         approval: Approval,
         unconfined: Sequence[str],
+        plan: PlanMode | None = None,
     ) -> None:
+        self._plan = plan
         self._presets = presets
         self._policy = policy
         self._approval = approval
@@ -78,10 +81,15 @@ class Presets(Permissions):
     @property
     @override
     def names(self) -> Sequence[str]:
-        return tuple(self._presets)
+        return tuple(dict.fromkeys([*self._presets, *([PLAN] if self._plan else [])]))
 
     @override
     def set(self, session: Session, name: str) -> None:
+        if self._plan and name == PLAN and name not in self._presets:
+            if waiting := self._waiting.get(session.id):
+                self.set(session, waiting)
+            self._plan.set(session, on=True)
+            return
         if name not in self._presets:
             message = f'There is no preset "{name}". Choose one of {", ".join(self.names)}.'
             raise DshError("UNKNOWN_PRESET", message)
@@ -90,6 +98,8 @@ class Presets(Permissions):
             message = f"This profile cannot enforce {name}. {' '.join(self._unconfined)}"
             raise DshError("CANNOT_CONFINE", message)
         self._waiting.pop(session.id, None)
+        if self._plan:
+            self._plan.set(session, on=False)
         # A first choice is written in full, so that it outlives a change to the profile.
         first = session.project(_CHOSEN) is None
         if session.project(_CHOSEN) != name:
@@ -103,6 +113,8 @@ class Presets(Permissions):
     def set_on_use(self, session: Session, name: str) -> None:
         preset, now = self._presets.get(name), self._policy.mode(session)
         if preset and not self._unconfined and MODES.index(preset[0]) > MODES.index(now):
+            if self._plan and self._plan.is_on(session):
+                self._plan.set(session, on=False)
             self._waiting[session.id] = name
         else:
             self.set(session, name)
@@ -110,8 +122,13 @@ class Presets(Permissions):
     async def apply_waiting(
         self, turn: PlannedTurn, rest: Next[PlannedTurn, TurnReason]
     ) -> TurnReason:
-        if name := self._waiting.get(turn.agent.session.id):
-            self.set(turn.agent.session, name)
+        session = turn.agent.session
+        if name := self._waiting.get(session.id):
+            # The choice was made before plan mode began, and is for afterwards.
+            plan = self._plan if self._plan and self._plan.is_on(session) else None
+            self.set(session, name)
+            if plan:
+                plan.set(session, on=True)
         return await rest(turn)
 
     def was_chosen(self, session: Session) -> bool:
@@ -122,6 +139,8 @@ class Presets(Permissions):
 
     @override
     def current(self, session: Session) -> str:
+        if self._plan and self._plan.is_on(session):
+            return PLAN
         if waiting := self._waiting.get(session.id):
             return waiting
         mode = "danger-full-access" if self._unconfined else self._policy.mode(session)
@@ -139,6 +158,7 @@ async def permission_presets(
     shell: Shell | None,
     files: FileSystem | None,
     events: Events,
+    plan: PlanMode | None = None,
 ) -> AsyncIterator[Permissions]:
     unconfined = [
         f'[{slot}] is unconfined: use a confining provider there, such as "{remedy}".'
@@ -146,13 +166,16 @@ async def permission_presets(
         if service is not None and service.sandbox_mode is None
     ]
     own = {name: (preset.mode, preset.approval) for name, preset in config.presets.items()}
-    presets = Presets(_BUILT_IN | own, policy, approval, unconfined)
+    presets = Presets(_BUILT_IN | own, policy, approval, unconfined, plan)
 
     async def apply_default(agent: Agent, rest: Next[Agent, None]) -> None:
         session = agent.session
         used = session.project(POSITION).turn or presets.was_chosen(session)
         if config.default_preset and not (used or session.header.delegation_depth):
+            is_planning = plan is not None and plan.is_on(session)
             presets.set(session, config.default_preset)
+            if plan and is_planning:
+                plan.set(session, on=True)
         await rest(agent)
 
     with (

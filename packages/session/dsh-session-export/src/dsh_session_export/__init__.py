@@ -3,14 +3,27 @@
 Whatever a model, a tool or a user wrote stays text: it can add no markup, and load nothing.
 """
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from html import escape
+from pathlib import Path
 
+from dsh_kernel import DshError
 from dsh_session import StoredLog
 from dsh_session_export._transcript import Entry, Kind, transcript
 
-__all__ = ["FORMATS", "Entry", "Kind", "to_html", "to_jsonl", "to_markdown", "transcript"]
+__all__ = [
+    "FORMATS",
+    "Entry",
+    "Kind",
+    "format_for",
+    "to_html",
+    "to_jsonl",
+    "to_markdown",
+    "transcript",
+    "write_new",
+]
 
 _PAGE = """\
 <!doctype html>
@@ -33,6 +46,22 @@ pre {{ margin: .3rem 0; white-space: pre-wrap; overflow-wrap: anywhere }}
 </html>
 """
 _FOLDED = ("context", "reasoning", "result")
+_SUFFIXES = {".jsonl": "jsonl", ".html": "html", ".htm": "html"}
+
+
+def format_for(path: Path) -> str | None:
+    """The key of `FORMATS` that a file's name asks for."""
+    return _SUFFIXES.get(path.suffix.lower())
+
+
+def write_new(path: Path, text: str) -> None:
+    """Owner-only, and never over another file. Raises `INVALID_OUTPUT`."""
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text.encode())
+    except OSError as error:
+        message = f"Cannot write {path}: {error.strerror}. Name another file."
+        raise DshError("INVALID_OUTPUT", message) from None
 
 
 def to_jsonl(log: StoredLog) -> str:

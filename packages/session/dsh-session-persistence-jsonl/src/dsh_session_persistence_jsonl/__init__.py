@@ -12,6 +12,7 @@ from typing_extensions import override
 
 from dsh_kernel import Config, DshError, provider
 from dsh_launch import Launch
+from dsh_private_file import write_whole
 from dsh_session import (
     TITLE_BYTES,
     LogSummary,
@@ -19,6 +20,7 @@ from dsh_session import (
     SessionHeader,
     SessionPersistence,
     StoredLog,
+    plain_title,
     read_title,
 )
 from dsh_session_persistence_jsonl._file import LogFile, explained
@@ -80,6 +82,15 @@ class JsonlPersistence(SessionPersistence):
             # The folder is shared with another product, whose files are not ours to delete.
             parse_header(split_lines(as_utf8(file.read(TITLE_BYTES)), 1)[0], path)
             file.delete()
+        path.with_suffix(".title").unlink(missing_ok=True)
+
+    @override
+    async def rename(self, session_id: str, title: str) -> None:
+        """Beside the log, as a listing reads only its start, which cannot change while open."""
+        path = self._path(session_id)
+        with explained(path):
+            path.stat()
+            await to_thread.run_sync(write_whole, path.with_suffix(".title"), plain_title(title))
 
     @override
     async def replace_header(self, header: SessionHeader) -> None:
@@ -111,7 +122,10 @@ class JsonlPersistence(SessionPersistence):
         header = parse_header(first, path, allow_newer=True)
         if _file_name(header.id) != path.name:  # It was copied or renamed by hand.
             header = header.model_copy(update={"id": unquote(path.stem)})
-        return LogSummary(header, modified_ns // 1_000_000, read_title(lines))
+        title = ""
+        with suppress(OSError), path.with_suffix(".title").open("rb") as file:
+            title = file.read(1000).decode(errors="replace").strip()
+        return LogSummary(header, modified_ns // 1_000_000, title or read_title(lines))
 
 
 def _file_name(session_id: str) -> str:

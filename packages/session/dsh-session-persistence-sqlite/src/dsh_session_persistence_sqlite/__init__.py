@@ -18,6 +18,7 @@ from dsh_session import (
     SessionHeader,
     SessionPersistence,
     StoredLog,
+    plain_title,
     read_events,
     read_header,
     read_title,
@@ -90,6 +91,16 @@ class SqlitePersistence(SessionPersistence):
     async def replace_header(self, header: SessionHeader) -> None:
         await to_thread.run_sync(self._replace_header, header)
 
+    @override
+    async def rename(self, session_id: str, title: str) -> None:
+        await to_thread.run_sync(self._rename, session_id, plain_title(title))
+
+    def _rename(self, session_id: str, title: str) -> None:
+        self._require_stored(session_id)
+        with self._database.transaction(writes=True) as sql:
+            sql.execute("CREATE TABLE IF NOT EXISTS titles (session TEXT PRIMARY KEY, title TEXT)")
+            sql.execute("INSERT OR REPLACE INTO titles VALUES (?, ?)", (session_id, title))
+
     def _header(self, sql: Connection, session_id: str) -> bytes:
         query = "SELECT CAST(header AS BLOB) FROM sessions WHERE id = ?"
         if row := sql.execute(query, (well_formed(session_id),)).fetchone():
@@ -128,12 +139,13 @@ class SqlitePersistence(SessionPersistence):
         with self._database.transaction(writes=False) as sql:
             # A column holds whatever was put in it, and damage can make it NULL.
             columns = "CAST(header AS BLOB), CAST(updated_ns AS INT)"
+            titles = _titles(sql)
             sessions = sql.execute(f"SELECT {columns} FROM sessions ORDER BY 2 DESC")
             for line, updated in sessions.fetchall():
                 with suppress(DshError):
                     header = read_header(line or b"", "", allow_newer=True)
                     rows = sql.execute(opening, (TITLE_BYTES, header.id))
-                    title = read_title(row[0] for row in rows)
+                    title = titles.get(header.id) or read_title(row[0] for row in rows)
                     found.append(LogSummary(header, (updated or 0) // 1_000_000, title))
         return found
 
@@ -147,9 +159,18 @@ class SqlitePersistence(SessionPersistence):
         self._require_stored(session_id)
         with self._database.lock(session_id):
             with self._database.transaction(writes=True) as sql:
+                if session_id in _titles(sql):
+                    sql.execute("DELETE FROM titles WHERE session = ?", (session_id,))
                 sql.execute("DELETE FROM events WHERE session = ?", (session_id,))
                 sql.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
             self._database.forget_lock(session_id)
+
+
+def _titles(sql: Connection) -> dict[str, str]:
+    """The table is made by the first renaming, so older releases still open the database."""
+    if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'titles'").fetchone():
+        return {}
+    return dict(sql.execute("SELECT session, CAST(title AS TEXT) FROM titles"))
 
 
 @provider(SessionPersistence)

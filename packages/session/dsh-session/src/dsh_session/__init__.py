@@ -8,7 +8,13 @@ from dsh_session._events import (
     UnknownRecord,
     WorktreeOrigin,
 )
-from dsh_session._persistence import LogSummary, LogWriter, SessionPersistence, StoredLog
+from dsh_session._persistence import (
+    LogSummary,
+    LogWriter,
+    SessionPersistence,
+    StoredLog,
+    plain_title,
+)
 from dsh_session._projections import HISTORY, POSITION, USAGE, History, Position, Projection
 from dsh_session._reading import TITLE_BYTES, read_events, read_header, read_title
 from dsh_session._records import (
@@ -97,6 +103,7 @@ __all__ = [
     "UserMessage",
     "WorkspaceMoved",
     "WorktreeOrigin",
+    "plain_title",
     "read_events",
     "read_header",
     "read_title",

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from dsh_kernel import DshError, Service
+from dsh_kernel import DshError, Service, well_formed
 from dsh_session._events import SessionEvent, SessionHeader
 
 
@@ -19,7 +19,14 @@ class LogSummary:
     updated_at: int
     """Milliseconds since the epoch."""
     title: str = ""
-    """How the first prompt begins."""
+    """The one that it was given, or else how the first prompt begins."""
+
+
+def plain_title(title: str) -> str:
+    """On one line. Raises `INVALID_TITLE` if that is empty, or longer than 200 characters."""
+    if not 0 < len(line := well_formed(" ".join(title.split()))) <= 200:
+        raise DshError("INVALID_TITLE", "A title has from 1 to 200 characters.")
+    return line
 
 
 class LogWriter(ABC):
@@ -68,6 +75,13 @@ class SessionPersistence(Service):
             f"{type(self).__name__} cannot move a session. Put its workspace back, or export the "
             "session to the JSONL store.",
         )
+
+    async def rename(self, session_id: str, title: str) -> None:
+        """Give a log, even an open one, the title that `list` shows. It is `plain_title(title)`.
+
+        Raises `SESSION_NOT_FOUND`. A store need not be able to.
+        """
+        raise DshError("SESSION_CANNOT_RENAME", f"{type(self).__name__} keeps no titles.")
 
     def location(self, session_id: str) -> str | None:
         """The local file that holds this log as JSON lines, if there is one."""

@@ -1,9 +1,13 @@
 """Commands that show how things stand."""
 
+from dsh_agent import Agent
 from dsh_compaction import Compaction
 from dsh_jobs import Jobs
 from dsh_kernel import DshError
-from dsh_llm import dollars
+from dsh_launch import Launch
+from dsh_llm import Llm, dollars
+from dsh_permissions import Permissions
+from dsh_sandbox import SandboxPolicy
 from dsh_session import SPENDING
 from dsh_skill import Skills
 from dsh_slash import Frontend, SlashCommands
@@ -58,8 +62,36 @@ async def show_skills(frontend: Frontend, _: str) -> None:
         frontend.show("There are no skills.")
 
 
+async def show_no_servers(frontend: Frontend, _: str) -> None:
+    """With any server, the MCP plugin has its own command of this name."""
+    frontend.show("No MCP server is set up. `dsh mcp add` adds one, and `dsh trust` a project's.")
+
+
+async def show_status(frontend: Frontend, _: str) -> None:
+    agent, scope = frontend.agent, frontend.agent.scope
+    model, permissions = agent.options.model, scope.find(Permissions)
+    effort = f", with effort {model.reasoning_effort}" if model.reasoning_effort else ""
+    account = scope.get(Llm).adapter(model.provider).account()
+    rows = [
+        ("session", agent.id),
+        ("workspace", agent.session.cwd or "none"),
+        ("profile", scope.get(Launch).profile),
+        ("model", model.route + effort),
+        ("key", (account and account.key_source) or "none"),
+        ("permission", permissions.current(agent.session) if permissions else "unconfined"),
+    ]
+    if policies := scope.find(SandboxPolicy):
+        policy, listed = await policies.resolve(agent.session), policies.network_rules.allow_hosts
+        is_open = policy.network or policy.mode == "danger-full-access"
+        rows.append(("hosts", "any" if is_open else ", ".join([*listed, "those that you allow"])))
+    frontend.show_table([*rows, *await _spending(agent)])
+
+
 async def show_cost(frontend: Frontend, _: str) -> None:
-    agent = frontend.agent
+    frontend.show_table(await _spending(frontend.agent))
+
+
+async def _spending(agent: Agent) -> list[tuple[str, str]]:
     spent = agent.session.project(SPENDING).session
     usage = spent.usage
     rows = [
@@ -70,4 +102,4 @@ async def show_cost(frontend: Frontend, _: str) -> None:
     if compaction := agent.scope.find(Compaction):
         tokens, window = await compaction.context_use(agent)
         rows.append(("context", f"about {tokens:,}{f' of {window:,}' if window else ''} tokens"))
-    frontend.show_table(rows)
+    return rows

@@ -1,9 +1,14 @@
 """Commands that start, leave or shorten a session."""
 
 import time
+from pathlib import Path
 
 from dsh_compaction import Compaction
-from dsh_session import SessionPersistence, Sessions
+from dsh_kernel import DshError
+from dsh_launch import Launch
+from dsh_llm import Message
+from dsh_plan import PlanMode
+from dsh_session import SessionPersistence, Sessions, StoredLog
 from dsh_slash import Choice, Frontend
 
 _MOST_OFFERED = 200
@@ -29,17 +34,46 @@ async def resume(frontend: Frontend, session_id: str) -> None:
         await frontend.switch(chosen)
 
 
-async def fork(frontend: Frontend, _: str) -> None:
+async def fork(frontend: Frontend, task: str) -> None:
     original = frontend.agent
     await original.session.flush()
     copy = await original.scope.get(Sessions).fork(original.id)
     await frontend.switch(copy.id)
     frontend.agent.options = original.options  # A model chosen since launch outranks --model.
     frontend.show(f"This is a copy. /resume {original.id} goes back to the original.")
+    _send(frontend, task)
 
 
-async def start_anew(frontend: Frontend, _: str) -> None:
+async def start_anew(frontend: Frontend, task: str) -> None:
+    plan = frontend.agent.scope.find(PlanMode)
+    is_planning = plan is not None and plan.is_on(frontend.agent.session)
     await frontend.switch(None)
+    if is_planning:  # A profile with no permission modes has not carried it over.
+        frontend.agent.scope.get(PlanMode).set(frontend.agent.session, on=True)
+    _send(frontend, task)
+
+
+def _send(frontend: Frontend, task: str) -> None:
+    if task:
+        frontend.agent.followup(Message.from_user(task))
+
+
+async def rename(frontend: Frontend, title: str) -> None:
+    if not title:
+        raise DshError("INVALID_ARGS", "Write the title after /rename.")
+    await frontend.agent.scope.get(SessionPersistence).rename(frontend.agent.id, title)
+    frontend.show("The session is renamed.")
+
+
+async def export(frontend: Frontend, name: str) -> None:
+    from dsh_session_export import FORMATS, format_for, write_new
+
+    session = frontend.agent.session
+    path = frontend.agent.scope.get(Launch).cwd / Path(name or f"dsh-{session.id}.md").expanduser()
+    write_new(
+        path, FORMATS[format_for(path) or "markdown"](StoredLog(session.header, session.events))
+    )
+    frontend.show(f"The session is in {path}.")
 
 
 async def compact(frontend: Frontend, instructions: str) -> None:

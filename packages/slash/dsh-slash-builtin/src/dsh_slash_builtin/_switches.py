@@ -8,6 +8,7 @@ _MODES = {
     "read-only": "changes need approval",
     "workspace-write": "may change the workspace",
     "danger-full-access": "no sandbox: it can do whatever you can",
+    "plan": "changes nothing until you accept a plan",
 }
 
 

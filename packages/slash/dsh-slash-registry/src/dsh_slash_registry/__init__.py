@@ -19,40 +19,50 @@ _COMMAND = re.compile(r"/([\w-]{1,64})(?:\s|$)")
 
 
 class RegisteredCommands(SlashCommands):
-    def __init__(self, commands: Registry[SlashCommand]) -> None:
+    def __init__(
+        self, commands: Registry[SlashCommand], giving_way: Registry[SlashCommand] | None = None
+    ) -> None:
         self._commands = commands
+        self._giving_way = Registry("DUPLICATE_COMMAND") if giving_way is None else giving_way
 
     @override
     def layer(self) -> Self:
-        return type(self)(self._commands.layer())
+        return type(self)(self._commands.layer(), self._giving_way.layer())
 
     @override
     def register(self, command: SlashCommand) -> AbstractContextManager[None]:
-        return self._commands.add(command.name, command)
+        return (self._giving_way if command.gives_way else self._commands).add(
+            command.name, command
+        )
 
     @property
     @override
     def commands(self) -> Mapping[str, SlashCommand]:
-        return self._commands
+        spare = {
+            name: each for name, each in self._giving_way.items() if name not in self._commands
+        }
+        return {**self._commands, **spare}
 
     @override
     async def completions(self, agent: Agent) -> Sequence[Choice]:
-        choices = [
-            Choice(name, f"/{name} {command.arguments}".strip(), command.summary)
-            for name, command in self._commands.items()
-        ]
+        choices = {
+            name: Choice(name, f"/{name} {command.arguments}".strip(), command.summary)
+            for name, command in self.commands.items()
+        }
         if skills := agent.scope.find(Skills):
             for name, skill in (await skills.catalog(agent.session)).skills.items():
                 if skill.for_user and name not in self._commands:
-                    choices.append(Choice(name, f"/{name}", skill.description))
-        return choices
+                    choices[name] = Choice(name, f"/{name}", skill.description)
+        return list(choices.values())
 
     @override
     async def dispatch(self, frontend: Frontend, line: str) -> bool:
         if not (found := _COMMAND.match(line)):
             return False
         name, argument = found[1], line[found.end() :].strip()
-        if command := self._commands.get(name):
+        if command := self.commands.get(name):
+            if command.gives_way and await _is_a_skill(name, frontend.agent):
+                return False
             if command.needs_idle and frontend.agent.status != "idle":
                 raise DshError("AGENT_BUSY", f"/{name} cannot run during a turn. Stop it, or wait.")
             await command.run(frontend, argument)
@@ -64,6 +74,12 @@ class RegisteredCommands(SlashCommands):
         hint = f"Did you mean /{near[0]}?" if near else "/help lists them."
         message = f"There is no command /{name}. {hint} To send it as it is, begin with a space."
         raise DshError("UNKNOWN_COMMAND", message)
+
+
+async def _is_a_skill(name: str, agent: Agent) -> bool:
+    skills = agent.scope.find(Skills)
+    skill = (await skills.catalog(agent.session)).skills.get(name) if skills else None
+    return skill is not None and skill.for_user
 
 
 @provider(SlashCommands)

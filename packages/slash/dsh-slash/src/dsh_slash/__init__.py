@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import DshError, Layered
+from dsh_kernel import DshError, Layered, unpacks_first
 
 __all__ = ["Choice", "Frontend", "SlashCommand", "SlashCommands"]
 
@@ -53,6 +53,7 @@ class Frontend(ABC):
     def quit(self) -> None: ...
 
 
+@unpacks_first(5)
 class SlashCommand(NamedTuple):
     name: str
     """Without the slash."""
@@ -63,6 +64,8 @@ class SlashCommand(NamedTuple):
     """For help, such as `[ID]`."""
     needs_idle: bool = False
     """Whether it is refused during a turn."""
+    gives_way: bool = False
+    """Whether another command, a skill or a Markdown command of this name takes its place."""
 
 
 class SlashCommands(Layered):

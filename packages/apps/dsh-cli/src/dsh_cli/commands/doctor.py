@@ -24,6 +24,7 @@ from dsh_kernel import DshError, describe, well_formed
 from dsh_launch import CHECKUP, Finding
 from dsh_llm import Llm
 from dsh_profile import load_profile
+from dsh_project import unused_files
 from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
 from dsh_secrets import redact_urls
 from dsh_shell import Command, Shell
@@ -63,6 +64,7 @@ async def _findings(options: Namespace) -> list[Finding]:
     ]
     blueprint = blueprint_from(options)
     findings += [Finding("ok", "profile", str(blueprint.profile.path))]
+    findings += _project(blueprint)
     findings += review_plan(blueprint.mounts())
     try:
         async with open_harness(blueprint, on_notice=lambda _: None) as harness:
@@ -80,6 +82,23 @@ def _without_tokens(finding: Finding) -> Finding:
     """The report is for pasting, and a gateway may keep an account's token in its path."""
     remedy = finding.remedy and redact_urls(finding.remedy)
     return replace(finding, detail=redact_urls(finding.detail), remedy=remedy)
+
+
+def _project(blueprint: Blueprint) -> list[Finding]:
+    findings = []
+    if setup := blueprint.project:
+        findings += [Finding("warning", "project", notice) for notice in setup.notices()]
+        for source in setup.sources:
+            if source.layers and setup.is_trusted:
+                findings.append(Finding("ok", "project", f"{source.path} is trusted"))
+            if source.unused:
+                findings.append(
+                    Finding("warning", "not used", f"{source.path}: {'; '.join(source.unused)}")
+                )
+    others = unused_files(blueprint.launch.cwd, blueprint.profile)
+    return findings + [
+        Finding("warning", "not used", str(path), remedy) for path, remedy in others.items()
+    ]
 
 
 def _home(home: Path) -> Finding:
@@ -128,7 +147,7 @@ async def _live(blueprint: Blueprint) -> list[Finding]:
     profile = blueprint.profile.without(load_profile(str(_NOT_LIVE), blueprint.folders))
     with tempfile.TemporaryDirectory(prefix="dsh-doctor-") as folder:
         launch = replace(blueprint.launch, cwd=Path(folder).resolve())
-        blueprint = replace(blueprint, profile=profile, launch=launch)
+        blueprint = replace(blueprint, profile=profile, launch=launch, project=None)
         async with open_harness(blueprint, on_notice=notices.setdefault) as harness:
             findings = await live_findings(harness)
     return [*findings, *(Finding("warning", "notice", text) for text in notices)]

@@ -1,14 +1,18 @@
 """Do one task. The answer goes to stdout, and progress to stderr."""
 
+import os
+import stat
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
 from pydantic_core import from_json
 
+from dsh_agent import Agent
 from dsh_cli._approver import asking_at_the_terminal
 from dsh_cli._attach import with_attachments
 from dsh_cli._event_lines import printing_events
@@ -21,14 +25,15 @@ from dsh_command import (
     add_agent_options,
     add_worktree_option,
     agent_from,
-    blueprint_from,
     note,
+    offer_trust,
     print_json,
     printable,
     run_until_signal,
 )
 from dsh_kernel import DshError, decode_text, well_formed
 from dsh_llm import Message
+from dsh_plan import PlanProposed
 from dsh_replay import Replay
 from dsh_runtime import Blueprint, Conversation, RunResult, open_harness
 from dsh_structured_output import StructuredOutput, output_of_schema
@@ -38,7 +43,8 @@ _EXIT_CODES = {"completed": DONE, "limit": LIMIT, "max-tokens": LIMIT}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("task", nargs="?", metavar="TASK", help="what to do; - reads stdin")
+    parser.add_argument("task", nargs="?", metavar="TASK", help="what to do")
+    parser.add_argument("--stdin", action="store_true", help="add piped input; - is short for this")
     add_agent_options(parser)
     add_worktree_option(parser)
     parser.add_argument("--json", action="store_true", help="print the session's events instead")
@@ -58,11 +64,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     if options.task is None and _is_a_task(options.worktree):
         options.task, options.worktree = options.worktree, True
-    blueprint = blueprint_from(options)
+    blueprint = offer_trust(options)
     output = _read_schema(options.output_schema) if options.output_schema else None
     may_hold_tasks = (blueprint.profile.model or "").startswith("replay/")
     try:
-        task = None if options.task is None and may_hold_tasks else _read_task(options.task)
+        piped = getattr(options, "stdin", False)
+        is_recorded = options.task is None and may_hold_tasks and not piped
+        task = None if is_recorded else _read_task(options.task, piped=piped)
     except DshError as error:
         if error.code == "EMPTY_TASK" and isinstance(name := options.worktree, str):
             taken = f'"{name}" was taken as the name of the worktree.'
@@ -99,6 +107,7 @@ async def run_task(
         )
         answer = partial(_answer, conversation, output=output)
         stack.enter_context(asking_at_the_terminal(agent))
+        start = len(agent.session.events)
         async with showing_progress(agent) as progress:
             result = await (
                 play_all(agent, replay, message, answer) if replay and recorded else answer(message)
@@ -106,6 +115,10 @@ async def run_task(
             if result.error and result.error.code != "REPLAY_DIFFERS":
                 note(f"dsh: {result.error.message}", "red")
                 progress.failed()
+            if plan := _unanswered_plan(agent, start):
+                note(f'To carry the plan out: dsh run --resume {agent.id} --no-plan "Go ahead"')
+                if plan not in result.text:
+                    result = replace(result, text=f"{plan}\n\n{result.text}".strip())
             if not options.json:
                 _print_answer(result, structured=output is not None)
             code = _EXIT_CODES.get(result.reason, FAILED)
@@ -132,16 +145,38 @@ def _print_answer(result: RunResult[JsonValue] | RunResult[None], *, structured:
         print(printable(result.text) if sys.stdout.isatty() else result.text, flush=True)
 
 
-def _read_task(task: str | None) -> str:
-    if task == "-" or (task is None and sys.stdin and not sys.stdin.isatty()):
+def _read_task(task: str | None, *, piped: bool = False) -> str:
+    if task == "-":
+        task, piped = None, True
+    at_a_terminal = sys.stdin.isatty()
+    if (piped and not (task and at_a_terminal)) or (task is None and not at_a_terminal):
         data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
         if len(data) > MAX_INPUT_BYTES:
             message = "The task is over 16 MiB. Put the material in a file, and name the file."
             raise DshError("INVALID_TASK", message)
-        task = decode_text(data)
+        text = decode_text(data)
+        task = f"{task}\n\n<stdin>\n{text}\n</stdin>" if task and text.strip() else task or text
+    elif task and _stdin_has_input():
+        note(
+            'Piped input is not read. To send it, use: dsh -p "TASK", or dsh run - "TASK"', "yellow"
+        )
     if not task or task.isspace():
         raise DshError("EMPTY_TASK", 'Say what to do: dsh run "Fix the failing test"')
     return well_formed(task)
+
+
+def _stdin_has_input() -> bool:
+    try:
+        status = os.fstat(sys.stdin.fileno())
+    except OSError:
+        return False
+    return stat.S_ISFIFO(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_size > 0)
+
+
+def _unanswered_plan(agent: Agent, since: int) -> str | None:
+    records = [event.record for event in agent.session.events[since:]]
+    plans = [each for each in records if isinstance(each, PlanProposed)]
+    return plans[-1].plan if plans and plans[-1].outcome == "unanswered" else None
 
 
 def _read_schema(path: Path) -> StructuredOutput[JsonValue]:

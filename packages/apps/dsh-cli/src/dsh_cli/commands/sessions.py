@@ -1,4 +1,4 @@
-"""List, show, export, fork or delete stored sessions. An id's unique start or end is enough."""
+"""List, show, rename, export, fork or delete sessions. An id's unique start or end is enough."""
 
 import os
 import shlex
@@ -30,10 +30,9 @@ from dsh_command import (
 from dsh_kernel import DshError, Scope, open_scope
 from dsh_sandbox import SandboxPolicy
 from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
-from dsh_session_export import FORMATS, transcript
+from dsh_session_export import FORMATS, format_for, transcript, write_new
 
 Action = Callable[[Scope, Namespace], Awaitable[None]]
-_SUFFIXES = {".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,6 +51,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     listing.add_argument("--all", action="store_true", help="include subagents' sessions")
     listing.add_argument("--limit", type=positive, metavar="N", help="only the newest N")
     add("show", _show).add_argument("id", metavar="ID")
+    rename = add("rename", _rename)
+    rename.add_argument("id", metavar="ID")
+    rename.add_argument("title", nargs="+", metavar="TITLE")
     export = add("export", _export)
     export.add_argument("id", metavar="ID")
     export.add_argument("--format", choices=FORMATS, help="by default FILE's, or else markdown")
@@ -119,23 +121,23 @@ async def _show(scope: Scope, options: Namespace) -> None:
 async def _export(scope: Scope, options: Namespace) -> None:
     """write a whole session as Markdown, JSON lines or one HTML page"""
     usual = "jsonl" if options.json else "markdown"
-    by_name = _SUFFIXES.get(options.output.suffix.lower()) if options.output else None
+    by_name = format_for(options.output) if options.output else None
     text = FORMATS[options.format or by_name or usual](await _inspect(scope, options.id))
     if options.output:
-        _write_new(options.output, text.encode())
+        write_new(options.output, text)
     elif sys.stdout.isatty():
         print(printable(text), end="")
     else:
         sys.stdout.buffer.write(text.encode())
 
 
-def _write_new(path: Path, data: bytes) -> None:
-    try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(data)
-    except OSError as error:
-        message = f"Cannot write {path}: {error.strerror}. Name another file, or redirect with >."
-        raise DshError("INVALID_OUTPUT", message) from None
+async def _rename(scope: Scope, options: Namespace) -> None:
+    """give a session a title"""
+    store = scope.get(SessionPersistence)
+    session_id = _expand(options.id, [each.header.id for each in await store.list()])
+    await store.rename(session_id, " ".join(options.title))
+    if options.json:
+        print_json({"renamed": session_id})
 
 
 async def _fork(scope: Scope, options: Namespace) -> None:

@@ -100,6 +100,23 @@ class SessionPersistenceSuite(FormerSessionPersistenceNames):
         await _store(store, "s", events := _events("c"))
         assert list((await store.inspect("s")).events) == events
 
+    async def test_a_title_is_listed_until_its_log_is_deleted(
+        self, store: SessionPersistence
+    ) -> None:
+        await _store(store, "s", events := _events("a"))
+        if type(store).rename is SessionPersistence.rename:
+            with _refused("SESSION_CANNOT_RENAME"):
+                await store.rename("s", "Title")
+            return
+        async with store.load("s"):
+            await store.rename("s", " A\ntítle ")
+        assert [each.title for each in await store.list()] == ["A títle"]
+        with _refused("SESSION_NOT_FOUND"):
+            await store.rename("other", "Title")
+        await store.delete("s")
+        await _store(store, "s", events)
+        assert [each.title for each in await store.list()] != ["A títle"]
+
     async def test_any_id_is_a_session_of_its_own(self, store: SessionPersistence) -> None:
         names = ["../up", "a/b", "a%2Fb", "..", "it's 中文", "x" * 400, "x" * 401]
         for name in names:
