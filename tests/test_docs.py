@@ -329,6 +329,23 @@ def test_a_skill(run, dsh, model, code):
     assert "then tag v2." in model.requests[0].text
 
 
+@runs("skills.md", "argument-hint")
+def test_a_command(run, dsh, model, code):
+    (folder := dsh.workspace / ".agents/commands").mkdir(parents=True)
+    (folder / "fix.md").write_text(code)
+    run("mkdir docs; echo 'Use tabs.' > docs/style.md; dsh run '/fix 12 high'")
+    assert "Fix issue 12 with priority high." in model.requests[0].text
+    assert "Use tabs." in model.requests[0].text
+
+
+@runs("subagents.md", "tools: Read")
+def test_a_markdown_agent(run, dsh, model, code):
+    (folder := dsh.workspace / ".agents/agents").mkdir(parents=True)
+    (folder / "reviewer.md").write_text(code)
+    run("dsh run Go")
+    assert "- reviewer: Reviews a change." in model.requests[0].text
+
+
 @runs("log-format.md", "dsh-python/session", "turn/start")
 def test_a_log(dsh, code):
     name = json.loads(code.splitlines()[0])["id"]

@@ -9,7 +9,7 @@ from dsh_agents_md._log import CONTEXTS, TRAIL
 from dsh_agents_md._render import WITHDRAWN, reminders
 from dsh_fs import FileSystem
 from dsh_kernel import Events, plugin
-from dsh_launch import NOTICE, Launch
+from dsh_launch import Launch
 from dsh_sandbox import SandboxPolicy
 from dsh_session import POSITION
 from dsh_system_prompt import SystemPrompt
@@ -31,7 +31,7 @@ class _Instructions:
         session = agent.session
         trail, turn = session.project(TRAIL), session.project(POSITION).turn
         if (turn, len(trail.touched), session.cwd) != (self._turn, self._touched, self._cwd):
-            found = await self._finder.find(session, trail.touched[self._touched :])
+            found = await self._finder.find(trail.touched[self._touched :])
             self._texts = dict(zip(CONTEXTS, reminders(*found), strict=True))
             self._turn, self._touched, self._cwd = turn, len(trail.touched), session.cwd
         return self._texts[context] or (WITHDRAWN[context] if context in trail.told else None)
@@ -49,8 +49,7 @@ async def agents_md(
 
     async def describe(context: str, agent: Agent) -> str | None:
         if agent.id not in by_agent:
-            finder = Finder(launch.home, fs, policies, partial(agent.events.emit, NOTICE))
-            by_agent[agent.id] = _Instructions(finder)
+            by_agent[agent.id] = _Instructions(Finder(agent, launch.home, fs, policies))
         return await by_agent[agent.id].describe(context, agent)
 
     standing, nested = CONTEXTS

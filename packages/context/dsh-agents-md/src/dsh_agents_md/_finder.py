@@ -3,87 +3,113 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
-import anyio.to_thread
-
-from dsh_disk.formats import format_of
-from dsh_disk.places import read_whole, reading
+from dsh_agent import Agent
+from dsh_agents_md._found import Found, with_imports
+from dsh_agents_md._scoped import FOLDER, applying
+from dsh_agents_md._user import MAX_FILE_BYTES, UserFiles, tidied
 from dsh_fs import Entry, FileSystem, FsError
-from dsh_portable.errors import HostError
+from dsh_launch import NOTICE
+from dsh_markdown_files import DocumentReader, Mentioned, MentionReader, Place, Unusable
 from dsh_sandbox import Policy, SandboxPolicy
-from dsh_session import Session
 
-NAMES = ("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")
-MAX_FILE_BYTES = 1 << 20
+NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")
 
 _DOCUMENT = re.compile(r".*(\.(md|mdc|markdown|rst)|rules)", re.IGNORECASE)
 
 
-class Found(NamedTuple):
-    path: PurePath
-    text: str
-
-
 class Finder:
+    """One agent's."""
+
     def __init__(
-        self,
-        home: Path,
-        world: FileSystem | None,
-        policies: SandboxPolicy | None,
-        notify: Callable[[str], None],
+        self, agent: Agent, home: Path, world: FileSystem | None, policies: SandboxPolicy | None
     ) -> None:
-        self._home = home
-        self._world = world
-        self._policies = policies if world and world.sandbox_mode else None
-        self._notify = notify
-        self._chains: dict[str, list[PurePath]] = {}
-        self._nested: set[PurePath] = set()
-        self._texts: dict[Entry, str] = {}
-        self._project: list[Found] = []
+        self._agent = agent
+        self._users = UserFiles(home, self._warn)
+        self._project = _ProjectFiles(agent, world, policies, self._warn) if world else None
+        self._last: list[Found] = []
         self._notified: set[str] = set()
 
-    async def find(
-        self, session: Session, touched: Sequence[str]
-    ) -> tuple[list[Found], list[Found]]:
+    async def find(self, touched: Sequence[str]) -> tuple[list[Found], list[Found]]:
         """The files down to the working directory, and those near touched files. Broadest first."""
-        own = self._home / "AGENTS.md"
-        found = [Found(own, await self._users_text(own))]
-        if self._world:
+        own = await self._users.find()
+        if self._project:
             try:
-                self._project = await self._look(self._world, session, touched)
+                self._last = await self._project.look(touched)
             except FsError as error:
                 self._warn(f"AGENTS.md files could not be checked: {error}")
-        present = [each for each in found + self._project if each.text]
-        nested = [each for each in present if each.path != own and each.path.parent in self._nested]
-        return [each for each in present if each not in nested], nested
+        # In the user's home, `.claude/CLAUDE.md` is the project's file too.
+        told = {(each.path, each.text) for each in own}
+        found = own + [each for each in self._last if (each.path, each.text) not in told]
+        return [f for f in found if not f.is_nested], [f for f in found if f.is_nested]
 
-    async def _users_text(self, path: Path) -> str:
-        """The user's own file is on the harness's machine, whatever the agent's world is."""
-        try:
-            return await anyio.to_thread.run_sync(_read_here, str(path), abandon_on_cancel=True)
-        except HostError as error:
-            if error.code not in ("FS_NOT_FOUND", "FS_NOT_REGULAR_FILE"):
-                self._warn(f"{path} was left out: {error}")
-            return ""
+    def _warn(self, notice: str) -> None:
+        if notice not in self._notified:
+            self._notified.add(notice)
+            self._agent.events.emit(NOTICE, notice)
 
-    async def _look(self, fs: FileSystem, session: Session, touched: Sequence[str]) -> list[Found]:
+
+class _ProjectFiles:
+    def __init__(
+        self,
+        agent: Agent,
+        fs: FileSystem,
+        policies: SandboxPolicy | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._session = agent.session
+        self._fs = fs
+        self._policies = policies if fs.sandbox_mode else None
+        self._warn = warn
+        self._mentions = MentionReader(agent, fs, warn)
+        self._rules = DocumentReader(fs)
+        self._chains: dict[str, list[PurePath]] = {}
+        self._nested: set[PurePath] = set()
+        self._touched: set[PurePath] = set()
+        self._texts: dict[Entry, str] = {}
+
+    async def look(self, touched: Sequence[str]) -> list[Found]:
+        fs, session = self._fs, self._session
         policy = await self._policies.resolve(session) if self._policies else None
         chain = await self._chain(fs, session.cwd or fs.cwd, policy)
+        root = chain[0]
+        self._touched.update(map(fs.pure_path, touched))
         near = self._nested.union(*(fs.pure_path(path).parents for path in touched))
-        nested = sorted(each for each in near - set(chain) if each.is_relative_to(chain[0]))
-        paths = [directory / name for directory in chain + nested for name in NAMES]
-        entries = await fs.stat_all([str(path) for path in paths], policy=policy)
+        nested = sorted(each for each in near - set(chain) if each.is_relative_to(root))
+        places = [(directory, directory / name) for directory in chain + nested for name in NAMES]
+        paths = [root / FOLDER, *(path for _, path in places)]
+        rules, *entries = await fs.stat_all([str(path) for path in paths], policy=policy)
         found: dict[tuple[PurePath, str], Found] = {}
-        for path, entry in zip(paths, entries, strict=True):
-            if entry.type == "file" and not _is_document(fs.pure_path(entry.path), chain[0]):
+        for (directory, path), entry in zip(places, entries, strict=True):
+            real = fs.pure_path(entry.path)
+            if entry.type == "file" and not _is_document(real, root):
                 self._warn(
                     f"{path} was left out: it links to something other than a project document"
                 )
             elif text := await self._text(fs, path, entry, policy):
-                found.setdefault((path.parent, text), Found(path, text))
+                file = Found(path, text, real, is_nested=directory not in chain)
+                # `a/.claude/CLAUDE.md` is also a file of the directory `a/.claude`.
+                if all(path != other.path for other in found.values()):
+                    found.setdefault((directory, text), file)
         self._nested = {directory for directory, _ in found} - set(chain)
-        return list(found.values())
+
+        async def imports(file: Found) -> list[Mentioned]:
+            start = file.real.parent
+            return await self._mentions.read(file.text, str(file.path), start, root, policy)
+
+        files = [*await self._applying_rules(root, rules, policy), *found.values()]
+        return await with_imports(sorted(files, key=lambda f: f.is_nested), imports, self._warn)
+
+    async def _applying_rules(
+        self, root: PurePath, entry: Entry, policy: Policy | None
+    ) -> list[Found]:
+        found = []
+        for each in await self._rules.read(Place(root / FOLDER, within=root), entry, policy):
+            if isinstance(each, Unusable):
+                self._warn(f"{each.path} was left out: {each.reason}")
+            elif rule := applying(each, root, self._touched):
+                found.append(rule)
+        return found
 
     async def _chain(self, fs: FileSystem, cwd: str, policy: Policy | None) -> list[PurePath]:
         """The directories from the repository's root down to `cwd`."""
@@ -108,23 +134,8 @@ class Finder:
                 return ""
             if read.path != entry.path:  # It became a link after it was judged.
                 return ""
-            self._texts[entry] = _tidied(read.text)
+            self._texts[entry] = tidied(read.text)
         return self._texts[entry]
-
-    def _warn(self, notice: str) -> None:
-        if notice not in self._notified:
-            self._notified.add(notice)
-            self._notify(notice)
-
-
-def _read_here(path: str) -> str:
-    with reading(path, policy=None) as (real, file):
-        data = read_whole(file, real, MAX_FILE_BYTES)
-    return _tidied(format_of(data, real).shown(data))
-
-
-def _tidied(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text).strip()
 
 
 def _is_document(target: PurePath, root: PurePath) -> bool:

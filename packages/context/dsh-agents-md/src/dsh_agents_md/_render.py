@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dsh_agents_md._finder import Found
+from dsh_agents_md._found import Found
 from dsh_agents_md._log import CONTEXTS
 
 BUDGET_BYTES = 65_536
@@ -36,15 +36,17 @@ def reminders(standing: Sequence[Found], nested: Sequence[Found]) -> list[str | 
 
 
 def _within_budget(files: Sequence[Found]) -> Iterator[str]:
-    """The broadest files are dropped first. The nearest is cut if it is too long by itself."""
-    remaining = sum(len(file.text.encode()) for file in files)
+    """Imports are dropped first, then the broadest. The nearest is cut if it is too long alone."""
+    remaining = sum(len(file.text.encode()) for file in files if not file.is_import)
+    spare = BUDGET_BYTES - remaining
     for file in files:
         data = file.text.encode()
-        if remaining <= BUDGET_BYTES:
+        if len(data) <= spare if file.is_import else remaining <= BUDGET_BYTES:
             yield f"From {file.path}:\n\n{file.text}"
+            spare -= len(data) * file.is_import
         elif file is files[-1]:
             start = data[:BUDGET_BYTES].decode(errors="ignore")
             yield f"From {file.path}:\n\n{start}\n\n(Truncated for length. Read it for the rest.)"
         else:
             yield f"({file.path} is left out for length. Read it if you need it.)"
-        remaining -= len(data)
+        remaining -= 0 if file.is_import else len(data)

@@ -1,9 +1,9 @@
-"""The skills in the project's and the user's folders."""
+"""The skills and commands in the project's and the user's folders."""
 
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import nullcontext
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from typing_extensions import override
 
@@ -11,6 +11,7 @@ from dsh_fs import FileSystem
 from dsh_fs_host import LocalFileSystem
 from dsh_kernel import Config, Slot, plugin
 from dsh_launch import Launch
+from dsh_markdown_files import Project
 from dsh_sandbox import SandboxPolicy
 from dsh_session import Session
 from dsh_skill import Broken, Skill, SkillProvider, Skills
@@ -20,6 +21,9 @@ __all__ = ["SkillFilesConfig", "skill_filesystem"]
 
 _IN_PROJECT = {".dsh/skills": 100, ".agents/skills": 200, ".claude/skills": 210}
 _IN_HOME = {"~/.agents/skills": 500, "~/.claude/skills": 510}
+# As in Claude Code, any skill wins a name from a command.
+_COMMANDS_IN_PROJECT = {".dsh/commands": 700, ".agents/commands": 710, ".claude/commands": 720}
+_COMMANDS_IN_HOME = {"~/.agents/commands": 810, "~/.claude/commands": 820}
 
 
 class SkillFilesConfig(Config):
@@ -29,18 +33,16 @@ class SkillFilesConfig(Config):
 
 class ProjectSkills(SkillProvider):
     def __init__(self, fs: FileSystem, policies: SandboxPolicy | None) -> None:
-        self._fs = fs
-        self._policies = policies if fs.sandbox_mode else None
+        self._project = Project(fs, policies)
         self._reader = FolderReader(fs, fs)
-        self._roots: dict[str, PurePath] = {}
 
     @override
     async def list(self, session: Session | None) -> Sequence[Skill | Broken]:
-        policy = await self._policies.resolve(session) if self._policies else None
-        if (cwd := (session and session.cwd) or self._fs.cwd) not in self._roots:
-            self._roots[cwd] = await self._fs.project_root(cwd, policy=policy)
-        root = self._roots[cwd]
-        folders = [Folder(root / name, rank, within=root) for name, rank in _IN_PROJECT.items()]
+        root, policy = await self._project.locate(session)
+        folders = [
+            Folder(root / name, rank, within=root, has_commands=name in _COMMANDS_IN_PROJECT)
+            for name, rank in (_IN_PROJECT | _COMMANDS_IN_PROJECT).items()
+        ]
         return await self._reader.read(folders, policy)
 
 
@@ -50,7 +52,11 @@ class UserSkills(SkillProvider):
         self._folders = [
             *([Folder(extra, 300)] if extra else []),
             Folder(home / "skills", 400),
-            *(Folder(Path(os.path.expanduser(path)), rank) for path, rank in _IN_HOME.items()),
+            Folder(home / "commands", 800, has_commands=True),
+            *(
+                Folder(Path(os.path.expanduser(path)), rank, has_commands=path in _COMMANDS_IN_HOME)
+                for path, rank in (_IN_HOME | _COMMANDS_IN_HOME).items()
+            ),
         ]
         self._extra = extra
 

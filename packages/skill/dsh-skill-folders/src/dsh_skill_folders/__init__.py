@@ -1,26 +1,27 @@
-"""Reads folders of skills. While none exists, a look is one round trip."""
+"""Reads folders of skills and of commands. While none exists, a look is one round trip."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-import anyio
-
-from dsh_fs import Entry, FileSystem, FsError
+from dsh_fs import FileSystem
+from dsh_kernel import unpacks_first
+from dsh_markdown_files import Document, DocumentError, DocumentReader, Place, Unusable
 from dsh_sandbox import Policy
 from dsh_skill import Broken, Skill
+from dsh_skill_folders._front_matter import as_command, as_skill
 
 __all__ = ["Folder", "FolderReader"]
 
-MAX_FILE_BYTES = 256 * 1024
-MAX_PER_FOLDER = 500
 
-
+@unpacks_first(3)
 class Folder(NamedTuple):
     path: PurePath
     rank: int
     within: PurePath | None = None
     """Links may not lead out of this."""
+    has_commands: bool = False
+    """Whether each Markdown file in and below it is a command."""
 
 
 class FolderReader:
@@ -29,70 +30,41 @@ class FolderReader:
     def __init__(self, fs: FileSystem, world: FileSystem | None) -> None:
         self._fs = fs
         self._world = world
-        self._known: dict[PurePath, tuple[Entry, Skill | Broken]] = {}
+        self._documents = DocumentReader(fs)
 
     async def read(
         self, folders: Sequence[Folder], policy: Policy | None = None
     ) -> list[Skill | Broken]:
-        entries = await self._fs.stat_all([str(each.path) for each in folders], policy=policy)
-        found: list[Skill | Broken] = []
-        for folder, entry in zip(folders, entries, strict=True):
-            try:
-                if entry.type == "directory":
-                    found += await self._read_folder(folder, policy)
-            except FsError as error:
-                found.append(Broken(str(folder.path), str(error)))
-        return found
-
-    async def _read_folder(self, folder: Folder, policy: Policy | None) -> list[Skill | Broken]:
-        listed = await self._fs.list_dir(str(folder.path), policy=policy)
-        if len(listed) > MAX_PER_FOLDER:
-            return [Broken(str(folder.path), f"it holds more than {MAX_PER_FOLDER} entries")]
-        paths = [
-            folder.path / name if name.endswith(".md") else folder.path / name / "SKILL.md"
-            for name, entry in listed.items()
-            if not name.startswith(".") and name.lower() != "readme.md"
-            if name.endswith(".md") or entry.type != "file"
+        places = [Place(f.path, f.within, None if f.has_commands else "SKILL.md") for f in folders]
+        contents = await self._documents.read_all(places, policy)
+        return [
+            each
+            for folder, files in zip(folders, contents, strict=True)
+            for each in _told_apart([self._skill(folder, file) for file in files])
         ]
-        entries = await self._fs.stat_all([str(path) for path in paths], policy=policy)
-        found: dict[PurePath, Skill | Broken] = {}
 
-        async def load(path: PurePath, entry: Entry) -> None:
-            try:
-                if path not in self._known or self._known[path][0] != entry:
-                    self._known[path] = entry, await self._load(folder, path, entry, policy)
-                found[path] = self._known[path][1]
-            except FsError as error:
-                found[path] = Broken(str(path), str(error))
-
-        async with anyio.create_task_group() as tasks:
-            for path, entry in zip(paths, entries, strict=True):
-                tasks.start_soon(load, path, entry)
-        return [found[path] for path in paths]
-
-    async def _load(
-        self, folder: Folder, path: PurePath, entry: Entry, policy: Policy | None
-    ) -> Skill | Broken:
-        from dsh_skill_folders._front_matter import parse_skill
-
-        real = self._fs.pure_path(entry.path)
-        if entry.type != "file":
-            denied = entry.type == "denied"
-            return Broken(str(path), "reading it is not allowed" if denied else "no such file")
-        # A cloned repository must not send the model a key or private notes by linking to them.
-        if folder.within and not real.is_relative_to(folder.within):
-            return Broken(str(path), "it links out of the project. Copy it in instead")
-        if real.suffix.lower() != ".md":
-            return Broken(str(path), "it links to something other than a Markdown file")
-        read = await self._fs.read_text(entry.path, MAX_FILE_BYTES, policy=policy)
-        if read.path != entry.path:
-            raise FsError("FS_STALE_VERSION", "it became a link while it was read")
-        skill = parse_skill(read.text, path)
-        if isinstance(skill, Broken):
-            return skill
-        return skill._replace(rank=folder.rank, directory=self._in_world(str(real.parent)))
+    def _skill(self, folder: Folder, file: Document | Unusable) -> Skill | Broken:
+        kind = "command" if folder.has_commands else "skill"
+        if isinstance(file, Unusable):
+            return Broken(str(file.path), file.reason, kind)
+        try:
+            skill = as_command(file, folder.path) if folder.has_commands else as_skill(file)
+        except DocumentError as error:
+            return Broken(str(file.path), str(error), kind)
+        directory = file.directory and self._in_world(file.directory)
+        return skill._replace(rank=folder.rank, directory=directory)
 
     def _in_world(self, directory: str) -> str | None:
         if self._world is self._fs:
             return directory
         return self._world.process_path_from_host_path(directory) if self._world else None
+
+
+def _told_apart(found: Sequence[Skill | Broken]) -> Iterator[Skill | Broken]:
+    """Commands of one folder that share a name go by their full names."""
+    names = [each.name for each in found if isinstance(each, Skill)]
+    for each in found:
+        if isinstance(each, Skill) and each.command and names.count(each.name) > 1:
+            yield each._replace(name=each.command.full_name)
+        else:
+            yield each

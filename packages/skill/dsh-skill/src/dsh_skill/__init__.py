@@ -5,17 +5,37 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from dsh_kernel import Layered
+from dsh_kernel import Layered, unpacks_first
 from dsh_session import Session
 
-__all__ = ["NAME_PATTERN", "Broken", "Catalog", "Skill", "SkillProvider", "Skills"]
+__all__ = [
+    "COMMAND_PATTERN",
+    "NAME_PATTERN",
+    "Broken",
+    "Catalog",
+    "Command",
+    "Skill",
+    "SkillProvider",
+    "Skills",
+]
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+COMMAND_PATTERN = r"\w[\w.:-]{0,199}"
 
 
+class Command(NamedTuple):
+    """What makes a skill a saved prompt, which runs when a message starts with its name."""
+
+    full_name: str
+    """With its subfolders, as in `frontend:test`."""
+    parameters: tuple[str, ...] = ()
+    """Names for its arguments, in order."""
+
+
+@unpacks_first(8)
 class Skill(NamedTuple):
     name: str
-    """It matches `NAME_PATTERN`."""
+    """It matches `NAME_PATTERN`, or for a command `COMMAND_PATTERN`."""
     description: str
     body: str
     location: str
@@ -23,14 +43,22 @@ class Skill(NamedTuple):
     directory: str | None = None
     """Where the agent's world finds the skill's other files, if it can."""
     rank: int = 250
-    """The lowest wins a name. The project's are below 250, the user's above."""
+    """The lowest wins a name. The project's are below 250, the user's above, and commands last."""
     for_model: bool = True
     for_user: bool = True
+    argument_hint: str = ""
+    """What to type after its name, for people."""
+    unused_keys: tuple[str, ...] = ()
+    """The keys of its front matter that have no effect here."""
+    command: Command | None = None
 
 
+@unpacks_first(2)
 class Broken(NamedTuple):
     location: str
     reason: str
+    kind: str = "skill"
+    """Or `command`."""
 
 
 class Catalog(NamedTuple):

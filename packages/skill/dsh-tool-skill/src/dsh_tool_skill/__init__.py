@@ -7,11 +7,13 @@ from functools import partial
 from dsh_agent import AGENT_DISPOSED, PRE_STEP, Agent, PreStep, Rejected, StepInput
 from dsh_compaction import ESSENTIALS
 from dsh_kernel import DshError, Events, Next, plugin
-from dsh_launch import NOTICE
+from dsh_launch import NOTICE, answer_checkup
 from dsh_llm import Message, ToolSpec
 from dsh_session import POSITION, UserMessage
-from dsh_skill import NAME_PATTERN, Catalog, Skills
+from dsh_skill import COMMAND_PATTERN, NAME_PATTERN, Catalog, Skills
 from dsh_system_prompt import SystemPrompt
+from dsh_tool_skill._checkup import examine
+from dsh_tool_skill._commands import command_message, command_named
 from dsh_tool_skill._render import WITHDRAWN, content, listing
 from dsh_tools import Invocation, Tool, ToolArgs, Tools, ToolTraits, parse_arguments, respell
 
@@ -64,29 +66,34 @@ class _Librarian:
         # A subagent's prompt is written by a model, which must not reach the user's own skills.
         if isinstance(messages, Rejected) or step.agent.session.header.delegation_depth:
             return messages
+        texts = [each.text for each in messages if each.source.kind == "user" and "/" in each.text]
         asked = {
             found[1]: found[2].strip()
-            for message in messages
-            if message.source.kind == "user" and "/" in message.text
-            for found in re.finditer(
-                rf"(?<!\S)/({NAME_PATTERN})(?!\S)(?=(.{{0,4000}}))", message.text
-            )
+            for text in texts
+            for found in re.finditer(rf"(?<!\S)/({NAME_PATTERN})(?!\S)(?=(.{{0,4000}}))", text)
         }
-        skills = (await self._catalog(step.agent)).skills if asked else {}
-        loaded = (
-            Message.from_plugin("skill", content(skills[name], arguments))
-            for name, arguments in asked.items()
-            if name in skills and skills[name].for_user
-        )
-        return (*messages, *loaded)
+        # Only at the start: `/test` in the middle of a sentence is more likely a folder.
+        called = [m for text in texts if (m := re.match(rf"/({COMMAND_PATTERN})(?!\S)", text))]
+        if not (asked or called):
+            return messages
+        catalog, added = await self._catalog(step.agent), []
+        for found in called:
+            if command := command_named(found[1], catalog):
+                typed = found.string[found.end() :].strip()
+                added.append(await command_message(step.agent, *command, typed))
+        for name, arguments in asked.items():
+            if (skill := catalog.skills.get(name)) and skill.for_user and not skill.command:
+                added.append(Message.from_plugin("skill", content(skill, arguments)))
+        return (*messages, *added)
 
     def forget(self, agent: Agent) -> None:
         self._listings.pop(agent.id, None)
 
     async def _catalog(self, agent: Agent) -> Catalog:
         catalog = await agent.scope.get(Skills).catalog(agent.session)
-        for location, reason in catalog.broken:
-            if (notice := f"A skill was left out: {location}: {reason}") not in self._reported:
+        for each in catalog.broken:
+            notice = f"A {each.kind} was left out: {each.location}: {each.reason}"
+            if notice not in self._reported:
                 self._reported.add(notice)
                 agent.events.emit(NOTICE, notice)
         return catalog
@@ -114,7 +121,7 @@ def _has_listing(agent: Agent) -> bool:
 async def tool_skill(
     tools: Tools, prompt: SystemPrompt, events: Events, _skills: Skills
 ) -> AsyncIterator[None]:
-    """Each agent takes `Skills` from its own scope. Naming it here has the plan check it."""
+    """Each agent takes `Skills` from its own scope. The one here is for `dsh doctor`."""
     librarian = _Librarian()
     with (
         tools.register(
@@ -130,5 +137,6 @@ async def tool_skill(
         events.around(PRE_STEP, librarian.expand),
         events.around(ESSENTIALS, _keep_loaded),
         events.on(AGENT_DISPOSED, librarian.forget),
+        answer_checkup(events, partial(examine, _skills)),
     ):
         yield

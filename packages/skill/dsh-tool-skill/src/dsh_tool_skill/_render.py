@@ -17,7 +17,7 @@ def listing(catalog: Catalog) -> str | None:
         return None
     width = min(MAX_DESCRIPTION_CHARS, MAX_LISTING_CHARS // len(skills))
     lines = (f"- {skill.name}: {skill.description[:width]}" for skill in skills)
-    return _enclosed("available_skills", "", "\n".join([_OPENING, *lines]))
+    return enclosed("available_skills", "", "\n".join([_OPENING, *lines]))
 
 
 def content(skill: Skill, arguments: str | None = None) -> str:
@@ -27,9 +27,9 @@ def content(skill: Skill, arguments: str | None = None) -> str:
         else "Any other files of this skill are out of your reach."
     )
     body = skill.body if arguments is None else skill.body.replace("$ARGUMENTS", arguments)
-    return _enclosed("skill_content", f' name="{skill.name}"', f"{where}\n\n{body}")
+    return enclosed("skill_content", f' name="{skill.name}"', f"{where}\n\n{body}")
 
 
-def _enclosed(tag: str, attributes: str, text: str) -> str:
+def enclosed(tag: str, attributes: str, text: str) -> str:
     escaped = re.sub(rf"<(?=\s*/\s*{tag})", "&lt;", text, flags=re.IGNORECASE)
     return f"<{tag}{attributes}>\n{escaped}\n</{tag}>"

@@ -1,4 +1,4 @@
-"""List the skills, with any that are broken or shadowed."""
+"""List the skills and Markdown commands, with any that are broken or shadowed."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -54,6 +54,7 @@ def main(options: Namespace) -> int:
 def _rows(catalog: Catalog) -> Iterator[_Row]:
     for skill in catalog.skills.values():
         status = "ok" if skill.for_model else "user-only" if skill.for_user else "off"
+        status = "command" if skill.command and skill.for_user else status
         yield _Row(skill.name, status, skill.location, skill.description)
     for skill in catalog.shadowed:
         winner = catalog.skills[skill.name].location

@@ -2,6 +2,7 @@
 
 from dsh_subagent._events import (
     PROVIDERS_CHANGED,
+    ROLES,
     SUBAGENT_END,
     SUBAGENT_START,
     ChildEnded,
@@ -16,6 +17,7 @@ from dsh_subagent._values import (
     Child,
     Listed,
     Result,
+    Role,
     StopReason,
     Task,
     ToolFilter,
@@ -24,6 +26,7 @@ from dsh_subagent._values import (
 __all__ = [
     "CAPABILITIES",
     "PROVIDERS_CHANGED",
+    "ROLES",
     "SUBAGENT_END",
     "SUBAGENT_START",
     "Capability",
@@ -35,6 +38,7 @@ __all__ = [
     "Listed",
     "Provider",
     "Result",
+    "Role",
     "StopReason",
     "SubagentEnded",
     "SubagentStarted",

@@ -3,12 +3,13 @@
 They come in pairs. A child that is continued starts and ends again under the same id.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import Event
+from dsh_kernel import Event, Waterfall
 from dsh_session import Record
-from dsh_subagent._values import Child, Result, StopReason
+from dsh_subagent._values import Child, Result, Role, StopReason
 
 
 class ChildStarted(NamedTuple):
@@ -30,6 +31,9 @@ SUBAGENT_END = Event[ChildEnded]("subagent/end")
 
 PROVIDERS_CHANGED = Event[None]("subagent/providers")
 """A kind of subagent was added or removed."""
+
+ROLES = Waterfall[Agent, Sequence[Role]]("subagent/roles")
+"""Gathers the roles that an agent may give its children. The first with a name wins."""
 
 
 class SubagentStarted(Record):

@@ -1,5 +1,5 @@
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal, NamedTuple, get_args
 
 from pydantic import JsonValue
@@ -22,6 +22,13 @@ class ToolFilter(NamedTuple):
     allow: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()
 
+    def within(self, other: "ToolFilter | None") -> "ToolFilter":
+        """Keeps only what both keep."""
+        allow, deny = other or ToolFilter()
+        if self.allow is not None:
+            allow = tuple(name for name in self.allow if allow is None or name in allow)
+        return ToolFilter(allow, (*deny, *self.deny))
+
 
 class Task(NamedTuple):
     parent: Agent
@@ -35,6 +42,16 @@ class Task(NamedTuple):
     output_schema: Mapping[str, JsonValue] | None = None
     persona: str | None = None
     tool_filter: ToolFilter | None = None
+
+
+class Role(NamedTuple):
+    """A kind of child that a model may ask for by name."""
+
+    name: str
+    description: str
+    """When to choose it."""
+    assign: Callable[[Task], Awaitable[Task]]
+    """Gives a task this role's persona, model and tools. It keeps the task's own limits."""
 
 
 class Child(Value):

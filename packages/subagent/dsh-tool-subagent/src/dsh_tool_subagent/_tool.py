@@ -6,13 +6,11 @@ from dsh_agent import Agent
 from dsh_kernel import Config
 from dsh_subagent import Child, InProcess, Provider, Result, Task, ToolFilter
 from dsh_tool_subagent._background import Background
+from dsh_tool_subagent._roles import in_its_role
 from dsh_tools import Invocation, Tool, ToolArgs, ToolResult, ToolTraits, tool
 
 _FRESH = "It sees nothing of this conversation, so give it all it needs."
 _FORKED = "It sees the finished turns of this conversation, but not the current one."
-_GENERAL = ("general-purpose", "general", "default", "worker")
-_READING = ("explore", "explorer", "plan")
-_CHANGING = ("write", "edit", "apply_patch")
 
 
 class FilterConfig(Config):
@@ -43,26 +41,38 @@ class SubagentArgs(ToolArgs, spellings={"message": "prompt", "agent_type": "suba
     description: str = Field(description="3-5 words")
     prompt: str
     run_in_background: bool | None = Field(default=None, description="You are told when it ends")
-    subagent_type: str | None = Field(default=None, max_length=100)
+    subagent_type: str | None = Field(default=None, max_length=100, description="A listed agent")
 
 
-def subagent_tool(config: SubagentToolConfig, provider: Provider, background: Background) -> Tool:
+def tool_name(config: SubagentToolConfig) -> str:
+    suffix = "" if config.provider == "spawn" else f"_{config.provider.replace('-', '_')}"
+    return config.name or f"subagent{suffix}"
+
+
+def takes_roles(config: SubagentToolConfig) -> bool:
+    """A slot that is a role itself takes no other."""
+    return config.provider == "spawn" and not (config.persona or config.output_schema)
+
+
+def subagent_tool(
+    config: SubagentToolConfig, provider: Provider, background: Background, *, has_roles: bool
+) -> Tool:
     async def subagent(args: SubagentArgs, call: Invocation) -> ToolResult:
-        task = _in_its_role(_task(config, args, call.agent), args.subagent_type, provider)
+        task = _task(config, args, call.agent)
+        task = await in_its_role(task, args.subagent_type, provider, defined=takes_roles(config))
         if args.run_in_background:
             return await background.start(config.provider, task)
         return _answer(*await background.subagents.run(config.provider, task))
 
-    suffix = "" if config.provider == "spawn" else f"_{config.provider.replace('-', '_')}"
     who = "a subagent" if isinstance(provider, InProcess) else f"{config.provider}, another agent,"
     knows = _FORKED if provider.inherits_context else _FRESH
     return tool(
         subagent,
-        name=config.name or f"subagent{suffix}",
+        name=tool_name(config),
         description=f"Give {who} a task and get its answer. {knows} {config.purpose}",
         timeout=math.inf,
         concurrent=True,
-        without=["subagent_type"],
+        without=[] if has_roles else ["subagent_type"],
         traits=ToolTraits(
             kind="delegate", subject="description", external=not isinstance(provider, InProcess)
         ),
@@ -83,19 +93,6 @@ def _task(config: SubagentToolConfig, args: SubagentArgs, parent: Agent) -> Task
         persona=config.persona,
         tool_filter=tool_filter,
     )
-
-
-def _in_its_role(task: Task, role: str | None, provider: Provider) -> Task:
-    """Models name the kinds of subagent that they know from other harnesses."""
-    if not role or role.lower() in _GENERAL:
-        return task
-    if role.lower() not in _READING:
-        return task._replace(prompt=f"Your role: {role}.\n\n{task.prompt}")
-    task = task._replace(prompt=f"Your role: {role}. Change no files.\n\n{task.prompt}")
-    if "tool_filter" not in provider.capabilities:
-        return task
-    allow, deny = task.tool_filter or ToolFilter()
-    return task._replace(tool_filter=ToolFilter(allow, (*deny, *_CHANGING)))
 
 
 def _answer(child: Child, result: Result) -> ToolResult:

@@ -1,0 +1,39 @@
+"""The files of `.claude/rules`. One with `paths` waits until the agent touches such a file."""
+
+import re
+from collections.abc import Collection
+from pathlib import PurePath
+
+from dsh_agents_md._found import Found
+from dsh_markdown_files import Document
+
+FOLDER = ".claude/rules"
+_GLOB = r"""(?:\{[^{}]*\}|\[[^\[\],"']*\]|[^\s,"'])+"""
+_MAX_STARS = 8
+"""Matching takes a time that grows as a power of their number."""
+
+
+def applying(rule: Document, root: PurePath, touched: Collection[PurePath]) -> Found | None:
+    real = type(root)(rule.directory or rule.path.parent, rule.path.name)
+    listed = re.sub(r"^\[(.*)\]$", r"\1", rule.plain("paths"))
+    if not (globs := [each for each in re.findall(_GLOB, listed) if each != "-"]):
+        return Found(rule.path, rule.body, real) if rule.body else None
+    inside = [each.relative_to(root).as_posix() for each in touched if each.is_relative_to(root)]
+    if not (inside and any(_fits(glob, inside) for glob in globs)):
+        return None
+    text = f"(This is for the project's files that match `{'`, `'.join(globs)}`.)\n\n{rule.body}"
+    return Found(rule.path, text, real, is_nested=True)
+
+
+def _fits(pattern: str, paths: Collection[str]) -> bool:
+    """A pattern that is too costly to try counts as fitting."""
+    from bracex import ExpansionLimitException, expand
+    from pathspec import GitIgnoreSpec
+
+    if pattern.count("*") > _MAX_STARS:
+        return True
+    try:
+        spec = GitIgnoreSpec.from_lines(expand(pattern.removeprefix("./"), limit=100))
+    except (ExpansionLimitException, ValueError, re.error):
+        return True
+    return any(map(spec.match_file, paths))
