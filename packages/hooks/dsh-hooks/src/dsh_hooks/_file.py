@@ -70,7 +70,7 @@ class Hook(NamedTuple):
 
 
 def read_hooks(
-    path: Path, text: str | None, dialect: Dialect, notify: Callable[[str], None]
+    path: Path, dialect: Dialect, notify: Callable[[str], None], text: str | None = None
 ) -> list[Hook]:
     try:
         text = _read(path) if text is None else text

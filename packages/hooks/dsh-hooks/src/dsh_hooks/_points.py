@@ -186,7 +186,7 @@ async def serve_hooks(
 ) -> AsyncIterator[None]:
     """Read the file once, and run its hooks for every agent of this scope and below."""
     warnings: list[str] = []
-    hooks = read_hooks(config.file, config.text, dialect, warnings.append)
+    hooks = read_hooks(config.file, dialect, warnings.append, config.text)
     runner = Runner(config, slot, dialect, world)
     warnings = list(dict.fromkeys(warnings + await runner.check(hooks)))
     for warning in warnings:
