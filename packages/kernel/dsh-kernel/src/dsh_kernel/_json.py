@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = rf"(?s)({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)"
+_COMMENT = rf"(?s)({_STRING})|//[^\r\n]*|/\*.*?(?:\*/|\Z)"
 _LAST_COMMA = rf"({_STRING}|[{{\[]\s*,)|,(?=\s*[}}\]])"
 
 
