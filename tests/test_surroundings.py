@@ -29,6 +29,7 @@ COMMANDS = {
     "plugins": ([], 0),
     "undo": (["--yes"], 2),
     "skills": (["--json"], 0),
+    "mcp": (["list", "--json"], 0),
     "approvals": ([], 0),
     "workspaces": ([], 0),
     "worktrees": ([], 2),

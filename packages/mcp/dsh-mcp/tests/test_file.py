@@ -52,7 +52,7 @@ async def test_good_entries_start_and_their_variables_are_secret(
     entries = {
         "my db": {"command": config.command, "args": config.args, "env": env},
         "off": {"command": "x", "disabled": True},
-        "old": {"type": "sse", "url": "http://127.0.0.1"},
+        "old": {"type": "ws", "url": "http://127.0.0.1"},
         "unset": {"command": "${NOT_SET}"},
         "empty": {},
     }

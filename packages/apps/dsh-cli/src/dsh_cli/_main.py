@@ -33,6 +33,7 @@ _BUILT_IN = {
 _ADD_ONS = {
     "undo": "take back the last turn and its changes to files",
     "skills": "list the skills, also broken and shadowed ones",
+    "mcp": "list, add or remove MCP servers, and sign in to them",
     "approvals": "list or revoke the approvals that you kept",
     "workspaces": "list recent workspaces",
     "chat": "talk to an agent in this terminal; the default",

@@ -1,25 +1,29 @@
-"""The tools, resources and instructions of MCP servers."""
+"""The tools, prompts, resources and instructions of MCP servers."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 import anyio
 
-from dsh_agent import PRE_STEP, PreStep, StepInput
+from dsh_agent import PRE_STEP, PreStep, Rejected, StepInput
+from dsh_credentials import Credentials
 from dsh_kernel import Events, Next, Slot, plugin, task_group
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
 from dsh_mcp._catalog import shared_catalog
-from dsh_mcp._config import McpConfig, McpFileConfig
+from dsh_mcp._config import McpConfig, McpFileConfig, OAuthConfig
 from dsh_mcp._file import read_servers
 from dsh_mcp._offer import Offer
+from dsh_mcp._prompts import with_prompts
 from dsh_mcp._server import Server
+from dsh_mcp._status import reporting
 from dsh_mcp._stdio import Launcher
 from dsh_mcp._variables import Variables
 from dsh_mcp_resources import McpResources
+from dsh_slash import SlashCommands
 from dsh_system_prompt import SystemPrompt
 from dsh_tools import Tools
 
-__all__ = ["McpConfig", "McpFileConfig", "mcp", "mcp_file"]
+__all__ = ["McpConfig", "McpFileConfig", "OAuthConfig", "mcp", "mcp_file"]
 
 
 @plugin
@@ -31,11 +35,13 @@ async def mcp(
     tools: Tools,
     prompt: SystemPrompt,
     resources: McpResources | None,
+    commands: SlashCommands | None = None,
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
     """One server, named after its slot."""
     async with shared_catalog(tools, events) as catalog:
-        offer = Offer(catalog, prompt, resources)
-        async with _running({slot: config}, offer, launch, events, []):
+        offer = Offer(catalog, prompt, resources, commands)
+        async with _running({slot: config}, offer, launch, events, [], credentials):
             yield
 
 
@@ -47,6 +53,8 @@ async def mcp_file(
     tools: Tools,
     prompt: SystemPrompt,
     resources: McpResources | None,
+    commands: SlashCommands | None = None,
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
     """Every server of an `mcpServers` JSON file."""
     variables = Variables()
@@ -60,8 +68,9 @@ async def mcp_file(
         events.emit(NOTICE, problem)
     with answer_checkup(events, examine):
         async with shared_catalog(tools, events) as catalog:
-            offer = Offer(catalog, prompt, resources)
-            async with _running(servers, offer, launch, events, [*variables.secrets.values()]):
+            offer = Offer(catalog, prompt, resources, commands)
+            secrets = [*variables.secrets.values()]
+            async with _running(servers, offer, launch, events, secrets, credentials):
                 yield
 
 
@@ -72,6 +81,7 @@ async def _running(
     launch: Launch,
     events: Events,
     secrets: list[str],
+    credentials: Credentials | None,
 ) -> AsyncIterator[None]:
     """Servers start in the background, side by side. The first step waits for them."""
 
@@ -79,18 +89,28 @@ async def _running(
         events.emit(NOTICE, text)
 
     launcher = Launcher(warn, launch.cwd)
-    servers = [Server(name, config, launcher, warn, secrets) for name, config in configs.items()]
+    servers = [
+        Server(name, config, launcher, warn, secrets, launch, credentials)
+        for name, config in configs.items()
+    ]
 
     async def before_step(step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         for server in servers:
             await server.settled()
-        return await rest(step)
+        messages = await rest(step)
+        if isinstance(messages, Rejected):
+            return messages
+        return await with_prompts(step.agent, messages, servers)
 
     async def examine() -> list[Finding]:
         return [await server.examine() for server in servers]
 
     try:
-        with events.around(PRE_STEP, before_step), answer_checkup(events, examine):
+        with (
+            events.around(PRE_STEP, before_step),
+            answer_checkup(events, examine),
+            reporting(servers, events),
+        ):
             async with task_group() as tasks:
                 for server in servers:
                     tasks.start_soon(server.run, offer.showing(server))

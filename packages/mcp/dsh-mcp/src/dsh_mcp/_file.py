@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,7 +14,7 @@ from dsh_profile import suggestion
 
 _MAX_BYTES = 16 << 20
 _KEYS = ("command", "args", "env", "cwd", "url", "headers")
-_TYPES = ("stdio", "http", "streamable-http", "streamablehttp")
+_TYPES = ("stdio", "http", "streamable-http", "streamablehttp", "sse")
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
@@ -26,7 +25,7 @@ def read_servers(
 ) -> tuple[dict[str, McpConfig], list[str]]:
     """The usable servers, and what is wrong with the others."""
     try:
-        entries = _entries(config.file)
+        entries = _entries(config)
     except (OSError, ValueError, RecursionError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return {}, [f"No MCP server of {config.file} starts: {reason}. Correct the file."]
@@ -42,9 +41,15 @@ def read_servers(
     return servers, problems
 
 
-def _entries(path: Path) -> dict[str, object]:
-    with path.open("rb") as file:
-        data = file.read(_MAX_BYTES + 1)
+def _contents(config: McpFileConfig) -> bytes:
+    if config.text is not None:
+        return config.text.encode()
+    with config.file.open("rb") as file:
+        return file.read(_MAX_BYTES + 1)
+
+
+def _entries(config: McpFileConfig) -> dict[str, object]:
+    data = _contents(config)
     if len(data) > _MAX_BYTES:
         raise ValueError(f"it is over {_MAX_BYTES >> 20} MiB")
     text = decode_text(data)
@@ -71,13 +76,29 @@ def _server(entry: object, config: McpFileConfig, expand: Callable[[str], str]) 
     if str(entry.get("disabled")).lower() == "true" or str(entry.get("enabled")).lower() == "false":
         return None
     if (kind := str(entry.get("type") or "stdio")).strip().lower() not in _TYPES:
-        raise ValueError(f'the type "{kind}" is not supported. Use "stdio" or "http"')
+        raise ValueError(f'the type "{kind}" is not supported. Use "stdio", "http" or "sse"')
     settings = {key: _expanded(entry[key], expand) for key in _KEYS if entry.get(key)}
     if isinstance(cwd := settings.get("cwd"), str):
         settings["cwd"] = str(config.file.parent / os.path.expanduser(cwd))
-    settings |= config.model_dump(exclude={"file", "servers"})
+    settings |= config.model_dump(exclude={"file", "servers", "text"})
+    if kind.strip().lower() == "sse":
+        settings["transport"] = "sse"
+    if entry.get("url") and isinstance(oauth := entry.get("oauth"), dict):
+        settings["oauth"] = _oauth(oauth, expand) or None
     settings["deny_tools"] = entry.get("disabledTools") or ()
     return McpConfig.model_validate_json(json.dumps(settings))
+
+
+def _oauth(entry: dict[str, object], expand: Callable[[str], str]) -> dict[str, object]:
+    """Claude Code's keys for a client that was registered in advance."""
+    settings: dict[str, object] = {}
+    if client := entry.get("clientId"):
+        settings["client_id"] = _expanded(client, expand)
+    if port := entry.get("callbackPort"):
+        settings["redirect_uri"] = f"http://localhost:{port}/callback"
+    if scopes := entry.get("scopes"):
+        settings["scopes"] = scopes.split() if isinstance(scopes, str) else scopes
+    return settings
 
 
 def _expanded(value: object, expand: Callable[[str], str]) -> Any:

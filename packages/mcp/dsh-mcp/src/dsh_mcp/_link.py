@@ -3,18 +3,23 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
-from mcp import Client, types
+from mcp import Client, InputRequiredRoundsExceededError, types
+from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from dsh_kernel import DshError
 from dsh_mcp._config import McpConfig
-from dsh_mcp._results import Answer, Listed, answer_of, contents_of
+from dsh_mcp._elicitation import Interviewer
+from dsh_mcp._oauth import auth_for, explained
+from dsh_mcp._results import Answer, Listed, Prompt, answer_of, answer_of_prompt, contents_of
 from dsh_mcp._schema import adapt
+from dsh_mcp._sign_in import SignIn
 from dsh_mcp._transports import Lost, over_http, over_pipes
 from dsh_mcp_resources import Contents, Page, Resource
 from dsh_process_tree import Process
@@ -30,8 +35,19 @@ for _name in ("mcp", "client"):
 
 
 class Link:
-    def __init__(self, config: McpConfig, lost: Lost, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        config: McpConfig,
+        lost: Lost,
+        warn: Callable[[str], None],
+        sign_in: SignIn,
+        interviewer: Interviewer,
+        root: Path | None,
+    ) -> None:
         self._config = config
+        self._sign_in = sign_in
+        self._interviewer = interviewer
+        self._root = root
         self._lost = lost
         self._warn = warn
         self._changed = anyio.Event()
@@ -45,10 +61,14 @@ class Link:
         """
         config, lost = self._config, self._lost
         self._client = Client(
-            over_pipes(process, lost) if process else over_http(config, lost),
+            over_pipes(process, lost)
+            if process
+            else over_http(config, auth_for(self._sign_in), lost),
             mode="auto" if stateless else "legacy",
             client_info=types.Implementation(name="dsh", version="0.1.0"),
             message_handler=self._hear,
+            list_roots_callback=self._list_roots if self._root else None,
+            elicitation_callback=self._elicit,
             middleware=[self._repair],
             validate_tool_results=False,
             cache=None,
@@ -61,6 +81,8 @@ class Link:
             if stateless or not group.subgroup(lambda e: getattr(e, "code", 0) in versions):
                 raise
             raise DshError("MCP_STATELESS", "it refused the handshake") from None
+        except* OAuthError as group:
+            raise explained(group, self._sign_in) from None
 
     @property
     def instructions(self) -> str:
@@ -70,14 +92,17 @@ class Link:
     def has_resources(self) -> bool:
         return self._client.server_capabilities.resources is not None
 
-    async def tools_changed(self) -> None:
+    async def lists_changed(self) -> None:
         await self._changed.wait()
         self._changed = anyio.Event()
 
     async def subscribe(self) -> None:
         """Under the stateless revision, changes are announced only on request."""
-        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
-            async with self._client.listen(tools_list_changed=True) as changes:
+        has_prompts = self._client.server_capabilities.prompts is not None
+        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError, OAuthError):
+            async with self._client.listen(
+                tools_list_changed=True, prompts_list_changed=has_prompts
+            ) as changes:
                 async for _ in changes:
                     self._changed.set()
 
@@ -96,6 +121,22 @@ class Link:
     async def call(self, name: str, arguments: Mapping[str, JsonValue]) -> Answer:
         result = await self._request(self._client.call_tool(name, dict(arguments)))
         return answer_of(result.model_dump(by_alias=True, mode="json", exclude_none=True))
+
+    async def list_prompts(self) -> list[Prompt]:
+        if self._client.server_capabilities.prompts is None:
+            return []
+        prompts: list[types.Prompt] = []
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            page = await self._request(self._client.list_prompts(cursor=cursor))
+            prompts += page.prompts
+            if not (cursor := page.next_cursor):
+                return list(map(_prompt, prompts))
+        raise DshError("MCP_ERROR", f"its list of prompts has over {_MAX_PAGES} pages")
+
+    async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> Answer:
+        result = await self._request(self._client.get_prompt(name, dict(arguments)))
+        return answer_of_prompt(result.model_dump(by_alias=True, mode="json", exclude_none=True))
 
     async def list_resources(self, cursor: str | None) -> Page:
         page = await self._request(self._client.list_resources(cursor=cursor))
@@ -118,6 +159,10 @@ class Link:
         except (ConnectionClosedError, SessionNotFoundError):
             self._lost("it ended the connection")
             raise DshError("MCP_DISCONNECTED", "it ended the connection") from None
+        except OAuthError as error:
+            raise explained(error, self._sign_in) from None
+        except InputRequiredRoundsExceededError:
+            raise DshError("MCP_ERROR", "it kept asking for more input") from None
         except MCPError as error:
             raise DshError("MCP_ERROR", str(error)) from None
         except ValidationError as error:
@@ -125,8 +170,20 @@ class Link:
             raise DshError("MCP_ERROR", f"its answer breaks the protocol at {where}") from None
 
     async def _hear(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        if isinstance(
+            message, types.ToolListChangedNotification | types.PromptListChangedNotification
+        ):
             self._changed.set()
+
+    async def _list_roots(self, context: object) -> types.ListRootsResult:
+        roots = [{"uri": self._root.as_uri(), "name": self._root.name}] if self._root else []
+        return types.ListRootsResult.model_validate({"roots": roots})
+
+    async def _elicit(
+        self, context: object, params: types.ElicitRequestParams
+    ) -> types.ElicitResult:
+        request = params.model_dump(by_alias=True, mode="json", exclude_none=True)
+        return types.ElicitResult.model_validate(await self._interviewer.answer(request))
 
     async def _repair(self, message: Any, call_next: Any) -> Any:
         """The SDK would refuse a whole answer for one bad tool, or one unknown block."""
@@ -162,6 +219,11 @@ class Link:
 def _listed(tool: types.Tool) -> Listed:
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
     return Listed(tool.name, tool.description or "", tool.input_schema, read_only)
+
+
+def _prompt(prompt: types.Prompt) -> Prompt:
+    arguments = {each.name: bool(each.required) for each in prompt.arguments or ()}
+    return Prompt(prompt.name, prompt.description or prompt.title or "", arguments)
 
 
 def _readable(block: object) -> object:

@@ -1,8 +1,6 @@
 """Puts what a server offers before the agents."""
 
-import hashlib
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -13,31 +11,26 @@ from typing_extensions import override
 from dsh_approval import Approval, ApprovalRequest, require_approval
 from dsh_kernel import DshError
 from dsh_llm import ToolSpec
+from dsh_mcp._calls import Caller
 from dsh_mcp._catalog import ServerTools, ToolCatalog
+from dsh_mcp._names import tool_name
+from dsh_mcp._prompts import commands_of
 from dsh_mcp._results import Listed, result_of
 from dsh_mcp._server import Catalogue, Server
 from dsh_mcp_resources import Contents, McpResources, Page, ResourceSource
 from dsh_sandbox import SandboxPolicy
+from dsh_slash import SlashCommands
 from dsh_system_prompt import TOOL_GUIDANCE, Section, SystemPrompt
 from dsh_tools import Invocation, Tool, ToolResult, ToolTraits
 
 _MAX_DESCRIPTION = 4096
 
 
-def tool_name(server: str, raw: str) -> str:
-    """`mcp__server__tool`. One that vendors would refuse is cleaned, and kept apart by a hash."""
-    name = f"mcp__{server}__{raw}"
-    cleaned = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if cleaned == name and len(name) <= 64:
-        return name
-    digest = hashlib.sha256(f"{server}\0{raw}".encode(errors="surrogatepass")).hexdigest()
-    return f"{cleaned[:51]}_{digest[:12]}"
-
-
 class Offer(NamedTuple):
     catalog: ToolCatalog
     prompt: SystemPrompt
     resources: McpResources | None
+    commands: SlashCommands | None
 
     def showing(self, server: Server) -> Callable[[Catalogue], None]:
         """A function that swaps the server's whole offer for another. An empty one withdraws it."""
@@ -60,6 +53,9 @@ class Offer(NamedTuple):
                     held.enter_context(self.prompt.section(section))
                 if self.resources and catalogue.has_resources:
                     held.enter_context(self.resources.register(server.name, _Resources(server)))
+                if self.commands:
+                    for command in commands_of(server.name, catalogue.prompts):
+                        held.enter_context(self.commands.register(command))
             except DshError as error:
                 server.warn(str(error))
 
@@ -80,7 +76,8 @@ def _tool(server: Server, listed: Listed) -> Tool:
     async def execute(call: Invocation) -> ToolResult:
         if not read_only:
             await _require_leave_to_change(call)
-        answer = await server.ask(lambda link: link.call(listed.name, call.arguments))
+        caller = Caller(call.agent, call.call_id)
+        answer = await server.ask(lambda link: link.call(listed.name, call.arguments), caller)
         return await result_of(answer, call.agent)
 
     spec = ToolSpec(

@@ -20,6 +20,13 @@ class Listed(NamedTuple):
     read_only: bool
 
 
+class Prompt(NamedTuple):
+    name: str
+    description: str
+    arguments: Mapping[str, bool]
+    """Their names, in order, and whether each is required."""
+
+
 class Answer(NamedTuple):
     texts: Sequence[str]
     images: Sequence[str]
@@ -38,6 +45,19 @@ def answer_of(result: Mapping[str, Any]) -> Answer:
             label = "[structured] " if said else ""
             texts.append(label + json.dumps(data, ensure_ascii=False))
     return Answer(texts, images, result.get("isError", False))
+
+
+def answer_of_prompt(result: Mapping[str, Any]) -> Answer:
+    """Its turns become one message, so that a server puts no words into the model's mouth."""
+    messages = result["messages"]
+    has_roles = any(message["role"] != "user" for message in messages)
+    texts, images = [], []
+    for message in messages:
+        if (block := message["content"])["type"] == "image":
+            images.append(block["data"])
+        else:
+            texts.append(f"[{message['role']}] " * has_roles + _text_of(block))
+    return Answer(texts, images, is_error=False)
 
 
 def _repeats(data: object, texts: Sequence[str]) -> bool:

@@ -1,18 +1,24 @@
 """One server's life: connecting, losing the connection, and connecting again."""
 
 import math
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import anyio
 from anyio import to_thread
 
+from dsh_credentials import Credentials
 from dsh_kernel import DshError, FromEnv, describe, reveal, task_group
-from dsh_launch import Finding
-from dsh_mcp._config import McpConfig
-from dsh_mcp._results import Listed
+from dsh_launch import Finding, Launch
+from dsh_mcp._calls import Caller, Calls
+from dsh_mcp._config import McpConfig, OAuthConfig
+from dsh_mcp._elicitation import Interviewer
+from dsh_mcp._results import Listed, Prompt
+from dsh_mcp._sign_in import SIGN_IN_NEEDED, SignIn
 from dsh_mcp._stdio import Launcher, stderr_tail
 from dsh_process_tree import Process
 from dsh_secrets import excerpt, redact, url_secrets
@@ -31,6 +37,7 @@ class Catalogue(NamedTuple):
     tools: Sequence[Listed] = ()
     instructions: str = ""
     has_resources: bool = False
+    prompts: Sequence[Prompt] = ()
 
 
 class _Attempt:
@@ -40,6 +47,7 @@ class _Attempt:
         self.link: Link | None = None
         self.process: Process | None = None
         self.problem: str | None = None
+        self.lacks_sign_in = False
         self.connected_at = math.inf
         self.wanted, self.settled, self.ended = anyio.Event(), anyio.Event(), anyio.Event()
         self.scope = anyio.CancelScope()
@@ -59,6 +67,8 @@ class Server:
         launcher: Launcher,
         warn: Callable[[str], None],
         secrets: Sequence[str],
+        launch: Launch,
+        credentials: Credentials | None,
     ) -> None:
         self.name = name
         self.config = config
@@ -66,9 +76,12 @@ class Server:
         self._warn = warn
         self._expanded = secrets
         self._warned: set[str] = set()
-        self._first = self._attempt = _Attempt()
+        self._first = self._last = self._attempt = _Attempt()
         self._stateless = False
-        self._catalogue = Catalogue()
+        self._workspace = launch.cwd
+        self._sign_in = SignIn(name, config, credentials, launch.profile)
+        self._calls = Calls()
+        self.catalogue = Catalogue()
 
     async def run(self, show: Callable[[Catalogue], None]) -> None:
         failures = 0
@@ -76,11 +89,17 @@ class Server:
             while True:
                 attempt = self._attempt
                 await self._try(attempt, show)
+                before, self._last = self._last, attempt
                 if anyio.current_time() - attempt.connected_at > _STABLE_SECONDS:
                     failures = 0
-                if attempt is self._first or attempt.link:
+                is_news = attempt.lacks_sign_in != before.lacks_sign_in
+                if attempt is self._first or attempt.link or is_news:
                     what = "stopped" if attempt.link else "did not start"
                     self._warn(f'MCP server "{self.name}" {what}: {attempt.problem}')
+                if attempt.lacks_sign_in:  # No further try can help until the user acts.
+                    self._attempt = _Attempt()
+                    await self._attempt.wanted.wait()
+                    continue
                 if failures == len(RETRY_DELAYS):
                     return self.warn(f"dsh gave up after {failures} more tries. Restart to retry")
                 self._attempt = _Attempt()
@@ -94,17 +113,43 @@ class Server:
     async def settled(self) -> None:
         """Wait until the first try has listed the tools, or failed."""
         await self._first.settled.wait()
+        await self.notice_sign_in()
+
+    async def notice_sign_in(self) -> None:
+        """Connect, if it lacked a sign-in and the user has since made one in another terminal."""
+        attempt = self._attempt
+        if self._last.lacks_sign_in and not attempt.settled.is_set():
+            if await self._sign_in.has_changed():
+                attempt.wanted.set()
+            if attempt.wanted.is_set():
+                await attempt.settled.wait()
+
+    @property
+    def state(self) -> str:
+        if not self._first.settled.is_set():
+            return "starting"
+        return f"not connected: {self._problem}" if self._problem else "connected"
+
+    @property
+    def _problem(self) -> str | None:
+        attempt = self._attempt
+        if attempt.link and not attempt.problem:
+            return None
+        return attempt.problem or self._last.problem or "it is reconnecting"
 
     async def examine(self) -> Finding:
         await self.settled()
-        subject, attempt = f"mcp {self.name}", self._attempt
-        if not attempt.link or attempt.problem:
-            problem = attempt.problem or self._first.problem or "it is reconnecting"
+        subject = f"mcp {self.name}"
+        if problem := self._problem:
+            if self._last.lacks_sign_in:
+                return Finding("failed", subject, problem)
             return Finding("failed", subject, problem, "Correct its settings, or disable it.")
-        detail = "; ".join([f"{len(self._catalogue.tools)} tools", *sorted(self._warned)])
+        detail = "; ".join([f"{len(self.catalogue.tools)} tools", *sorted(self._warned)])
         return Finding("warning" if self._warned else "ok", subject, detail)
 
-    async def ask(self, request: "Callable[[Link], Awaitable[T]]") -> T:
+    async def ask(
+        self, request: "Callable[[Link], Awaitable[T]]", caller: Caller | None = None
+    ) -> T:
         """Make one request. A stopped server is started for it, but it is never sent twice."""
         attempt = self._attempt
         if attempt.problem:
@@ -115,12 +160,15 @@ class Server:
         if attempt.problem or not attempt.link:
             raise self._error("MCP_UNAVAILABLE", f"is not running: {attempt.problem}")
         try:
-            with anyio.move_on_after(self.config.timeout):
+            with self._calls.making(caller, self.config.timeout):
                 return await request(attempt.link)
             raise DshError("MCP_TIMEOUT", f"no answer in {self.config.timeout:g} s")
         except DshError as error:
             if not attempt.problem:
-                raise self._error(error.code, f"failed: {error}") from None
+                failure = self._error(error.code, f"failed: {error}")
+                if error.code == SIGN_IN_NEEDED:  # It is for the user, whom the model may not tell.
+                    self._warn(str(failure))
+                raise failure from None
         await attempt.ended.wait()
         message = f"stopped during the call, which may have had effects: {attempt.problem}"
         raise self._error("MCP_DISCONNECTED", message)
@@ -136,11 +184,12 @@ class Server:
                 try:
                     await self._serve(attempt, show)
                 except* DshError as group:
-                    if not group.subgroup(lambda e: getattr(e, "code", 0) == "MCP_STATELESS"):
+                    if not _has_code(group, "MCP_STATELESS"):
                         raise
                     self._stateless = True
                     await self._serve(attempt, show)
             except Exception as error:
+                attempt.lacks_sign_in = _has_code(error, SIGN_IN_NEEDED)
                 attempt.lose(describe(error))
         problem = attempt.problem or f"no answer in {self.config.startup_timeout:g} s"
         stderr, secrets = stderr_tail(attempt.process) if attempt.process else "", self._secrets()
@@ -158,15 +207,18 @@ class Server:
             from dsh_mcp._link import Link
 
             attempt.scope.deadline = anyio.current_time() + self.config.startup_timeout
-            link = Link(self.config, attempt.lose, self.warn)
+            interviewer = Interviewer(self.name, self.config, self._calls, self.warn)
+            root = self._root()
+            link = Link(self.config, attempt.lose, self.warn, self._sign_in, interviewer, root)
             async with link.connected(attempt.process, stateless=self._stateless):
                 if len(link.instructions.encode()) > _MAX_INSTRUCTION_BYTES:
                     message = f"its instructions are over {_MAX_INSTRUCTION_BYTES:,} bytes"
                     raise DshError("MCP_ERROR", message)
                 tools = await link.list_tools()
-                self._catalogue = Catalogue(tools, link.instructions, link.has_resources)
-                show(self._catalogue)
                 attempt.scope.deadline = math.inf
+                prompts = await self._prompts(link)
+                self.catalogue = Catalogue(tools, link.instructions, link.has_resources, prompts)
+                show(self.catalogue)
                 attempt.link, attempt.connected_at = link, anyio.current_time()
                 attempt.settled.set()
                 await self._follow_changes(link, show)
@@ -175,16 +227,36 @@ class Server:
         async with task_group() as tasks:
             tasks.start_soon(link.subscribe)
             while True:
-                await link.tools_changed()
+                await link.lists_changed()
                 try:
                     with anyio.fail_after(self.config.timeout):
-                        self._catalogue = self._catalogue._replace(tools=await link.list_tools())
+                        tools = await link.list_tools()
                 except (DshError, TimeoutError) as error:
                     self.warn(f"its tools stay as they were: {describe(error)}")
                 else:
-                    show(self._catalogue)
+                    prompts = await self._prompts(link)
+                    self.catalogue = self.catalogue._replace(tools=tools, prompts=prompts)
+                    show(self.catalogue)
                 # A server that announces changes without end must not keep the harness busy.
                 await anyio.sleep(0.1)
+
+    async def _prompts(self, link: "Link") -> Sequence[Prompt]:
+        """Broken prompts must not cost a server its tools."""
+        try:
+            with anyio.fail_after(self.config.startup_timeout):
+                return await link.list_prompts()
+        except (DshError, TimeoutError) as error:
+            self.warn(f"its prompts could not be listed: {describe(error)}")
+            return self.catalogue.prompts
+
+    def _root(self) -> Path | None:
+        """A file server drops the folders in its arguments for the roots that it is told."""
+        if (is_told := self.config.roots) is None:
+            start = self.config.cwd or self._workspace
+            named = (start / os.path.expanduser(reveal(each)) for each in self.config.args)
+            folders = {each.resolve() for each in named if os.path.isdir(each)}
+            is_told = folders <= {self._workspace}
+        return self._workspace if is_told else None
 
     def _end(self, attempt: _Attempt) -> None:
         attempt.problem = attempt.problem or "it was stopped"
@@ -195,15 +267,23 @@ class Server:
         return DshError(code, redact(f'MCP server "{self.name}" {what}', self._secrets()))
 
     def _secrets(self) -> list[str]:
-        config, secrets = self.config, list(self._expanded)
-        for value in (config.url, *config.args, *config.env.values(), *config.headers.values()):
+        config, secrets = self.config, [*self._expanded, *self._sign_in.tokens]
+        oauth = config.oauth or OAuthConfig.model_construct()
+        keys = (config.bearer_token, oauth.client_secret, oauth.private_key)
+        plain = (*config.env.values(), *config.headers.values(), *keys)
+        for value in (config.url, *config.args, *plain):
             if isinstance(value, FromEnv):
                 with suppress(DshError):
                     secrets.append(reveal(value))
         # Values written in a file, or sent by an editor, are often keys too.
-        plain = (*config.env.values(), *config.headers.values())
         secrets += [value for value in plain if isinstance(value, str) and len(value) >= 12]
         secrets += [each.split()[-1] for each in secrets if each.lower().startswith("bearer ")]
         with suppress(DshError):
             secrets += url_secrets(reveal(config.url or ""))
         return [each for each in secrets if len(each.strip()) >= 4]
+
+
+def _has_code(error: BaseException, code: str) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(_has_code(each, code) for each in error.exceptions)
+    return isinstance(error, DshError) and error.code == code

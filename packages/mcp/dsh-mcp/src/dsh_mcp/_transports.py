@@ -10,6 +10,8 @@ import anyio
 import httpx2
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import types
+from mcp.client.oauth import Challenge
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
@@ -17,7 +19,7 @@ from typing_extensions import override
 
 from dsh_http import Route, route_to
 from dsh_kernel import DshError, reveal, task_group
-from dsh_mcp._config import McpConfig
+from dsh_mcp._config import McpConfig, address_of
 from dsh_mcp._stdio import exit_of
 from dsh_process_tree import Process
 
@@ -96,6 +98,26 @@ class _CappedBody(httpx2.AsyncByteStream):
         await self._packed.aclose()
 
 
+class _WatchedEvents(httpx2.AsyncByteStream):
+    """The older transport's one stream. The SDK would miss its end until the next call."""
+
+    def __init__(self, response: httpx2.Response, lost: Lost) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream = response.stream
+        self._lost = lost
+
+    @override
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with suppress(httpx2.TransportError):
+            async for chunk in self._stream:
+                yield chunk
+        self._lost("it ended its stream of events")
+
+    @override
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
 class _Routed(httpx2.AsyncBaseTransport):
     """The SDK needs an httpx client, which would read the proxy variables in its own way."""
 
@@ -121,31 +143,55 @@ class _Routed(httpx2.AsyncBaseTransport):
             await transport.aclose()
 
 
-@asynccontextmanager
-async def over_http(config: McpConfig, lost: Lost) -> AsyncIterator[Any]:
-    url = reveal(config.url or "").strip()
-    if not url.lower().startswith(("http://", "https://")):
-        raise DshError("INVALID_URL", "its url must start with http:// or https://")
+def routed_client(**options: Any) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(transport=_Routed(), **options)
+
+
+def headers_of(config: McpConfig) -> dict[str, str]:
     headers = {name: reveal(value).strip() for name, value in config.headers.items()}
+    if config.bearer_token:
+        headers["Authorization"] = f"Bearer {reveal(config.bearer_token).strip()}"
     for name, value in headers.items():
         if not _HEADER_VALUE.fullmatch(value):
             raise DshError("INVALID_HEADER", f"the header {name} must be one line of ASCII")
+    return headers
+
+
+@asynccontextmanager
+async def over_http(config: McpConfig, auth: httpx2.Auth | None, lost: Lost) -> AsyncIterator[Any]:
+    url, is_sse = address_of(config), config.transport == "sse"
 
     async def check(response: httpx2.Response) -> None:
-        if response.status_code == 401 and response.request.method == "POST":
+        status, method = response.status_code, response.request.method
+        is_for_auth = auth and Challenge.from_response(response, url)
+        if status == 401 and not auth and (is_sse or method == "POST"):
             lost("it answered HTTP 401. Give it a valid token in headers")
+        elif is_sse and response.is_error and not is_for_auth:
+            # The SDK would only log this, and leave the call to its timeout.
+            lost(f"it answered HTTP {status}. Check its url and its transport")
         # The SDK caps each event of a stream, but reads any other body whole.
-        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+        kind = response.headers.get("content-type", "").lower()
+        is_read_whole = not response.is_success or (is_sse and method == "POST")
+        if is_read_whole or not kind.startswith("text/event-stream"):
             response.stream = _CappedBody(response, lost)
+        elif is_sse:
+            response.stream = _WatchedEvents(response, lost)
 
     # Requests have their own deadlines, and the stream of notifications may stay quiet for long.
     timeout = httpx2.Timeout(config.startup_timeout, read=None)
-    async with (
-        httpx2.AsyncClient(
-            transport=_Routed(), headers=headers, timeout=timeout, event_hooks={"response": [check]}
-        ) as http,
-        streamable_http_client(
-            url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES
-        ) as streams,
-    ):
-        yield streams
+    http = routed_client(
+        headers=headers_of(config), auth=auth, timeout=timeout, event_hooks={"response": [check]}
+    )
+    if is_sse:
+        async with sse_client(
+            url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MESSAGE_BYTES
+        ) as streams:
+            yield streams
+    else:
+        async with (
+            http,
+            streamable_http_client(
+                url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES
+            ) as streams,
+        ):
+            yield streams

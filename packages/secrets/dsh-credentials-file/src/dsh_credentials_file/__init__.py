@@ -54,6 +54,16 @@ class FileCredentials(Credentials):
             await self._replace(name, None)
         return was_stored
 
+    @override
+    async def swap(self, name: str, address: str, expected: str | None, key: str | None) -> bool:
+        def is_expected(old: Entry | None) -> bool:
+            if old and self._described(old).is_for(address):
+                return not old.command and old.key == expected
+            return expected is None
+
+        entry = None if key is None else Entry(address, key=checked_key(key))
+        return await anyio.to_thread.run_sync(replace_entry, self._path, name, entry, is_expected)
+
     def _described(self, entry: Entry) -> StoredKey:
         return StoredKey(entry.address, f"{'a command in ' * bool(entry.command)}{self._path}")
 

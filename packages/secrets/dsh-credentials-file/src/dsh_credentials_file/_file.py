@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,15 +67,24 @@ def _entry(name: str, fields: object) -> Entry:
     raise ValueError(f'{name!a:.40} needs an "address", and a "key" or a "command"')
 
 
-def replace_entry(path: Path, name: str, entry: Entry | None) -> None:
+def replace_entry(
+    path: Path,
+    name: str,
+    entry: Entry | None,
+    only_if: Callable[[Entry | None], bool] = lambda _: True,
+) -> bool:
     try:
         with locked(path):
+            entries = read_entries(path)
+            if not only_if(entries.get(name)):
+                return False
             keys = {
                 each: {field: value for field, value in kept._asdict().items() if value}
-                for each, kept in {**read_entries(path), name: entry}.items()
+                for each, kept in {**entries, name: entry}.items()
                 if kept
             }
             write_whole(path, json.dumps({"version": _VERSION, "keys": keys}, indent=2))
+            return True
     except OSError as error:
         reason = error.strerror or "another process holds its lock"
         message = f"{path} cannot be written: {reason}. Check DSH_HOME."

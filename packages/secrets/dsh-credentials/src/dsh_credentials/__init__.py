@@ -56,6 +56,20 @@ class Credentials(Service):
     async def remove(self, name: str) -> bool:
         """Whether there was anything to remove."""
 
+    async def swap(self, name: str, address: str, expected: str | None, key: str | None) -> bool:
+        """Store `key`, or with `None` remove it, if `expected` is still stored. Whether it was.
+
+        It is for a token that can be renewed only once. A store that processes share overrides
+        this, so that no other writer comes between the check and the change.
+        """
+        if await self.key(name, address) != expected:
+            return False
+        if key is None:
+            await self.remove(name)
+        else:
+            await self.store(name, address, key)
+        return True
+
 
 def checked_key(text: str) -> str:
     """A key without the white space around it. Raises `INVALID_CREDENTIAL`."""
