@@ -452,16 +452,13 @@ def test_with_several_keys_the_model_is_chosen_once(dsh, chat):
     assert chosen == [("claude-sonnet-5-5", "low")] * 3
 
 
-def test_login_asks_at_a_terminal_and_does_not_show_the_key(dsh):
-    terminal = Terminal(dsh, ["login"], {})
-    try:
-        terminal.expect("1  anthropic", "Provider:")
-        terminal.send("1")
-        terminal.expect("Key for https://api.anthropic.com")
-        terminal.send("sk-typed")
-        assert terminal.ended() == 0
-    finally:
-        terminal.hang_up()
+def test_login_asks_at_a_terminal_and_does_not_show_the_key(dsh, chat):
+    terminal = chat("login", until="Provider:")
+    terminal.expect("1  anthropic")
+    terminal.send("1")
+    terminal.expect("Key for https://api.anthropic.com")
+    terminal.send("sk-typed")
+    assert terminal.ended() == 0
     assert "sk-typed" in (dsh.home / "credentials.json").read_text()
     assert b"sk-typed" not in terminal.raw
 
