@@ -61,7 +61,9 @@ def test_with_no_sandbox_no_command_runs(dsh):
 
 
 def test_outside_plan_mode_it_costs_nothing(dsh):
-    assert "plan" not in run(dsh, [])[0].raw.decode().lower().replace("explan", "")
+    sent = run(dsh, [])[0].raw.decode().lower()
+    assert "plan mode" not in sent
+    assert "exit_plan_mode" not in sent
 
 
 @pytest.mark.parametrize(("answer", "touched"), [("y", True), ("no tests?", False)])

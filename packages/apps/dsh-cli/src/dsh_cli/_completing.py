@@ -4,9 +4,10 @@ import os
 from argparse import Action, ArgumentParser
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import cast
 
 from argcomplete import CompletionFinder
-from argcomplete.completers import DirectoriesCompleter, FilesCompleter
+from argcomplete.completers import BaseCompleter, DirectoriesCompleter, FilesCompleter
 
 _PATHS = ("FILE", "TASKS")
 
@@ -28,4 +29,6 @@ def complete(parser_for: Callable[[list[str]], ArgumentParser], shipped: Path) -
         return list(FilesCompleter()(prefix, **rest)) if is_a_path else []
 
     words = line.split()[1 : None if line[-1:].isspace() else -1]
-    CompletionFinder()(parser_for(words), always_complete_options=False, default_completer=values)
+    completer = cast("BaseCompleter", values)  # argcomplete documents plain functions.
+    finder = CompletionFinder()
+    finder(parser_for(words), always_complete_options=False, default_completer=completer)

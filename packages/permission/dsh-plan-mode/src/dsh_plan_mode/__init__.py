@@ -65,7 +65,7 @@ class _Planner:
         if agent.session.header.delegation_depth:
             return "Nothing can be changed: only find out." if self._mode.binds(agent) else None
         last = agent.session.project(LAST_CHANGE)
-        return last and (_ON if last.on else _OFF)
+        return None if last is None else _ON if last.on else _OFF
 
     async def offer(self, step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
         """Once an agent has the tool it keeps it, as a change of tools empties the cache."""
