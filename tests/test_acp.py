@@ -454,3 +454,34 @@ async def test_closing_a_session_keeps_what_is_queued_in_it(dsh, served):
             await editor.agent.resume_session(**where)
             await editor.prompt("Go on")
     assert "Use tabs" in server.requests[0].prompts
+
+
+async def test_plan_is_a_mode_that_only_an_accepted_plan_ends(dsh):
+    touch, propose = call("bash", command="touch made"), call("exit_plan_mode", plan="Touch it")
+    with ModelServer([propose, touch, say("Waiting"), propose, touch, say("Made")]) as server:
+        async with editing(dsh, server) as editor:
+            await editor.new()
+            await editor.agent.set_session_mode(session_id=editor.id, mode_id="plan")
+            editor.answers = ["reject_once", "allow_once"]
+            await editor.prompt("Go")
+            assert not (dsh.workspace / "made").exists()
+            await editor.prompt("Ask again")
+    assert (dsh.workspace / "made").exists()
+    assert len(editor.options) == 2
+    assert "Touch it" in editor.questions[0].model_dump_json()
+    assert editor.seen("current_mode_update")[-1].current_mode_id == "workspace-write"
+
+
+async def test_a_patch_shows_a_diff_for_each_file(dsh):
+    (dsh.workspace / "old").write_text("one\n")
+    changes = "*** Add File: new\n+two\n*** Update File: old\n-one\n+1"
+    patch = f"*** Begin Patch\n{changes}\n*** End Patch"
+    with ModelServer([call("apply_patch", input=patch), say("Done")]) as server:
+        async with editing(dsh, server, "--profile", "full") as editor:
+            await editor.new()
+            await editor.prompt("Go")
+    _, *shown = editor.seen("tool_call_update")[-1].content
+    assert [(Path(diff.path).name, diff.new_text) for diff in shown] == [
+        ("new", "two\n"),
+        ("old", "1\n"),
+    ]

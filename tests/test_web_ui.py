@@ -203,6 +203,25 @@ def test_a_question_between_turns_offers_what_fits_and_can_be_withdrawn(web, dsh
     assert (kept["workspace"], kept["arguments"]) == (None, {"host": "example.com:443"})
 
 
+def test_a_plan_is_edited_and_accepted(web, dsh):
+    touch = call("bash", command="touch made")
+    page = web.start([touch, call("exit_plan_mode", plan="Plan A"), touch, "Built"]).tab()
+    send(page, "/plan Build it")
+    shows(page, "Plan A", ".prompt")
+    shows(page, "plan", "#permission")
+    assert not (dsh.workspace / "made").exists()
+    press(page, "Edit the plan")
+    expect(page.get_by_label("Your version")).to_have_value("Plan A")
+    page.get_by_label("Your version").fill("Plan B\n1. Touch it")
+    press(page, "Save")
+    shows(page, "Plan B", ".prompt .lines")
+    press(page, "Accept the plan")
+    finishes(page, "Built")
+    shows(page, "workspace-write", "#permission")
+    assert (dsh.workspace / "made").exists()
+    assert web.model.requests[2].last_result.endswith("Plan B\n1. Touch it")
+
+
 def test_the_second_half_of_a_double_click_answers_nothing(web):
     page = web.start([call("ask_user", question="Which?", options=["Red", "Blue"]), "Done"]).tab()
     send(page, "Go")

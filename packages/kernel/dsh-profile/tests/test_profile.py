@@ -77,6 +77,25 @@ def test_a_slot_can_be_switched_off_and_on(load):
     assert (list(load(text)), list(load(text, "box.enabled=true"))) == ([], ["box"])
 
 
+@pytest.mark.parametrize(
+    ("second", "mine", "mounted"),
+    [
+        ("./plugins.py:narrow", "", ["a", "b"]),
+        ("web-fetch-http", "", []),
+        ("./plugins.py:narrow", "b.enabled = false", []),
+        ("./plugins.py:narrow", 'c.use = "./plugins.py:wide"', ["c"]),
+    ],
+)
+def test_optional_slots_of_one_file_stand_or_fall_together(load, monkeypatch, second, mine, mounted):
+    monkeypatch.setattr("dsh_profile._discovery.installed", lambda group: {})
+    slots = {"a": "./plugins.py:wide", "b": second}
+    offer = "".join(
+        f'[{name}]\nuse = "{use}"\nhost = "h"\nenabled = "if-installed"\n'
+        for name, use in slots.items()
+    )
+    assert list(load(f'extends = "offer"\n{mine}', offer=offer)) == mounted
+
+
 @pytest.mark.parametrize("text", ["8080", "true", "1.10", "2024-01-01", "a=b", "user@host", ""])
 def test_set_keeps_text_for_a_text_setting(load, text):
     assert load('extends = "base"', f"box.host={text}")["box"].host == text

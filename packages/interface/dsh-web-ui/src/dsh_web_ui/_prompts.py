@@ -71,6 +71,10 @@ class Prompts(Respondent):
         prompt = await self._ask(kind="question", text=question.text, options=question.options)
         return prompt.text or None
 
+    @override
+    async def revise(self, draft: Question) -> str | None:
+        return (await self._ask(kind="draft", text=draft.text)).text or None
+
     async def _ask(self, **shown: object) -> _Prompt:
         key = secrets.token_hex(8)
         prompt = self._open[key] = _Prompt(shown)

@@ -32,7 +32,7 @@ function approval({ tool, text, preview, arguments: all, isDiff, bySubagent, off
 
 function question({ text, options }, reply) {
   return [
-    el("strong", {}, text),
+    el(text.includes("\n") ? "p.lines" : "strong", {}, text),
     el(
       "div.row.wrap",
       {},
@@ -41,6 +41,12 @@ function question({ text, options }, reply) {
       button("Skip", () => reply({}), ".quiet"),
     ),
   ];
+}
+
+function draft({ text }, reply) {
+  const field = el("textarea", { value: text, ariaLabel: "Your version" });
+  const save = button("Save", () => reply({ text: field.value.toWellFormed() }), ".primary");
+  return [field, el("div.row", {}, save, button("Leave it as it was", () => reply({}), ".quiet"))];
 }
 
 // The second half of a double click must not answer the prompt that takes this one's place.
@@ -59,7 +65,7 @@ function show({ prompts }) {
   }
   for (const prompt of prompts.filter(({ id }) => !cards.has(id))) {
     const reply = (answer) => request("reply", { prompt: prompt.id, ...answer });
-    const card = el("section.prompt", {}, { approval, question }[prompt.kind](prompt, reply));
+    const card = el("section.prompt", {}, { approval, question, draft }[prompt.kind](prompt, reply));
     card.addEventListener("click", ignoreRepeat, true);
     cards.set(prompt.id, byId("prompts").appendChild(card));
   }
