@@ -5,6 +5,7 @@ import stat
 import anyio
 import pytest
 
+from dsh_credentials import Credentials
 from dsh_credentials_file import CredentialsConfig, FileCredentials
 from dsh_kernel import DshError
 from dsh_launch import Launch
@@ -36,6 +37,24 @@ class TestFile(CredentialsSuite):
     @pytest.fixture
     def credentials(self, launch):
         return FileCredentials(CredentialsConfig(), launch)
+
+
+async def test_a_store_without_a_swap_of_its_own_inherits_one(credentials, monkeypatch):
+    monkeypatch.setattr(FileCredentials, "swap", Credentials.swap)
+    await CredentialsSuite().test_a_swap_needs_the_key_that_is_stored(credentials)
+
+
+async def test_only_one_of_many_swaps_wins(credentials, launch):
+    async def renew(key):
+        if await FileCredentials(CredentialsConfig(), launch).swap("v", ADDRESS, "old", key):
+            winners.append(key)
+
+    winners = []
+    await credentials.store("v", ADDRESS, "old")
+    async with anyio.create_task_group() as tasks:
+        for number in range(8):
+            tasks.start_soon(renew, f"new-{number}")
+    assert winners == [await credentials.key("v", ADDRESS)]
 
 
 @pytest.mark.only_on("linux", "darwin")

@@ -61,6 +61,27 @@ class CredentialsSuite:
         assert (caught.value.code, "sk-" in str(caught.value)) == ("INVALID_CREDENTIAL", False)
         assert await credentials.key("vendor", _ADDRESS) == "kept"
 
+    async def test_a_swap_needs_the_key_that_is_stored(self, credentials: Credentials) -> None:
+        for expected, key, is_swapped, stored in [
+            ("sk-first", "sk-second", False, None),
+            (None, "sk-first", True, "sk-first"),
+            (None, "sk-second", False, "sk-first"),
+            ("sk-first", "sk-second", True, "sk-second"),
+            ("sk-first", None, False, "sk-second"),
+            ("sk-second", None, True, None),
+        ]:
+            assert await credentials.swap("vendor", _ADDRESS, expected, key) is is_swapped
+            assert await credentials.key("vendor", _ADDRESS) == stored
+
+    async def test_a_swap_for_what_is_no_key_changes_nothing(
+        self, credentials: Credentials
+    ) -> None:
+        await credentials.store("vendor", _ADDRESS, "kept")
+        with pytest.raises(DshError) as caught:
+            await credentials.swap("vendor", _ADDRESS, "kept", "sk-a\nsk-b")
+        assert caught.value.code == "INVALID_CREDENTIAL"
+        assert await credentials.key("vendor", _ADDRESS) == "kept"
+
     async def test_a_command_prints_the_key(self, credentials: Credentials, tmp_path: Path) -> None:
         (vault := tmp_path / "vault").write_text("sk-first\nlogin: me")
         await credentials.store_command("vendor", _ADDRESS, _printing(vault))
