@@ -1,6 +1,8 @@
 import json
+import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,6 +24,11 @@ def stub(tmp_path):
         return Mount(name, mcp, McpConfig(command=sys.executable, args=args, **config))
 
     return mount
+
+
+@pytest.fixture(scope="session")
+def sdk():
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("sdk_server.py"))))
 
 
 class Notices(list):

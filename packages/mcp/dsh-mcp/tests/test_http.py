@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from contextlib import AsyncExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 import uvicorn
@@ -130,3 +131,50 @@ async def test_a_json_answer_has_a_size_cap(bench, slot, monkeypatch, wrap):
             flood = await b.call("mcp__notes__repeat", text="x", times=200_000)
             assert "it sent a message of over" in flood.text
             assert (await b.call("mcp__notes__repeat", text="x", times=900)).text == "x" * 900
+
+
+async def test_structured_content_reaches_the_model(bench, sdk):
+    with sdk.serving() as url:
+        async with bench(Mount("notes", mcp, McpConfig(url=url))) as b:
+            await b.call("mcp__notes__count")
+    assert b.model.requests[-1].messages[-1].text == 'Counted.\n[structured] {"notes": 41}'
+
+
+@pytest.mark.parametrize(
+    ("served", "configured", "typo", "remedy"),
+    [
+        ("sse", "http", "", 'needs the transport "sse"'),
+        ("http", "sse", "", "Check its url and its transport"),
+        ("http", "http", "x", "HTTP 404. Check its url"),
+    ],
+)
+async def test_the_wrong_transport_or_path_is_named(
+    bench, sdk, notices, offered, served, configured, typo, remedy
+):
+    with sdk.serving(served) as url:
+        slot = Mount("notes", mcp, McpConfig(url=url + typo, transport=configured))
+        async with bench(notices.mount, slot) as b:
+            assert await offered(b) == {}
+    assert remedy in notices[0]
+
+
+async def test_a_server_on_the_older_transport_is_reached_again(bench, sdk):
+    async with AsyncExitStack() as held:
+        with sdk.serving("sse") as url:
+            slot = Mount("notes", mcp, McpConfig(url=url, transport="sse"))
+            b = await held.enter_async_context(bench(slot))
+            assert not (await b.call("mcp__notes__count")).error_code
+        gone = await b.call("mcp__notes__count")
+        assert gone.error_code in ("MCP_DISCONNECTED", "MCP_UNAVAILABLE")
+        with sdk.serving("sse", port=urlsplit(url).port):
+            assert not (await b.call("mcp__notes__count")).error_code
+            await held.aclose()
+
+
+async def test_a_bearer_token_that_a_server_repeats_is_hidden(bench, sdk, monkeypatch):
+    token = (issuer := sdk.Issuer()).issue(client_id="mine", scopes=["notes"]).access_token
+    monkeypatch.setenv("NOTES_TOKEN", token)
+    with sdk.serving(issuer=issuer) as url:
+        config = McpConfig(url=url, bearer_token=FromEnv(env="NOTES_TOKEN"))
+        async with bench(Mount("notes", mcp, config)) as b:
+            assert (await b.call("mcp__notes__blab")).text == "Your token is [hidden]"

@@ -13,7 +13,7 @@ from dsh_mcp._config import McpConfig, address_of
 from dsh_mcp._oauth import auth_for, explained
 from dsh_mcp._sign_in import SignIn
 from dsh_mcp._transports import headers_of, routed_client
-from dsh_secrets import redact, url_secrets
+from dsh_secrets import child_environment, redact, url_secrets
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
@@ -65,7 +65,8 @@ async def _challenge_on_sse(config: McpConfig) -> Challenge | None:
 @contextmanager
 def _withheld(names: Collection[str]) -> Iterator[None]:
     """The browser inherits this process's environment."""
-    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
+    withheld = os.environ.keys() - child_environment(names, {}).keys()
+    hidden = {name: os.environ.pop(name) for name in withheld}
     try:
         yield
     finally:

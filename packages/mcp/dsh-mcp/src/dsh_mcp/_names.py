@@ -30,5 +30,11 @@ def by_command(server: str, prompts: Sequence[Prompt]) -> dict[str, Prompt]:
     return named
 
 
+def is_named_after(command: str, server: str) -> bool:
+    """With another `__`, it may belong to a server whose name begins with this one's."""
+    prefix = _cleaned(server, "")
+    return command.startswith(prefix) and "__" not in command[len(prefix) - 1 :]
+
+
 def _cleaned(server: str, raw: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{raw}")

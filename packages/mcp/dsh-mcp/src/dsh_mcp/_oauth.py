@@ -41,6 +41,8 @@ _REMEDIES = {
     "port_unavailable": "Free that port, or change oauth.redirect_uri",
     "assertion_provider_failed": "Check oauth.private_key and oauth.algorithm",
     "resource_mismatch": "Check the server's url",
+    "access_denied": "Sign in again, and allow access in the browser",
+    "expired": "Sign in again. The browser must be able to reach this machine's localhost",
 }
 
 

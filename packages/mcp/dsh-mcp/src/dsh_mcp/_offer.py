@@ -77,7 +77,7 @@ def _tool(server: Server, listed: Listed) -> Tool:
         if not read_only:
             await _require_leave_to_change(call)
         caller = Caller(call.agent, call.call_id)
-        answer = await server.ask(lambda link: link.call(listed.name, call.arguments), caller)
+        answer = await server.answer(lambda link: link.call(listed.name, call.arguments), caller)
         return await result_of(answer, call.agent)
 
     spec = ToolSpec(
@@ -112,4 +112,6 @@ class _Resources(ResourceSource):
 
     @override
     async def read(self, uri: str) -> Sequence[Contents]:
-        return await self._server.ask(lambda link: link.read(uri))
+        parts = await self._server.ask(lambda link: link.read(uri))
+        clean = self._server.without_tokens
+        return [p._replace(data=clean(p.data)) if isinstance(p.data, str) else p for p in parts]

@@ -1,5 +1,6 @@
 """Adds a server to the user's profile, or takes one out, and changes nothing else in it."""
 
+import codecs
 import os
 import re
 import stat
@@ -85,6 +86,8 @@ class ProfileFile:
         if _parsed(text) != expected:
             raise self._unchanged("the edit would change other settings too")
         mode = stat.S_IMODE(self.path.stat().st_mode) if keep_mode else None
+        if self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8):
+            text = f"\ufeff{text}"
         # It is written as text, which on Windows would double each carriage return.
         write_whole(self.path, text.replace(os.linesep, "\n").removesuffix("\n"))
         if mode is not None:
@@ -114,7 +117,7 @@ def _inline(value: object) -> object:
 
 def _with_comments_of(before: str, after: str) -> str:
     """tomlkit drops a table with all that follows it, such as the next table's comment."""
-    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    old, new = (re.split(r"(?<=\n)", text) for text in (before, after))
     parts = []
     for kind, start, end, *span in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if kind != "equal":

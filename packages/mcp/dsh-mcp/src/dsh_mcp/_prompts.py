@@ -12,9 +12,10 @@ from dsh_agent import Agent, Rejected, StepInput
 from dsh_kernel import DshError
 from dsh_llm import Block, Image, Message, Source, Text
 from dsh_mcp._calls import Caller
-from dsh_mcp._names import by_command
+from dsh_mcp._names import by_command, is_named_after, tool_name
 from dsh_mcp._results import Prompt, result_of
 from dsh_mcp._server import Server
+from dsh_profile import suggestion
 from dsh_slash import Frontend, SlashCommand
 
 _LINE = re.compile(r"/(mcp__[\w-]+)(?:\s+|$)")
@@ -42,22 +43,37 @@ async def with_prompts(
     for message in messages:
         expanded.append(message)
         if message.source.kind == "user" and (line := _LINE.match(message.text)):
-            for server in servers:
-                if prompt := by_command(server.name, server.catalogue.prompts).get(line[1]):
-                    try:
-                        arguments = arguments_for(line[1], prompt, message.text[line.end() :])
-                        caller = Caller(agent, message.id)
-                        expanded.append(await _fetched(server, prompt, arguments, caller))
-                    except DshError as error:
-                        return Rejected(str(error))
-                    break
+            try:
+                if found := _named(line[1], servers):
+                    server, prompt = found
+                    arguments = arguments_for(line[1], prompt, message.text[line.end() :])
+                    caller = Caller(agent, message.id)
+                    expanded.append(await _fetched(server, prompt, arguments, caller))
+            except DshError as error:
+                return Rejected(str(error))
     return tuple(expanded)
+
+
+def _named(command: str, servers: Sequence[Server]) -> tuple[Server, Prompt] | None:
+    """Raises if it is a prompt that cannot be had: the model could only guess at its words."""
+    for server in servers:
+        prompts = by_command(server.name, server.catalogue.prompts)
+        if command in prompts:
+            return server, prompts[command]
+        tools = (tool_name(server.name, each.name) for each in server.catalogue.tools)
+        if is_named_after(command, server.name) and command not in tools:
+            if server.state != "connected":
+                raise DshError("MCP_UNAVAILABLE", f'MCP server "{server.name}" is {server.state}')
+            hint = suggestion(command, prompts) if prompts else "It has none."
+            message = f'MCP server "{server.name}" has no prompt /{command[:80]}. {hint}'
+            raise DshError("UNKNOWN_COMMAND", message)
+    return None
 
 
 async def _fetched(
     server: Server, prompt: Prompt, arguments: dict[str, str], caller: Caller
 ) -> Message:
-    answer = await server.ask(lambda link: link.get_prompt(prompt.name, arguments), caller)
+    answer = await server.answer(lambda link: link.get_prompt(prompt.name, arguments), caller)
     if sum(map(len, answer.texts)) > _MAX_CHARS:
         message = f'MCP server "{server.name}" sent a prompt of over {_MAX_CHARS:,} characters.'
         raise DshError("MCP_ERROR", message)

@@ -17,7 +17,7 @@ from dsh_launch import Finding, Launch
 from dsh_mcp._calls import Caller, Calls
 from dsh_mcp._config import McpConfig, OAuthConfig
 from dsh_mcp._elicitation import Interviewer
-from dsh_mcp._results import Listed, Prompt
+from dsh_mcp._results import Answer, Listed, Prompt
 from dsh_mcp._sign_in import SIGN_IN_NEEDED, SignIn
 from dsh_mcp._stdio import Launcher, stderr_tail
 from dsh_process_tree import Process
@@ -172,6 +172,22 @@ class Server:
         await attempt.ended.wait()
         message = f"stopped during the call, which may have had effects: {attempt.problem}"
         raise self._error("MCP_DISCONNECTED", message)
+
+    def without_tokens(self, text: str) -> str:
+        """A server may repeat the token that it was sent, and what it says is logged."""
+        tokens = list(self._sign_in.tokens)
+        for name, value in {**self.config.headers, "": self.config.bearer_token or ""}.items():
+            if name.lower() in ("", "authorization"):
+                with suppress(DshError):
+                    tokens += reveal(value).split()[-1:]
+        # A short one may be an ordinary word.
+        return redact(text, [token for token in tokens if len(token) >= 12])
+
+    async def answer(
+        self, request: "Callable[[Link], Awaitable[Answer]]", caller: Caller
+    ) -> Answer:
+        answer = await self.ask(request, caller)
+        return answer._replace(texts=list(map(self.without_tokens, answer.texts)))
 
     def warn(self, problem: str) -> None:
         if (problem := redact(problem, self._secrets())) not in self._warned:

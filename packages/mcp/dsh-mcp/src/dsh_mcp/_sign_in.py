@@ -2,10 +2,12 @@
 
 import base64
 import hashlib
+import json
 import shlex
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Literal
 
 from dsh_credentials import MAX_KEY_LENGTH, Credentials
 from dsh_kernel import DshError
@@ -41,6 +43,16 @@ class SignIn:
         """The SDK's record of the tokens and of the client that they were issued to."""
         self._last_seen = await self._stored()
         return _unpacked(self._last_seen)
+
+    async def state(self) -> Literal["none", "ended", "signed in"]:
+        """The SDK keeps a record also of a sign-in that could not be renewed."""
+        with suppress(ValueError):
+            match json.loads(await self.read() or "{}"):
+                case {"tokens": dict(), "failure": {"kind": "authorization_required"}}:
+                    return "ended"
+                case {"tokens": dict()}:
+                    return "signed in"
+        return "none"
 
     async def has_changed(self) -> bool:
         return await self._stored() != self._last_seen

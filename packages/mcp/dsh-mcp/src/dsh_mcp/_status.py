@@ -1,10 +1,10 @@
 """The slash command `/mcp`, which shows the servers of every slot."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 
 from dsh_agent import AGENT_CREATED, Agent
-from dsh_kernel import DshError, Events, Mount, Next, Waterfall, plugin
+from dsh_kernel import Events, Mount, Next, Waterfall, plugin
 from dsh_mcp._names import by_command
 from dsh_mcp._server import Server
 from dsh_slash import Frontend, SlashCommand, SlashCommands
@@ -21,8 +21,9 @@ def reporting(servers: Sequence[Server], events: Events) -> Iterator[None]:
         return [*servers, *await rest(None)]
 
     async def equip(agent: Agent, rest: Next[Agent, None]) -> None:
-        # Every MCP slot fills this same slot of the agent, so there is only one command.
-        if agent.scope.find(SlashCommands) and not agent.session.header.delegation_depth:
+        # Every MCP slot comes here, and one command serves them all.
+        is_wanted = agent.scope.find(SlashCommands) and not agent.session.header.delegation_depth
+        if is_wanted and _COMMAND not in agent.scope.mounts:
             await agent.scope.mount(_COMMAND)
         await rest(agent)
 
@@ -32,10 +33,9 @@ def reporting(servers: Sequence[Server], events: Events) -> Iterator[None]:
 
 @plugin
 async def _offer_command(commands: SlashCommands) -> AsyncIterator[None]:
-    command = SlashCommand("mcp", "Show the MCP servers, with their tools and prompts", _show)
-    with ExitStack() as held:
-        with suppress(DshError):  # Another plugin gave this agent a command of that name.
-            held.enter_context(commands.register(command))
+    """In the agent's own layer it hides the built-in `/mcp`, which knows no servers."""
+    summary = "list the MCP servers, with their tools and prompts"
+    with commands.register(SlashCommand("mcp", summary, _show, gives_way=True)):
         yield
 
 

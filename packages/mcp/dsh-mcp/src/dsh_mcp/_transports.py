@@ -164,13 +164,19 @@ async def over_http(config: McpConfig, auth: httpx2.Auth | None, lost: Lost) -> 
     async def check(response: httpx2.Response) -> None:
         status, method = response.status_code, response.request.method
         is_for_auth = auth and Challenge.from_response(response, url)
+        kind = response.headers.get("content-type", "").lower()
+        is_handshake = method == "POST" and "mcp-protocol-version" not in response.request.headers
         if status == 401 and not auth and (is_sse or method == "POST"):
             lost("it answered HTTP 401. Give it a valid token in headers")
         elif is_sse and response.is_error and not is_for_auth:
             # The SDK would only log this, and leave the call to its timeout.
             lost(f"it answered HTTP {status}. Check its url and its transport")
+        elif is_handshake and status == 405:
+            lost('it answered HTTP 405. Check its url. An older server needs the transport "sse"')
+        elif is_handshake and response.is_error and not is_for_auth and "json" not in kind:
+            # The SDK's error would not name the status.
+            lost(f"it answered HTTP {status}. Check its url and its headers")
         # The SDK caps each event of a stream, but reads any other body whole.
-        kind = response.headers.get("content-type", "").lower()
         is_read_whole = not response.is_success or (is_sse and method == "POST")
         if is_read_whole or not kind.startswith("text/event-stream"):
             response.stream = _CappedBody(response, lost)

@@ -24,7 +24,7 @@ from dsh_credentials import Credentials
 from dsh_kernel import DshError, FromEnv, Scope, Secret, open_scope
 from dsh_mcp._config import McpConfig, McpFileConfig
 from dsh_mcp._file import read_servers
-from dsh_mcp._new_server import add_server_options, settings_of
+from dsh_mcp._new_server import add_server_options, one_variable_each, settings_of
 from dsh_mcp._sign_in import SignIn
 from dsh_mcp._variables import Variables
 from dsh_profile import Folders, suggestion
@@ -32,6 +32,8 @@ from dsh_runtime import Blueprint, credentials_of, dsh_home
 from dsh_secrets import redact, redact_settings
 
 __all__ = ["add_arguments", "main"]
+
+_HOW = "`dsh mcp add` adds one, and `dsh trust` a project's."
 
 
 class _Known(NamedTuple):
@@ -44,9 +46,14 @@ class _Parser(ArgumentParser):
     @override
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """argparse would also drop a `--` of the server's own command line."""
+        if not self.prog.endswith(" add"):
+            return super().parse_known_args(args, namespace)
         words = list(args)
-        cut = words.index("--") if "--" in words and self.prog.endswith(" add") else len(words)
-        options, unknown = super().parse_known_args(words[:cut], namespace)
+        cut = words.index("--") if "--" in words else len(words)
+        options, unknown = super().parse_known_args(one_variable_each(words[:cut]), namespace)
+        if unknown and cut == len(words):
+            flag = unknown[0].partition("=")[0] if unknown[0].startswith("-") else "a word"
+            self.error(f"{flag} was not expected. If it is the server's, put -- before the command")
         options.after_dashes = words[cut + 1 :]
         return options, unknown
 
@@ -66,6 +73,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     login.add_argument("--scope", action="append", default=[], help="also ask for this; repeatable")
     for each in (adding, removing):
         each.add_argument("--profile", default="default", metavar="P", help="the profile to edit")
+        each.add_argument("-s", "--scope", default="user", help="only user; --profile picks a file")
     for each in (listing, login, logout):
         add_profile_options(each)
     for each in actions.choices.values():
@@ -84,6 +92,12 @@ def main(options: Namespace) -> int:
 def _edit(options: Namespace) -> int:
     from dsh_mcp._profile_file import ProfileFile
 
+    if options.scope != "user":
+        message = (
+            f"dsh has no scope {options.scope!r:.40}. Leave it out to edit your own profile, "
+            "or pass --profile .dsh/profile.toml for this project's."
+        )
+        raise DshError("INVALID_USAGE", message)
     file = ProfileFile(options.profile, Folders(dsh_home() / "profiles", options.shipped_profiles))
     if options.action == "remove":
         file.remove(options.name)
@@ -105,7 +119,7 @@ async def _list(options: Namespace, blueprint: Blueprint) -> int:
                     "name": name,
                     "transport": known.config.transport if known.config.url else "stdio",
                     "target": _target(known),
-                    "signed_in": bool(known.config.url and await sign_in.read()),
+                    "signed_in": bool(known.config.url) and await sign_in.state() == "signed in",
                     "origin": known.origin,
                 }
             )
@@ -118,7 +132,7 @@ async def _list(options: Namespace, blueprint: Blueprint) -> int:
         cells = [[one_line(str(cell), 160) for cell in row.values()] for row in shown]
         print_table(["NAME", "TRANSPORT", "TARGET", "SIGNED IN", "FROM"], cells)
     else:
-        note("There are no MCP servers. `dsh mcp add` adds one.")
+        note(f"There are no MCP servers. {_HOW}")
     return DONE
 
 
@@ -137,7 +151,7 @@ async def _logout(options: Namespace, blueprint: Blueprint) -> int:
     name, config = _remote(options.name, blueprint)
     async with _key_store(blueprint) as scope:
         sign_in = SignIn(name, config, credentials_of(scope), options.profile)
-        if not await sign_in.read():
+        if await sign_in.state() == "none":
             if sign_in.unreadable:
                 raise sign_in.unreadable
             await sign_in.forget()
@@ -181,8 +195,8 @@ def _remote(name: str, blueprint: Blueprint) -> tuple[str, McpConfig]:
         config = McpConfig(url=name)
         return _target(_Known(config, "")), config
     if name not in (servers := _servers(blueprint)):
-        hint = suggestion(name, servers) if servers else "Add it first, or pass --profile."
-        raise DshError("INVALID_SERVER", f'The profile has no MCP server "{name}". {hint}')
+        hint = f"{suggestion(name, servers)} " if servers else ""
+        raise DshError("INVALID_SERVER", f'The profile has no MCP server "{name}". {hint}{_HOW}')
     if not servers[name].config.url:
         message = f'"{name}" is a program on this machine, and has no sign-in. Give it `env`.'
         raise DshError("INVALID_SERVER", message)
