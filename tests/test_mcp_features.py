@@ -124,7 +124,7 @@ def test_the_chat_notices_a_sign_in_and_has_prompts_and_questions(dsh, sdk, chat
         terminal.expect("dsh mcp login")
         dsh("mcp", "login", "notes")
         terminal.send("/mcp")
-        terminal.expect("count, book", "/mcp__notes__review", "/mcp__old__review")
+        terminal.expect("count, book", "/mcp__notes__review")
         assert "No MCP server" not in terminal.text
         terminal.send("/mcp__notes__review")
         terminal.expect("It needs file.")
@@ -135,6 +135,8 @@ def test_the_chat_notices_a_sign_in_and_has_prompts_and_questions(dsh, sdk, chat
         terminal.send("aisle")
         terminal.expect("Booked.")
         terminal.idle()
+        terminal.send("/mcp")  # A step has waited for every server by now.
+        terminal.expect("/mcp__old__review")
         terminal.send(" /mcp__notes__nothing")
         terminal.expect("Sent as it is.")
     assert "Review <my file.py> for <speed>." in server.requests[0].text

@@ -17,7 +17,7 @@ from mcp.server.auth.provider import (
 )
 from mcp.server.auth.settings import AuthSettings
 from mcp.server.elicitation import ElicitationResult
-from mcp.server.mcpserver import Elicit, ListRoots, MCPServer, Resolve
+from mcp.server.mcpserver import Context, Elicit, ListRoots, MCPServer, Resolve
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 from mcp.shared.exceptions import MCPError
 from mcp.types import CallToolResult, ListRootsResult, TextContent
@@ -53,6 +53,10 @@ def notes(**options):
     @server.tool()
     def where(told: Annotated[ListRootsResult, Resolve(ask_for_roots)]) -> str:
         return " ".join(str(root.uri) for root in told.roots)
+
+    @server.tool()
+    async def pay(ctx: Context) -> str:
+        return (await ctx.elicit_url("Pay first.", "https://example.com/pay", "1")).action
 
     @server.tool()
     def blab(fails: bool = False) -> str:

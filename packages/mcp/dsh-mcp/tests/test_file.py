@@ -43,6 +43,14 @@ def test_a_misspelt_choice_is_named(tmp_path):
     assert 'Did you mean "s"?' in problem
 
 
+@pytest.mark.parametrize("port", ["abc", 70_000])
+def test_a_callback_port_must_be_one(tmp_path, port):
+    entry = {"url": "https://example.com", "oauth": {"clientId": "me", "callbackPort": port}}
+    servers, [problem] = read(tmp_path, json.dumps({"mcpServers": {"s": entry}}).encode())
+    assert not servers
+    assert "the callback needs a port" in problem
+
+
 async def test_good_entries_start_and_their_variables_are_secret(
     bench, stub, tmp_path, notices, monkeypatch
 ):

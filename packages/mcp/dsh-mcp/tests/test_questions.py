@@ -11,8 +11,6 @@ from dsh_mcp import McpConfig, mcp
 from dsh_mcp._form import fields_of
 from dsh_question import Respondent
 
-TRANSPORTS = ["http", "stateless", "sse"]
-
 
 def slot(url, **config):
     transport = "sse" if url.endswith("/sse") else "http"
@@ -37,7 +35,7 @@ class Person(Respondent):
         return Mount("person", person)
 
 
-@pytest.mark.parametrize("transport", TRANSPORTS)
+@pytest.mark.parametrize("transport", ["http", "stateless", "sse"])
 async def test_a_person_fills_a_form_or_declines_it(bench, sdk, notices, transport, tmp_path):
     person = Person("many", "12", "3", "Aisle", None, "0", "0", "0")
     with sdk.serving(transport) as url:
@@ -51,6 +49,15 @@ async def test_a_person_fills_a_form_or_declines_it(bench, sdk, notices, transpo
     assert "maximum of 9" in third.text
     assert fourth.options == ("window", "aisle", "Leave it out")
     assert notices == []
+
+
+async def test_a_link_is_shown_for_the_person_to_open(bench, sdk):
+    person = Person("Done", "Decline")
+    with sdk.serving() as url:
+        async with bench(person.mount, slot(url)) as b:
+            results = [(await b.call("mcp__notes__pay")).text for _ in range(2)]
+    assert results == ["accept", "decline"]
+    assert person.asked[0].text.endswith("open it in your browser: https://example.com/pay")
 
 
 @pytest.mark.slow

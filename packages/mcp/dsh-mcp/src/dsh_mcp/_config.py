@@ -1,3 +1,4 @@
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, Self
@@ -5,6 +6,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from dsh_kernel import Config, DshError, Secret, reveal
+
+_LOOPBACK = re.compile(r"http://(?:127\.0\.0\.1|localhost|\[::1\]):([0-9]{1,5})(?:/\S*)?")
 
 
 class CommonConfig(Config):
@@ -56,6 +59,13 @@ class OAuthConfig(Config):
             raise ValueError("client_secret and private_key need client_id and issuer")
         if self.grant == "client_credentials" and not has_proof:
             raise ValueError("client_credentials needs client_secret or private_key")
+        return self
+
+    @model_validator(mode="after")
+    def _a_callback_on_loopback(self) -> Self:
+        found = _LOOPBACK.fullmatch(self.redirect_uri or "")
+        if self.redirect_uri is not None and not (found and int(found[1]) < 1 << 16):
+            raise ValueError("the callback needs a port, as in http://localhost:8080/callback")
         return self
 
 

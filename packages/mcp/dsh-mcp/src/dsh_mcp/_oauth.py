@@ -40,6 +40,7 @@ _REMEDIES = {
     "issuer_not_listed": "Check oauth.issuer",
     "port_unavailable": "Free that port, or change oauth.redirect_uri",
     "assertion_provider_failed": "Check oauth.private_key and oauth.algorithm",
+    "network_error": "Check the server's url and your network",
     "resource_mismatch": "Check the server's url",
     "access_denied": "Sign in again, and allow access in the browser",
     "expired": "Sign in again. The browser must be able to reach this machine's localhost",

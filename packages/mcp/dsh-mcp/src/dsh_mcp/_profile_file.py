@@ -56,8 +56,12 @@ class ProfileFile:
         with self._editing():
             profile, text = self._read()
             if name not in (servers := _servers(profile)):
-                hint = suggestion(name, servers) if servers else "`dsh mcp list` shows the servers."
-                raise DshError("INVALID_SERVER", f'The profile has no MCP slot "{name}". {hint}')
+                hint = f"{suggestion(name, servers)} " if servers else ""
+                message = (
+                    f'{self.path} has no MCP slot "{name}". {hint}`dsh mcp list` shows the file '
+                    "of each server: pass a profile as --profile, and edit a JSON file by hand."
+                )
+                raise DshError("INVALID_SERVER", message)
             if (origin := profile.slots[name]["use"].origin) != str(self.path):
                 message = f'"{name}" comes from {origin}. Pass that file as --profile.'
                 raise DshError("INVALID_SERVER", message)
