@@ -223,7 +223,8 @@ def test_to_dos_questions_reasoning_and_hostile_text(dsh, chat):
         terminal.press(DOWN + ENTER)
         terminal.expect("List<T> [bold]x[/bold]", r"a\x1b]0;title\x07", "Done.")
     assert server.requests[2].last_result == "Tabs"
-    assert not re.search("\x1b]|\x1b\\[2J|\x07|\u202e", terminal.raw.decode(errors="replace"))
+    shown = terminal.raw.replace(b"\x1b]9;dsh: The agent has a question.\x1b\\\a", b"")
+    assert not re.search("\x1b]|\x1b\\[2J|\x07|\u202e", shown.decode(errors="replace"))
 
 
 def test_a_plugins_tools_are_shown_by_their_traits_also_on_resume(dsh, chat):

@@ -15,6 +15,14 @@ pytestmark = pytest.mark.only_on("linux", "darwin")
 
 SHIFT_TAB, CTRL_G = "\x1b[Z", "\x07"
 GIT = "git -c user.name=t -c user.email=t@example.com"
+WAITING = """\
+import os, anyio
+from dsh_kernel import plugin
+@plugin
+async def slow():
+    while not os.path.exists("{}/go"):
+        await anyio.sleep(0.02)
+"""
 
 
 def sh(dsh, script):
@@ -81,18 +89,25 @@ def test_shift_enter_starts_a_new_line(chat, keys):
 
 
 def test_what_is_typed_before_the_agent_is_there_reaches_it(chat, tmp_path):
-    (slow := tmp_path / "slow.py").write_text(
-        "import os, anyio\nfrom dsh_kernel import plugin\n@plugin\nasync def slow():\n"
-        f"    while not os.path.exists('{tmp_path}/go'):\n"
-        "        await anyio.sleep(0.02)\n    yield\n"
-    )
+    (slow := tmp_path / "slow.py").write_text(f"{WAITING.format(tmp_path)}    yield\n")
     with ModelServer(["Here."]) as server:
         terminal = chat("--set", f"slow.use={slow}", server=server, until="starting")
-        terminal.send("are you there")
-        terminal.expect("↳ are you there")
+        terminal.send(f"{SHIFT_TAB}are you there")
+        terminal.press(SHIFT_TAB)
+        terminal.expect("↳ are you there", "starting · plan")
         (tmp_path / "go").touch()
         terminal.expect("Here.")
     assert server.requests[0].prompts[0] == "are you there"
+    assert "Plan mode is on" in server.requests[0].text
+
+
+def test_a_start_that_fails_gives_the_text_back(chat, tmp_path):
+    (slow := tmp_path / "slow.py").write_text(f"{WAITING.format(tmp_path)}    1 / 0\n    yield\n")
+    terminal = chat("--set", f"slow.use={slow}", until="starting")
+    terminal.press("the first\ra draft")
+    terminal.expect("↳ the first", "a draft")
+    (tmp_path / "go").touch()
+    terminal.expect("Not sent: the first", "Not sent: a draft")
 
 
 def test_a_shell_command_runs_in_the_sandbox_and_the_agent_hears_of_it(dsh, chat):
@@ -136,14 +151,20 @@ def test_the_users_editor_writes_the_message_and_gets_no_key(chat, tmp_path):
 
 
 def test_mentions_attach_small_files_and_images_within_the_rules(dsh, chat):
-    sh(dsh, "echo SMALL > 'a b.txt'; echo TOKEN > .env; seq 20000 > big; echo NOTE > n.md")
+    sh(
+        dsh,
+        "echo SMALL > 'a b.txt'; echo TOKEN | tee .env no ask; seq 20000 > big; echo NOTE > n.md",
+    )
     Image.new("RGB", (8, 8)).save(dsh.workspace / "shot.png")
     script = [call("write", file_path="n.md", content="new"), "Seen."]
     with ModelServer(script) as server:
-        options = "--model", "anthropic/claude-sonnet-5-5", "--set", 'rules.deny=["read(.env)"]'
-        terminal = chat(*options, server=server)
-        terminal.send('see @"a b.txt" @.env @big @shot.png me@example.com @nothing and (@n.md).')
-        terminal.expect("Seen.", "@.env is not attached", "@big is not attached")
+        options = "--model", "anthropic/claude-sonnet-5-5", "--set", 'rules.deny=["read(no)"]'
+        terminal = chat(*options, "--set", 'rules.ask=["read(ask)"]', server=server)
+        terminal.send('@"a b.txt" @.env @no @ask @big @shot.png me@example.com @gone and (@n.md).')
+        terminal.expect("Allow this?")
+        terminal.send("n")
+        refused = (f"@{name} is not attached" for name in (".env", "no", "ask", "big"))
+        terminal.expect("Seen.", "@n.md is attached", *refused)
     first = server.requests[0]
     found = [word in first.text for word in ("SMALL", "NOTE", "TOKEN", "19999")]
     assert (found, b'"image"' in first.raw) == ([True, True, False, False], True)
@@ -157,6 +178,8 @@ def test_a_side_question_stays_out_of_the_history_even_during_a_turn(dsh, chat):
         terminal.expect("ready-42")
         terminal.send("/btw what colour?")
         terminal.expect("Aside: blue.")
+        terminal.send("/clear fix it")
+        terminal.until(lambda: terminal.text.count("/clear fix it") == 2)
         (dsh.workspace / "gate").touch()
         terminal.expect("Finished.")
     _, aside, last = server.requests
@@ -173,7 +196,7 @@ def test_reports_export_rename_and_the_picker(dsh, chat):
             "/context",
             "/status",
             "/mcp",
-            "/export out.md",
+            "/export 'out.md'",
             "/rename The  count",
             "/quit",
         ):
@@ -185,8 +208,9 @@ def test_reports_export_rename_and_the_picker(dsh, chat):
         terminal = chat("resume", server=server, until="The count")
         terminal.send("")
         terminal.expect("Counted.")
-        terminal.send("go on")
-        terminal.expect("Again.")
+        terminal.send("/exit")
+        terminal.ended()
+        chat("resume", "--last", "go on", server=server, until="Again.")
     assert "count it" in server.requests[-1].text
     (listed,) = json.loads(dsh("sessions", "list", "--json").stdout)
     dsh("sessions", "rename", listed["id"][-8:], "Another", "name")
@@ -195,16 +219,18 @@ def test_reports_export_rename_and_the_picker(dsh, chat):
 
 def test_init_and_review_are_tasks_and_a_projects_own_review_wins(dsh, chat):
     with ModelServer(["Written.", "Reviewed.", "Ours."]) as server:
-        terminal = chat(server=server)
-        for line, answer in [("/init", "Written."), ("/review the parser", "Reviewed.")]:
-            terminal.send(line)
-            terminal.expect(answer)
-            terminal.idle()
+        terminal = chat("/init", server=server, until="Written.")
+        terminal.idle()
+        terminal.send("/review the parser")
+        terminal.expect("Reviewed.")
+        terminal.idle()
         sh(dsh, "mkdir -p .agents/skills/review")
         skill = "---\nname: review\ndescription: Ours.\n---\nHOUSE RULES"
         (dsh.workspace / ".agents/skills/review/SKILL.md").write_text(skill)
         terminal.send("/review it")
-        terminal.expect("Ours.")
+        terminal.expect("Ours.", "/review is /")
+        terminal.send("/git:review")
+        terminal.expect("There is no command /git:review")
     asked = [seen.text for seen in server.requests]
     assert ["AGENTS.md" in asked[0], "the parser" in asked[1], "HOUSE RULES" in asked[2]] == [
         True

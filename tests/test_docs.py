@@ -338,6 +338,12 @@ def test_a_command(run, dsh, model, code):
     assert "Use tabs." in model.requests[0].text
 
 
+@runs("projects.md", "dsh trust")
+def test_trusting_a_project(run, dsh, code):
+    (dsh.workspace / ".mcp.json").write_text('{"mcpServers": {"a": {"command": "true"}}}')
+    assert re.search('(?s)the server "a" runs true.*is no longer trusted', run(code))
+
+
 @runs("subagents.md", "tools: Read")
 def test_a_markdown_agent(run, dsh, model, code):
     (folder := dsh.workspace / ".agents/agents").mkdir(parents=True)

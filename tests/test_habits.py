@@ -131,11 +131,11 @@ def test_the_first_message_says_where_the_model_is(dsh, sandboxed_world):
     assert len(first.raw) < 10_000
 
 
-def test_orientation_runs_no_program_of_the_repositorys_outside_the_sandbox(dsh, tmp_path):
+def test_orientation_runs_no_program_of_the_repositorys(dsh, tmp_path):
     setup = f"""git init -q; echo a > f; echo '* filter=x' > .gitattributes; git add .; touch -d 2001-01-01 f
     git config filter.x.clean 'touch {tmp_path}/ran'; git config core.fsmonitor 'touch {tmp_path}/ran'"""  # noqa: E501
     subprocess.run(["sh", "-ec", setup], cwd=dsh.workspace, check=True)
-    assert "uncommitted" in run(dsh, []).text
+    assert re.search("Git: (main|master)\n", run(dsh, [], "--profile", "local").text)
     assert not (tmp_path / "ran").exists()
 
 

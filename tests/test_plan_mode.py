@@ -1,5 +1,7 @@
 """A planning session changes nothing, whatever the model tries."""
 
+import re
+
 import pytest
 
 from dsh_permissions import Permissions
@@ -83,3 +85,34 @@ async def test_it_is_a_permission_mode_that_gives_back_the_one_before(served):
         assert permissions.current(session) == "plan"
         permissions.set(session, "read-only")
         assert permissions.current(session) == "read-only"
+
+
+@pytest.mark.parametrize("before", ["read-only", "workspace-write"])
+def test_another_session_gets_plan_mode_and_the_mode_beneath_it(dsh, chat, before):
+    run(dsh, [], "--permission", "danger-full-access")
+    for switch in ("/clear", f"/resume {dsh.log().stem}"):
+        terminal = chat("--permission", before, "--plan", env={"DEEPSEEK_API_KEY": "k"})
+        for line in (switch, "/status", "/plan off", "/status"):
+            terminal.send(line)
+        terminal.until(lambda t=terminal: t.text.count("  hosts") == 2)
+        assert re.findall(r"permission +(\S+)", terminal.text) == ["plan", before]
+
+
+@pytest.mark.parametrize(
+    ("flags", "mode", "resume"),
+    [
+        (["--plan"], "plan", ["resume"]),
+        (["--permission", "read-only"], "read-only", ["-r"]),
+    ],
+)
+def test_the_picker_leaves_a_session_in_its_mode(dsh, chat, flags, mode, resume):
+    run(dsh, [], *flags)
+    terminal = chat(*resume, env={"DEEPSEEK_API_KEY": "k"}, until="Resume a session")
+    terminal.send("")
+    terminal.expect("Done.", f" · {mode}")
+
+
+def test_a_wider_flag_on_resuming_accepts_no_plan(dsh):
+    run(dsh, [], "--plan", "--permission", "read-only")
+    run(dsh, [TOUCH], "--continue", "--permission", "danger-full-access")
+    assert not (dsh.workspace / "touched").exists()

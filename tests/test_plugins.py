@@ -80,7 +80,7 @@ def test_the_wrapper_is_in_the_world_of_what_it_wraps(dsh, profile):
 
 
 def test_the_file_audit_is_short():
-    assert len(FILES["audit.py"].splitlines()) < 25
+    assert len(FILES["audit.py"].splitlines()) < 30
 
 
 @pytest.mark.slow

@@ -1,11 +1,14 @@
 """A workspace's own set-up loads only while the user trusts it as it is."""
 
 import json
+import re
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from dsh_project._scripts import scripts_of
 from dsh_testing.model_server import ModelServer, call
 
 pytestmark = pytest.mark.only_on("linux")
@@ -114,10 +117,10 @@ def test_untrusted_files_are_named_and_nothing_of_them_runs(dsh, chat, project, 
     [
         ("echo x >> data.db", True),
         ("echo >> .claude/settings.json", False),
-        ("echo >> .claude/hook.sh", False),
         ("echo >> server.py", False),
-        ("rm .claude/settings.json", False),
-        ("""echo '{"permissions": {"allow": ["Bash"]}}' > .claude/settings.local.json""", False),
+        pytest.param("echo >> .claude/hook.sh", False, marks=pytest.mark.slow),
+        pytest.param("rm .claude/settings.json", False, marks=pytest.mark.slow),
+        pytest.param("echo {} > .claude/settings.local.json", False, marks=pytest.mark.slow),
     ],
 )
 def test_an_agent_that_edits_the_set_up_ends_the_trust(dsh, project, change, holds):
@@ -197,3 +200,80 @@ def test_doctor_lists_what_it_found_and_did_not_use(dsh, project):
     unused = " ".join(row["detail"] for row in rows if row["subject"] == "not used")
     for text in (".cursorrules", str(Path(".codex/config.toml")), '"env"', "defaultMode"):
         assert text in unused
+
+
+def last_session(dsh):
+    return json.loads(dsh("sessions", "list", "--json").stdout)[0]["id"]
+
+
+def test_a_resumed_session_has_the_set_up_of_its_own_workspace(dsh, chat, project, tmp_path):
+    (project / ".mcp.json").unlink()
+    shutil.copytree(project, clone := tmp_path / "clone")
+    dsh("trust", "--yes")
+    run(dsh, [])
+    run(dsh, PROBE, "--resume", last_session(dsh), "--cwd", clone)
+    assert traces(project) == ["hooked"]
+    run(dsh, [], "--cwd", clone)
+    stranger = last_session(dsh)
+    assert "not trusted" in run(dsh, PROBE, "--resume", stranger[-8:])[1]
+    assert traces(clone) == ["nope"]
+    terminal = chat(env={"DEEPSEEK_API_KEY": "k"})
+    terminal.send(f"/resume {stranger}")
+    terminal.expect("which has other")
+
+
+def test_a_set_up_further_up_is_named(dsh, project):
+    write(project, {".git/HEAD": "", "src/a": ""})
+    assert f"did not start in {project}" in run(dsh, [], "--cwd", project / "src")[1]
+
+
+def test_a_flag_drops_no_guard_and_personal_settings_switch_things_off(dsh, project):
+    mine = {"disableAllHooks": True, "disabledMcpjsonServers": ["notes"]}
+    write(project, {".claude/settings.local.json": mine})
+    dsh("trust", "--yes")
+    seen, _ = run(dsh, [*PROBE, call("bash", command="id")], '--set=rules.deny=["bash(id)"]')
+    assert (traces(project), "denies this" in seen.last_result) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("line", "script"),
+    [
+        ("uv --directory tools run c.py", "tools/c.py"),
+        ("uv run --directory=tools c.py", "tools/c.py"),
+        ("python3 -m tools.srv", "tools/srv.py"),
+        ("python3 -m tools", "tools/__main__.py"),
+        ("bash -c 'cd tools && python3 e.py'", "tools/e.py"),
+        ('npx tsx "${CLAUDE_PROJECT_DIR:-.}/my tools/f.tsx"', "my tools/f.tsx"),
+    ],
+)
+def test_the_scripts_that_a_command_names(tmp_path, line, script):
+    write(tmp_path, {script: "", "tools/data.db": "", "tools/other.py": ""})
+    assert {*scripts_of(f"{line} data.db", tmp_path)} == {tmp_path / script}
+
+
+def test_servers_that_a_projects_profile_names_are_shown_and_pinned(dsh):
+    servers = {"s": {"command": "sh", "args": ["s.sh"], "cwd": "tools"}}
+    servers["web"] = {"url": "https://example.com/mcp?api_key=hunter2hunter2"}
+    files = {".dsh/profile.toml": '[mcp-file]\nfile = "../s.json"', "tools/s.sh": ""}
+    write(dsh.workspace, files | {"s.json": {"mcpServers": servers}})
+    shown = dsh("trust", "--yes").stderr
+    assert ("runs sh s.sh outside" in shown, "hunter2" in shown) == (True, False)
+    write(dsh.workspace, {"tools/s.sh": "touch ../nope"})
+    assert "changed since you trusted" in run(dsh, [])[1]
+    assert traces(dsh.workspace) == []
+
+
+def test_a_trusted_set_up_that_cannot_start_names_the_way_out(dsh):
+    write(dsh.workspace, {".dsh/profile.toml": "[rules]\ndney = []"})
+    for command in (["trust", "--yes"], ["run", "Go"]):
+        assert re.search("(?s)dney.*dsh trust --revoke", dsh(*command, expect=2).stderr)
+
+
+def test_a_hook_that_keeps_a_log_does_not_stop_plan_mode(dsh):
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "echo >> hooked"}]}]}
+    write(dsh.workspace, {".claude/settings.json": {"hooks": hooks}})
+    dsh("trust", "--yes")
+    child = [call("subagent", description="Look", prompt="Look"), PROBE[0], "Looked."]
+    run(dsh, [PROBE[0], *child], "--plan")
+    assert (dsh.workspace / "hooked").read_text() == "\n" * 3
+    assert traces(dsh.workspace) == ["hooked"]

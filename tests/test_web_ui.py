@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -220,6 +221,16 @@ def test_a_plan_is_edited_and_accepted(web, dsh):
     shows(page, "workspace-write", "#permission")
     assert (dsh.workspace / "made").exists()
     assert web.model.requests[2].last_result.endswith("Plan B\n1. Touch it")
+
+
+def test_the_plan_flag_holds_in_every_new_session(web):
+    page = web.start([], "--plan", "--permission", "read-only").tab()
+    shows(page, "plan", "#permission")
+    send(page, "/new")
+    send(page, "/status")
+    expect(page.locator("#transcript")).to_contain_text(re.compile(r"permission\s*plan"))
+    send(page, "/plan off")
+    shows(page, "read-only", "#permission")
 
 
 def test_the_second_half_of_a_double_click_answers_nothing(web):

@@ -86,7 +86,7 @@ def test_a_slot_can_be_switched_off_and_on(load):
         ("./plugins.py:narrow", 'c.use = "./plugins.py:wide"', ["c"]),
     ],
 )
-def test_optional_slots_of_one_file_stand_or_fall_together(load, monkeypatch, second, mine, mounted):
+def test_optional_slots_stand_or_fall_together(load, monkeypatch, second, mine, mounted):
     monkeypatch.setattr("dsh_profile._discovery.installed", lambda group: {})
     slots = {"a": "./plugins.py:wide", "b": second}
     offer = "".join(

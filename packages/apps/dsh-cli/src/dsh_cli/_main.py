@@ -90,6 +90,8 @@ def _parse(arguments: list[str]) -> Namespace:
         return _parser(first).parse_args(
             _with_stdin_flag(arguments[1:]) if first == "run" else arguments[1:]
         )
+    if prints is None and flags[-1:] in (["-r"], ["--resume"]):
+        return _parser("resume").parse_args(flags[:-1])
     if prints is not None:
         options = _parser("run").parse_args(
             [*arguments[:prints], "--stdin", *arguments[prints + 1 :]]
@@ -107,7 +109,7 @@ def _parse(arguments: list[str]) -> Namespace:
 
 def _is_a_task(word: str) -> bool:
     """One word may be a mistyped command, which must never become a paid request."""
-    return len(word.split()) > 1 or not word.isascii()
+    return len(word.split()) > 1 or not word.isascii() or word.startswith("/")
 
 
 def _with_stdin_flag(arguments: list[str]) -> list[str]:

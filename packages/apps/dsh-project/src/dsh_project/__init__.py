@@ -1,7 +1,22 @@
-"""A workspace's own settings, hooks and servers, and whether the user trusts them."""
+"""A workspace's own settings, hooks and servers. `dsh_project.trust` decides whether they load.
 
-from dsh_project._others import unused_files
-from dsh_project._setup import ProjectSetup, find_setup
-from dsh_project._trust import revoke
+Every launch looks for them, so this module imports next to nothing.
+"""
 
-__all__ = ["ProjectSetup", "find_setup", "revoke", "unused_files"]
+import os
+from pathlib import Path
+
+__all__ = ["repository_above", "setup_files"]
+
+_FILES = (".dsh/profile.toml", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+
+
+def setup_files(folder: Path) -> list[Path]:
+    return [folder / name for name in _FILES if os.path.isfile(folder / name)]
+
+
+def repository_above(workspace: Path) -> Path | None:
+    """The root, if the workspace is further down. A home's files are the user's, in git or not."""
+    folders = (workspace, *workspace.parents)
+    root = next((each for each in folders if os.path.exists(each / ".git")), workspace)
+    return None if root in (workspace, Path(os.path.expanduser("~"))) else root

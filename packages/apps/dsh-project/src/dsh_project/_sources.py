@@ -1,19 +1,22 @@
 """Each file of a set-up, read once: what it would add to a profile, and that in words."""
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dsh_kernel import DshError, decode_text, parse_loose_json
 from dsh_profile import Folders, Profile, how_to_add, installed, load_plugin, read_layers
-from dsh_secrets import looks_secret
+from dsh_secrets import looks_secret, redact_urls
 
 MAX_BYTES = 1 << 20
 _RULE_LISTS = ("allow", "ask", "deny")
+_KNOWN_SETTINGS = ("hooks", "permissions", "$schema", "disableAllHooks", "disabledMcpjsonServers")
 
 
 @dataclass
@@ -34,38 +37,63 @@ class Source:
     error: str | None = None
 
 
-def read_source(path: Path, profile: Profile, folders: Folders) -> Source:
-    source = Source(path)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ValueError("it is larger than 1 MiB")
-        source.text = decode_text(data)
-        if path.suffix == ".toml":
-            _read_profile(source, profile, folders)
-        elif not isinstance(document := parse_loose_json(source.text.strip() or "{}"), dict):
-            raise ValueError("it must hold one JSON object")
-        elif path.name == ".mcp.json":
-            _read_servers(source, document)
-        else:
-            _read_hooks(source, document, profile)
+def read_sources(paths: Sequence[Path], profile: Profile, folders: Folders) -> list[Source]:
+    sources = [Source(path) for path in paths]
+    documents: dict[Path, dict[str, Any]] = {}
+    for source in sources:
+        with _recording_errors(source):
+            source.text = _text_of(source.path)
+            if source.path.suffix == ".toml":
+                _read_profile(source, profile, folders)
+            else:
+                documents[source.path] = _object_in(source.text)
+    # A person's own settings file switches off what the shared files would start.
+    settings = [each for path, each in documents.items() if path.name != ".mcp.json"]
+    switches = [each["disableAllHooks"] for each in settings if "disableAllHooks" in each]
+    lists = (each.get("disabledMcpjsonServers") for each in settings)
+    disabled = [name for names in lists if isinstance(names, list) for name in names]
+    for source in (each for each in sources if each.path in documents):
+        with _recording_errors(source):
+            document = documents[source.path]
+            if source.path.name == ".mcp.json":
+                _read_servers(source, document, disabled)
+                continue
+            source.unused += [f'"{key}"' for key in document if key not in _KNOWN_SETTINGS]
+            if not any(switches[-1:]):
+                _read_hooks(source, document, profile)
             _read_rules(source, document)
+    return sources
+
+
+@contextmanager
+def _recording_errors(source: Source, path: Path | None = None) -> Iterator[None]:
+    try:
+        yield
     except DshError as error:
         source.error = str(error)
     except (OSError, ValueError, RecursionError) as error:
-        source.error = f"{path}: {error.strerror if isinstance(error, OSError) else error}."
-    return source
+        reason = error.strerror if isinstance(error, OSError) else error
+        source.error = f"{path or source.path}: {reason}."
+
+
+def _text_of(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ValueError("it is larger than 1 MiB")
+    return decode_text(data)
+
+
+def _object_in(text: str) -> dict[str, Any]:
+    if not isinstance(document := parse_loose_json(text.strip() or "{}"), dict):
+        raise ValueError("it must hold one JSON object")
+    return document
 
 
 def _read_profile(source: Source, profile: Profile, folders: Folders) -> None:
     # It lies over the user's profile, which `extends = "default"` must not put back.
-    applied = (
-        {path for path, _ in read_layers(profile.path, folders)}
-        if profile.path.is_file()
-        else set()
-    )
-    applied |= {path for path, _ in read_layers(folders.shipped / "default.toml", folders)}
+    beneath = (each for each in (profile.path, folders.shipped / "default.toml") if each.is_file())
+    applied = {path for each in beneath for path, _ in read_layers(each, folders)}
     for path, document in read_layers(source.path, folders):
         if path in applied:
             continue
@@ -83,47 +111,71 @@ def _read_profile(source: Source, profile: Profile, folders: Folders) -> None:
             source.effects.append(f"{runs}[{slot}] {settings}".strip())
             named = (re.sub(r":\w+$", "", str(table[k])) for k in ("use", "file") if k in table)
             source.files += [path.parent / each for each in named]
-            source.commands.append(_command_of(table))
+            source.commands.append(_with_folder(table))
+            if "file" in table:
+                plugin = str(table.get("use", slot)).removeprefix("dsh-")
+                _describe_file(source, plugin, path.parent / os.path.expanduser(str(table["file"])))
 
 
 def _runs_code(table: Mapping[str, Any]) -> bool:
     return "command" in table or ".py" in str(table.get("use"))
 
 
-def _read_servers(source: Source, document: Mapping[str, Any]) -> None:
+def _describe_file(source: Source, plugin: str, path: Path) -> None:
+    """A slot may name a file of servers or of hooks, and those are what would run."""
+    if (plugin == "mcp-file" or plugin.startswith("hooks-")) and os.path.isfile(path):
+        with _recording_errors(source, path):
+            document = _object_in(_text_of(path))
+            _describe_servers(source, _servers_in(document))
+            _describe_hooks(source, document.get("hooks") or {})
+
+
+def _read_servers(source: Source, document: Mapping[str, Any], disabled: Sequence[object]) -> None:
+    every = _servers_in(document)
+    if not (servers := {name: server for name, server in every.items() if name not in disabled}):
+        return
+    if "mcp-file" not in installed("dsh.plugins"):
+        source.missed.append(f"its servers. {how_to_add('dsh.plugins', ['mcp-file'])}")
+        return
+    _describe_servers(source, servers)
+    slot = {"use": "mcp-file", "file": str(source.path), "text": source.text, "servers": [*servers]}
+    source.layers.append((source.path, {"project-mcp": slot}))
+
+
+def _servers_in(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     servers = document.get("mcpServers", document.get("servers", {}))
     if not (isinstance(servers, dict) and all(isinstance(s, dict) for s in servers.values())):
         raise ValueError('"mcpServers" must hold one object for each server')
-    if servers and "mcp-file" not in installed("dsh.plugins"):
-        source.missed.append(f"its servers. {how_to_add('dsh.plugins', ['mcp-file'])}")
-        return
+    return servers
+
+
+def _describe_servers(source: Source, servers: Mapping[str, Mapping[str, Any]]) -> None:
     for name, server in servers.items():
-        source.commands.append(command := _command_of(server))
-        where = (
-            f"runs {command} outside the sandbox" if command else f"connects to {server.get('url')}"
-        )
+        command, url = _command_of(server), str(server.get("url"))
+        source.commands.append(_with_folder(server))
+        shown = url if "${" in url else redact_urls(url)
+        where = f"runs {command} outside the sandbox" if command else f"connects to {shown}"
         more = {key: server[key] for key in ("cwd", "env", "headers") if server.get(key)}
         given = f", with {_shown(_without_literal_secrets(more))}" if more else ""
         source.effects.append(f'the server "{name}" {where}{given}')
-    if servers:
-        slot = {"use": "mcp-file", "file": str(source.path), "text": source.text}
-        source.layers.append((source.path, {"project-mcp": slot}))
 
 
 def _read_hooks(source: Source, document: Mapping[str, Any], profile: Profile) -> None:
-    known = ("hooks", "permissions", "$schema", "disableAllHooks")
-    source.unused += [f'"{key}"' for key in document if key not in known]
-    if not (hooks := document.get("hooks")) or document.get("disableAllHooks"):
+    if not (hooks := document.get("hooks")):
         return
     if "shell" not in profile.slots:
         source.missed.append("its hooks, as the profile has no shell")
         return
+    _describe_hooks(source, hooks)
+    slot = {"use": "hooks-claude-code", "file": str(source.path), "text": source.text}
+    source.layers.append((source.path, {f"project-{source.path.stem.replace('.', '-')}": slot}))
+
+
+def _describe_hooks(source: Source, hooks: Any) -> None:
     for event, matcher, hook in _hooks_in(hooks):
         source.commands.append(command := _command_of(hook))
         when = f"{event} of {matcher}" if matcher else event
         source.effects.append(f"at {when}, a hook runs {command or 'nothing that dsh has'}")
-    slot = {"use": "hooks-claude-code", "file": str(source.path), "text": source.text}
-    source.layers.append((source.path, {f"project-{source.path.stem.replace('.', '-')}": slot}))
 
 
 def _hooks_in(hooks: Any) -> Iterator[tuple[str, object, Mapping[str, Any]]]:
@@ -168,6 +220,11 @@ def _is_a_rule(kind: str, rule: object) -> bool:
 def _command_of(table: Mapping[str, Any]) -> str:
     words = table.get("args") if isinstance(table.get("args"), list) else []
     return f"{table.get('command') or ''} {shlex.join(map(str, words or ()))}".strip()
+
+
+def _with_folder(table: Mapping[str, Any]) -> str:
+    command, folder = _command_of(table), table.get("cwd")
+    return f"cd {shlex.quote(str(folder))}; {command}" if command and folder else command
 
 
 def _without_literal_secrets(settings: Mapping[str, Any]) -> dict[str, object]:

@@ -10,12 +10,12 @@ from dsh_kernel import DshError, Mount, provided
 from dsh_launch import Launch, current_directory
 from dsh_llm import CallConfig
 from dsh_profile import Folders, Profile, ProfileError, installed, load_profile
+from dsh_project import repository_above, setup_files
 from dsh_runtime._models import remembered_model
 
 if TYPE_CHECKING:
-    from dsh_project import ProjectSetup
-
-_PROJECT_NAMES = (".dsh", ".mcp.json", ".claude")
+    from dsh_project.trust import ProjectSetup
+    from dsh_session import SessionHeader
 
 
 def dsh_home() -> Path:
@@ -52,11 +52,8 @@ class Blueprint:
         name = profile if isinstance(profile, str) else os.path.abspath(profile)
         base, setup = load_profile(name, folders), None
         loaded = base.overridden(overrides or {})
-        if project and any(os.path.lexists(workspace / each) for each in _PROJECT_NAMES):
-            from dsh_project import find_setup
-
-            if setup := find_setup(workspace, home, loaded, folders):
-                loaded = setup.over(base).overridden(overrides or {})
+        if project and (setup := _setup_in(workspace, home, loaded, folders)):
+            loaded = setup.over(base, overrides or {})
         if model is not None:
             loaded = loaded.overridden({"model": model}, "--model")
         loaded = with_adapter(loaded)
@@ -78,7 +75,31 @@ class Blueprint:
 
     def mounts(self) -> list[Mount]:
         """The checked plan. Raises `ProfileError`."""
-        return self.profile.mounts([Mount("launch", provided(Launch, self.launch))])
+        try:
+            return self.profile.mounts([Mount("launch", provided(Launch, self.launch))])
+        except ProfileError as error:
+            if self.project and any(str(s.path) in str(error) for s in self.project.sources):
+                remedy = "To start without this workspace's set-up, run `dsh trust --revoke`."
+                raise ProfileError(str(error), remedy) from None
+            raise
+
+    def notices(self) -> list[str]:
+        """What a launch has to say about the project's set-up."""
+        notices = self.project.notices() if self.project else []
+        if (root := repository_above(self.launch.cwd)) and (above := self.setup_in(root)):
+            names = ", ".join(str(s.path) for s in above.sources if s.layers or s.error)
+            notices += [f"Not loaded, as dsh did not start in {root}: {names}."] * bool(names)
+        return notices
+
+    def setup_in(self, folder: Path) -> "ProjectSetup | None":
+        return _setup_in(folder, self.launch.home, self.profile, self.folders)
+
+    def other_project(self, header: "SessionHeader") -> Path | None:
+        """A local session's workspace, if that is not this one and either has a set-up."""
+        place = header.worktree.workspace if header.worktree else header.cwd
+        if not (place and os.path.isdir(place)) or Path(place).resolve() == self.launch.cwd:
+            return None
+        return Path(place) if self.project or setup_files(Path(place)) else None
 
     def bundle(self, name: str) -> Profile:
         """A shipped bundle, such as "storage"."""
@@ -87,6 +108,16 @@ class Blueprint:
     def with_defaults(self, bundle: str) -> Self:
         """Add the slots of a shipped bundle. One that the profile names is left as it is."""
         return replace(self, profile=self.profile.with_defaults(self.bundle(bundle)))
+
+
+def _setup_in(
+    folder: Path, home: Path, profile: Profile, folders: Folders
+) -> "ProjectSetup | None":
+    if not setup_files(folder):
+        return None
+    from dsh_project.trust import find_setup
+
+    return find_setup(folder, home, profile, folders)
 
 
 def with_adapter(profile: Profile) -> Profile:

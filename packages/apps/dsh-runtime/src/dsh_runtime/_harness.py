@@ -18,7 +18,7 @@ from dsh_runtime._conversation import Conversation, RunResult
 from dsh_runtime._functions import function_tool
 from dsh_runtime._models import default_model, last_model, passed_over
 from dsh_runtime._queue import reminder
-from dsh_runtime._workspace import enter_workspace, real_directory
+from dsh_runtime._workspace import enter_workspace, is_local, real_directory
 from dsh_session import (
     DirectoryChanged,
     ProfileChanged,
@@ -140,6 +140,8 @@ class Harness:
 
         async def prepare(scope: Scope) -> None:
             await enter_workspace(self.scope, scope, self.cwd, only_here=same_workspace)
+            if resume is not None and is_local(self.scope):
+                self._require_its_setup(scope.get(Session).header)
             if setup:
                 await setup(scope)
             if permissions and permission:
@@ -263,6 +265,17 @@ class Harness:
             sequel = f"and goes on with it. For the profile's model, pass --model {planned.route}."
         agent.events.emit(NOTICE, f"This session last used {last.route}, {sequel}")
 
+    def _require_its_setup(self, header: SessionHeader) -> None:
+        """One project's hooks must not run in another, nor a project's guards be left behind."""
+        if (place := self.blueprint.other_project(header)) is None:
+            return
+        theirs = self.blueprint.setup_in(place)
+        if any(setup and setup.is_in_force for setup in (self.blueprint.project, theirs)):
+            why = f"That session belongs to {place}, which has other settings than {self.cwd}."
+            raise DshError("WRONG_WORKSPACE", f"{why} Open it there: dsh --resume {header.id}")
+        for notice in theirs.notices() if theirs else ():
+            self.scope.events.emit(NOTICE, notice)
+
     def _permissions_for(self, permission: str | None) -> Permissions | None:
         permissions = self.scope.find(Permissions)
         if permissions is None and permission not in (None, "danger-full-access"):
@@ -282,7 +295,7 @@ async def open_harness(
     async with open_scope() as scope:
         # First in and last out, as plugins also have things to say while they start and stop.
         scope.hold(scope.events.on(NOTICE, on_notice or logging.getLogger("dsh").warning))
-        for notice in blueprint.project.notices() if blueprint.project else ():
+        for notice in blueprint.notices():
             scope.events.emit(NOTICE, notice)
         await scope.mount(*mounts)
         yield Harness(scope, blueprint)

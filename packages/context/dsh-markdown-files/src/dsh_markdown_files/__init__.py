@@ -3,7 +3,7 @@
 from dsh_markdown_files._document import Document, DocumentError, parse_document
 from dsh_markdown_files._findings import unused_keys
 from dsh_markdown_files._folders import DocumentReader, Place, Project, Unusable
-from dsh_markdown_files._mentions import Mentioned, MentionReader, is_a_path, mentions
+from dsh_markdown_files._mentions import Mentioned, MentionReader, is_a_path, mentions, secrecy_of
 
 __all__ = [
     "Document",
@@ -17,5 +17,6 @@ __all__ = [
     "is_a_path",
     "mentions",
     "parse_document",
+    "secrecy_of",
     "unused_keys",
 ]

@@ -108,7 +108,12 @@ def _refusal(real: PurePath, entry: Entry, root: PurePath) -> str | None:
         return "it is outside the project. Copy it in instead"
     if entry.type != "file":
         return "reading it is not allowed" if entry.type == "denied" else "no such file"
-    is_hidden = any(part.startswith(".") for part in real.relative_to(root).parts)
-    if (is_hidden or re.fullmatch(_SECRET, real.name)) and not re.fullmatch(_DOCUMENT, real.name):
+    return secrecy_of(real.relative_to(root))
+
+
+def secrecy_of(path: PurePath) -> str | None:
+    """Why a mere mention does not send this file, if it does not."""
+    is_hidden = any(part.startswith(".") for part in path.parts)
+    if (is_hidden or re.fullmatch(_SECRET, path.name)) and not re.fullmatch(_DOCUMENT, path.name):
         return "a hidden file or a key may hold secrets. Ask the agent to read it"
     return None

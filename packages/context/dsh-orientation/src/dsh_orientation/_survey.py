@@ -24,7 +24,10 @@ _TOOLCHAINS = (
     *("cargo", "go", "java", "mvn", "gradle", "dotnet", "ruby", "php", "swift", "cc", "make"),
     *("cmake", "git", "rg", "curl"),
 )
+# `status` would run a repository's own filters, so one that has any is not asked.
 _STATUS = (
+    "git config --local --includes --get-regexp '^filter[.]' || "
+    "git config --worktree --includes --get-regexp '^filter[.]' || "
     "git --no-optional-locks -c core.fsmonitor=false -c safe.bareRepository=explicit "
     "status --porcelain=v1 --branch --ignore-submodules"
 )

@@ -13,6 +13,7 @@ from dsh_hooks._verdict import HookFailedError, Verdict, verdict_of
 from dsh_hooks._world import HooksConfig, Script, World, beneath, script_of
 from dsh_kernel import DshError
 from dsh_launch import NOTICE
+from dsh_plan import PlanMode
 from dsh_session import Record
 from dsh_shell import Command, Finished
 
@@ -98,7 +99,11 @@ class Runner:
     async def _execute(self, hook: Hook, agent: Agent, fields: Json) -> tuple[Finished, float]:
         world, session = self._world, agent.session
         await session.flush()
-        policy = await world.policy(session, confined=self._config.sandbox)
+        # Plan mode binds the agent. A hook that only keeps a log would fail, and block each call.
+        plan = agent.scope.find(PlanMode)
+        planning = plan.binding(agent) if plan else None
+        mode = plan.afterwards(planning) if plan and planning is not None else None
+        policy = await world.policy(session, confined=self._config.sandbox, mode=mode)
         if world.fs and hook.command in self._pinned:
             path, before = self._pinned[hook.command]
             if await world.fs.stat(path, policy=policy) != before:

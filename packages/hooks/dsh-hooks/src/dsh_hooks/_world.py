@@ -14,7 +14,7 @@ from typing import NamedTuple
 from dsh_fs import FileSystem
 from dsh_kernel import Config
 from dsh_launch import Launch
-from dsh_sandbox import Policy, SandboxPolicy
+from dsh_sandbox import Policy, SandboxMode, SandboxPolicy
 from dsh_session import Session, SessionPersistence
 from dsh_shell import Shell
 
@@ -42,11 +42,13 @@ class World(NamedTuple):
         path = self.logs.location(session.id) if self.logs else None
         return self.fs.process_path_from_host_path(path) if path and self.fs else path
 
-    async def policy(self, session: Session | None, *, confined: bool) -> Policy | None:
+    async def policy(
+        self, session: Session | None, *, confined: bool, mode: SandboxMode | None = None
+    ) -> Policy | None:
         """The session's, and the right to read its log and `$DSH_HOME/hooks`."""
         if not (self.policies and self.shell.sandbox_mode):
             return None
-        policy = await self.policies.resolve(session, None if confined else "danger-full-access")
+        policy = await self.policies.resolve(session, mode if confined else "danger-full-access")
         wanted = (str(self.launch.home / "hooks"), session and self.transcript(session))
         hidden = [path for path in wanted if path and beneath(path, *policy.deny_read)]
         # In the private home the agent could plant what a guard loads, such as usercustomize.py.

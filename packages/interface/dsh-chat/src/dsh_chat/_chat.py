@@ -24,7 +24,7 @@ from dsh_chat._style import styled
 from dsh_chat._view import OWN_COMMAND, View
 from dsh_chat.settings import ChatConfig
 from dsh_command import limits_from, one_line, plan_from
-from dsh_interactive import Status, answered_by, carried_permission, status_of
+from dsh_interactive import Status, answered_by, carried_permission, is_planning, status_of
 from dsh_kernel import DshError, describe, task_group, well_formed
 from dsh_llm import Llm, Message
 from dsh_plan import PlanMode
@@ -62,9 +62,11 @@ class Chat(Frontend, Occupant):
         self._typed: deque[str] = deque()
         self._command: anyio.CancelScope | None = None
         self._is_leaving = False
+        self._mode_before_picking: tuple[str | None, bool | None] | None = None
         self._submitted, self._changed = anyio.Event(), anyio.Event()
 
-    async def run(self, resume: str | None, typed_early: Sequence[str]) -> None:
+    async def run(self, resume: str | None, typed_early: list[str]) -> None:
+        """`typed_early` is emptied once the agent has it."""
         handle = await self._harness.start_agent(
             resume=resume,
             permission=self._options.permission,
@@ -77,6 +79,7 @@ class Chat(Frontend, Occupant):
             self._attach(handle, is_new=resume is None)
             self._screen.occupant = self
             self._begin(typed_early)
+            typed_early.clear()
             async with task_group() as self._tasks:
                 self._tasks.start_soon(self._deliver)
                 self._tasks.start_soon(self._keep_fresh)
@@ -97,15 +100,20 @@ class Chat(Frontend, Occupant):
 
     @override
     async def switch(self, session_id: str | None) -> None:
-        old = self._agent
+        old, (permission, plan) = self._agent, self._mode()
+        if (permission, plan) == self._mode_before_picking and not _was_used(old):
+            # Nobody chose the mode of the blank session behind the picker.
+            permission, plan = self._options.permission, self._options.plan
+        self._mode_before_picking = None
         handle = await self._harness.start_agent(
             resume=session_id,
             model=None if session_id else old.options.model,
-            permission=carried_permission(old, self._options.permission),
+            permission=permission,
             limits=old.options.limits,
             setup=answered_by(self._person),
             worktree=self._worktree,
         )
+        plan_from(Namespace(plan=plan), handle.agent)
         try:
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()
@@ -186,6 +194,11 @@ class Chat(Frontend, Occupant):
     def status_line(self, width: int) -> str:
         return formatting.status_line(self._status, width) if self._status else ""
 
+    def _mode(self) -> tuple[str | None, bool | None]:
+        """What goes with the person to another session. One that is planning stays so."""
+        permission = carried_permission(self._agent, self._options.permission)
+        return permission, is_planning(self._agent) or None
+
     def _attach(self, handle: AgentHandle, *, is_new: bool) -> None:
         agent, screen, stack = handle.agent, self._screen, self._attachment
         self._agent, screen.editor.completer = agent, Completions(agent)
@@ -209,6 +222,7 @@ class Chat(Frontend, Occupant):
     def _begin(self, typed_early: Sequence[str]) -> None:
         self._help_to_start()
         if getattr(self._options, "picks_a_session", False):
+            self._mode_before_picking = self._mode()
             self.submit("/resume")
         for text in filter(None, [getattr(self._options, "task", None), *typed_early]):
             self.submit(well_formed(text))
@@ -291,7 +305,9 @@ class Chat(Frontend, Occupant):
                 except Exception as error:  # A plugin's faulty command must not end the chat.
                     logging.getLogger("dsh").debug("The command failed", exc_info=error)
                     self._screen.print(styled(describe(error), "red"))
-                    if len(text.split()) > _WORDS_OF_A_COMMAND and not text.startswith("/login"):
+                    is_early = isinstance(error, DshError) and error.code == "AGENT_BUSY"
+                    most = 1 if is_early else _WORDS_OF_A_COMMAND
+                    if len(text.split()) > most and not text.startswith("/login"):
                         self._screen.editor.give_back(text)
                 self._changed.set()
 

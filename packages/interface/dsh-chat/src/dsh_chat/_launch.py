@@ -4,7 +4,7 @@ import logging
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,25 +18,20 @@ from dsh_chat._editor import Editor
 from dsh_chat._history import PromptHistory
 from dsh_chat._screen import Occupant, Screen
 from dsh_chat._style import styled
-from dsh_command import DONE, blueprint_from, offer_trust, one_line, place_from
+from dsh_command import DONE, blueprint_from, note, offer_trust, one_line, place_from
+from dsh_project import setup_files
 
 if TYPE_CHECKING:
     from dsh_runtime import Blueprint
     from dsh_slash import Frontend
 
-_MAY_NEED_TRUST = (
-    ".dsh/profile.toml",
-    ".mcp.json",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-)
-
 
 class _Starting(Occupant):
     """Keeps what is sent before there is an agent."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Namespace) -> None:
         self.typed: list[str] = []
+        self._options = options
 
     @override
     def live_lines(self, width: int) -> list[str]:
@@ -44,11 +39,16 @@ class _Starting(Occupant):
 
     @override
     def status_line(self, width: int) -> str:
-        return styled("  starting", "dim")
+        return styled("  starting" + " · plan" * bool(self._options.plan), "dim")
 
     @override
     def submit(self, text: str) -> None:
         self.typed.append(text)
+
+    @override
+    def on_key(self, action: str) -> None:
+        if action == "plan":  # What was sent in plan mode must stay in it.
+            self._options.plan = bool(self.typed) or not self._options.plan
 
 
 class Launcher:
@@ -57,12 +57,11 @@ class Launcher:
         self._options = options
         self._blueprint: Blueprint | None = None
         home = Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser()
-        self._starting = _Starting()
+        self._starting = _Starting(options)
         self._screen = Screen(Editor(PromptHistory(home / "chat-history.jsonl")), self._starting)
         # The question comes before the prompt takes the terminal.
-        with suppress(OSError):
-            if any((Path(options.cwd).expanduser() / name).exists() for name in _MAY_NEED_TRUST):
-                self._blueprint = offer_trust(options)
+        if options.resume or setup_files(Path(os.path.expanduser(options.cwd))):
+            self._blueprint = offer_trust(options)
 
     async def run(self) -> int:
         failure: Exception | None = None
@@ -74,6 +73,9 @@ class Launcher:
                     failure = error
                 tasks.cancel_scope.cancel()
         if failure:
+            editor = self._screen.editor
+            for text in filter(None, [*self._starting.typed, editor.unfolded(editor.buffer.text)]):
+                note(f"Not sent: {text}", "cyan")
             raise failure
         return DONE
 

@@ -12,6 +12,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
+    is_a_task = options.latest or len((options.session or "").split()) > 1
+    if options.session and is_a_task and options.task is None:
+        options.session, options.task = None, options.session
     options.resume = options.session or options.resume
     options.picks_a_session = not (options.resume or options.latest)
     return command.main(options)

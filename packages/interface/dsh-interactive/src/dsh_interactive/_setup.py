@@ -3,6 +3,7 @@
 from dsh_agent import Agent, Setup
 from dsh_kernel import Mount, provided
 from dsh_permissions import CUSTOM, Permissions
+from dsh_plan import PlanMode
 from dsh_question import Respondent
 from dsh_runtime import Blueprint
 
@@ -15,8 +16,14 @@ def interactive(blueprint: Blueprint) -> Blueprint:
 def carried_permission(agent: Agent, otherwise: str | None) -> str | None:
     """The mode goes with the person, so that no switch of session widens it."""
     permissions = agent.scope.find(Permissions)
-    current = permissions.current(agent.session) if permissions else CUSTOM
+    current = permissions.after_plan(agent.session) if permissions else CUSTOM
     return otherwise if current == CUSTOM else current
+
+
+def is_planning(agent: Agent) -> bool:
+    """Plan mode goes with the person too, over the mode that is carried."""
+    plan = agent.scope.find(PlanMode)
+    return plan is not None and plan.is_on(agent.session)
 
 
 def answered_by(person: Respondent) -> Setup:

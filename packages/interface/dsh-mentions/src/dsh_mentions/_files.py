@@ -1,6 +1,7 @@
 """Mentioned files as messages. One that is not attached is still named, so it can be read."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from dsh_agent import Agent
 from dsh_attachments import MAX_BYTES, Attachments, Upload
@@ -8,8 +9,9 @@ from dsh_fs import FILE_OBSERVED, Entry, FileSystem, Observed
 from dsh_kernel import DshError, well_formed
 from dsh_launch import NOTICE
 from dsh_llm import Image, Llm, Message, Source, Text
+from dsh_markdown_files import secrecy_of
 from dsh_sandbox import Policy, SandboxPolicy
-from dsh_tools import PRE_EXECUTE, Allow, Decision, Deny, Invocation, ToolTraits
+from dsh_tools import EXECUTE, PRE_EXECUTE, Allow, Decision, Invocation, ToolResult, ToolTraits
 
 MAX_MENTIONS = 100
 MAX_FILES = 10
@@ -38,8 +40,11 @@ async def attached(agent: Agent, names: Sequence[str]) -> list[Message]:
         try:
             if len(messages) == MAX_FILES:
                 raise DshError("TOO_MANY", f"a message attaches at most {MAX_FILES} files")
+            if why := secrecy_of(PurePath(fs.pure_path(entry.path).name)):
+                raise DshError("DENIED", why)
             await _require_readable(agent, paths[name])
             messages.append(await _message(agent, name, entry, policy))
+            agent.events.emit(NOTICE, f"@{name} is attached.")
         except DshError as error:
             agent.events.emit(NOTICE, f"@{name} is not attached: {str(error).rstrip('.')}.")
     return messages
@@ -51,10 +56,16 @@ async def _require_readable(agent: Agent, path: str) -> None:
     async def allow(_: Invocation) -> Decision:
         return Allow()
 
+    async def nothing(_: Invocation) -> ToolResult:
+        return ToolResult("")
+
     traits = ToolTraits(kind="read", read_only=True, subject="file_path")
     call = Invocation(agent, "mention", "read", {"file_path": path}, traits)
-    if isinstance(decision := await agent.events.run(PRE_EXECUTE, call, allow), Deny):
+    if not isinstance(decision := await agent.events.run(PRE_EXECUTE, call, allow), Allow):
         raise DshError("DENIED", decision.reason.partition(". ")[0])
+    # An `ask` rule asks around the call.
+    if (result := await agent.events.run(EXECUTE, call, nothing)).error_code:
+        raise DshError("DENIED", result.text.partition(". ")[0])
 
 
 async def _message(agent: Agent, name: str, entry: Entry, policy: Policy | None) -> Message:

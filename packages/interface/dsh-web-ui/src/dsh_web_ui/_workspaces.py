@@ -8,8 +8,8 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from dsh_agent import Agent, AgentHandle
-from dsh_command import blueprint_from, limits_from, note
-from dsh_interactive import Notices, carried_permission, interactive
+from dsh_command import blueprint_from, limits_from, note, plan_from
+from dsh_interactive import Notices, carried_permission, interactive, is_planning
 from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
 from dsh_runtime import Blueprint, Harness, open_harness
@@ -52,18 +52,19 @@ class Workspaces:
                 if not chat.closing.cancel_called:
                     return chat
                 await chat.closed.wait()
-            model, permission = None, self._options.permission
+            model, permission, plan = None, self._options.permission, self._options.plan
             if session_id:
                 header = (await self.first.get(SessionPersistence).inspect(session_id)).header
                 cwd = header.worktree.workspace if header.worktree else header.cwd
                 model = self._model_of(header.id, header.parent_session)
                 # What the person has chosen since launch outranks the command line.
-                permission = None if model else permission
+                permission, plan = (None, None) if model else (permission, plan)
             elif after:
                 model, permission = after.options.model, carried_permission(after, permission)
+                plan = is_planning(after)
             harness = await self._harness(cwd) if cwd and self.are_local else self.first
             chat = Chat(harness, Notices(self._notices[str(harness.blueprint.launch.cwd)]))
-            await self.tasks.start(self._keep_chat, chat, session_id, model, permission)
+            await self.tasks.start(self._keep_chat, chat, session_id, model, permission, plan)
             return chat
 
     async def stranded(self, session_id: str) -> StoredLog | None:
@@ -127,6 +128,7 @@ class Workspaces:
         resume: str | None,
         model: CallConfig | None,
         permission: str | None,
+        plan: bool | None,
         task_status: TaskStatus[None],
     ) -> None:
         handle = await chat.harness.start_agent(
@@ -138,6 +140,7 @@ class Workspaces:
         )
         self._chats[handle.agent.id] = chat
         try:
+            plan_from(Namespace(plan=plan), handle.agent)
             with chat.closing, chat.following(handle.agent):
                 task_status.started()
                 await chat.run()

@@ -1,6 +1,7 @@
 """Named pairs of sandbox mode and approval policy."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -111,24 +112,32 @@ class Presets(Permissions):
 
     @override
     def set_on_use(self, session: Session, name: str) -> None:
-        preset, now = self._presets.get(name), self._policy.mode(session)
-        if preset and not self._unconfined and MODES.index(preset[0]) > MODES.index(now):
-            if self._plan and self._plan.is_on(session):
-                self._plan.set(session, on=False)
-            self._waiting[session.id] = name
-        else:
-            self.set(session, name)
+        with self.beneath_plan(session):
+            preset, now = self._presets.get(name), self._policy.mode(session)
+            if preset and not self._unconfined and MODES.index(preset[0]) > MODES.index(now):
+                self._waiting[session.id] = name
+            else:
+                self.set(session, name)
+
+    @contextmanager
+    def beneath_plan(self, session: Session) -> Iterator[None]:
+        """A choice that was not made in a planning session is for afterwards."""
+        plan = self._plan if self._plan and self._plan.is_on(session) else None
+        if plan:
+            plan.set(session, on=False)
+        try:
+            yield
+        finally:
+            if plan:
+                plan.set(session, on=True)
 
     async def apply_waiting(
         self, turn: PlannedTurn, rest: Next[PlannedTurn, TurnReason]
     ) -> TurnReason:
         session = turn.agent.session
         if name := self._waiting.get(session.id):
-            # The choice was made before plan mode began, and is for afterwards.
-            plan = self._plan if self._plan and self._plan.is_on(session) else None
-            self.set(session, name)
-            if plan:
-                plan.set(session, on=True)
+            with self.beneath_plan(session):
+                self.set(session, name)
         return await rest(turn)
 
     def was_chosen(self, session: Session) -> bool:
@@ -139,12 +148,17 @@ class Presets(Permissions):
 
     @override
     def current(self, session: Session) -> str:
-        if self._plan and self._plan.is_on(session):
-            return PLAN
+        return PLAN if self._plan and self._plan.is_on(session) else self.after_plan(session)
+
+    @override
+    def after_plan(self, session: Session) -> str:
         if waiting := self._waiting.get(session.id):
             return waiting
-        mode = "danger-full-access" if self._unconfined else self._policy.mode(session)
-        actual = (mode, self._approval.policy(session))
+        mode = (self._plan and self._plan.afterwards(session)) or self._policy.mode(session)
+        actual = (
+            "danger-full-access" if self._unconfined else mode,
+            self._approval.policy(session),
+        )
         fitting = [name for name, settings in self._presets.items() if settings == actual]
         chosen = session.project(_CHOSEN)
         return chosen if chosen and chosen in fitting else next(iter(fitting), CUSTOM)
@@ -172,10 +186,8 @@ async def permission_presets(
         session = agent.session
         used = session.project(POSITION).turn or presets.was_chosen(session)
         if config.default_preset and not (used or session.header.delegation_depth):
-            is_planning = plan is not None and plan.is_on(session)
-            presets.set(session, config.default_preset)
-            if plan and is_planning:
-                plan.set(session, on=True)
+            with presets.beneath_plan(session):
+                presets.set(session, config.default_preset)
         await rest(agent)
 
     with (

@@ -34,3 +34,7 @@ class Permissions(Service):
     @abstractmethod
     def current(self, session: Session) -> str:
         """The preset last chosen if it still fits, else the first that fits, else `CUSTOM`."""
+
+    def after_plan(self, session: Session) -> str:
+        """Like `current`, but for a planning session the preset that it will go back to."""
+        return self.current(session)

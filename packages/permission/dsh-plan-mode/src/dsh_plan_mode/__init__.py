@@ -63,7 +63,8 @@ class _Planner:
 
     async def describe(self, agent: Agent) -> str | None:
         if agent.session.header.delegation_depth:
-            return "Nothing can be changed: only find out." if self._mode.binds(agent) else None
+            is_bound = self._mode.binding(agent) is not None
+            return "Nothing can be changed: only find out." if is_bound else None
         last = agent.session.project(LAST_CHANGE)
         return None if last is None else _ON if last.on else _OFF
 

@@ -4,7 +4,7 @@ from typing_extensions import override
 
 from dsh_agent import Agent, AgentRegistry
 from dsh_plan import PlanMode, PlanModeChanged
-from dsh_sandbox import SandboxPolicy
+from dsh_sandbox import SandboxMode, SandboxPolicy
 from dsh_session import Projection, Session
 from dsh_shell import Shell
 from dsh_tools import Invocation
@@ -28,24 +28,29 @@ class EnforcedPlanMode(PlanMode):
 
     @override
     def set(self, session: Session, *, on: bool) -> None:
-        last, policies = session.project(LAST_CHANGE), self._policies
+        afterwards, policies = self.afterwards(session), self._policies
         if on == self.is_on(session):
             return
         before = policies.mode(session) if policies and on else None
         session.append(PlanModeChanged(on=on, afterwards=before))
-        mode = "read-only" if on else last.afterwards if last else None
+        mode = "read-only" if on else afterwards
         if policies and mode and mode != policies.mode(session):
             policies.set_mode(session, mode)
 
-    def binds(self, agent: Agent) -> bool:
+    @override
+    def afterwards(self, session: Session) -> SandboxMode | None:
+        return last.afterwards if (last := session.project(LAST_CHANGE)) else None
+
+    @override
+    def binding(self, agent: Agent) -> Session | None:
         header, agents = agent.session.header, agent.scope.find(AgentRegistry)
         if not header.delegation_depth:
-            return self.is_on(agent.session)
+            return agent.session if self.is_on(agent.session) else None
         parent = agents.get(header.parent_session or "") if agents else None
-        return parent is not None and self.binds(parent)
+        return self.binding(parent) if parent else None
 
     def guard(self, call: Invocation) -> str | None:
-        if not self.binds(call.agent) or (why := self._objection(call)) is None:
+        if self.binding(call.agent) is None or (why := self._objection(call)) is None:
             return None
         is_child = call.agent.session.header.delegation_depth
         remedy = (

@@ -1,5 +1,6 @@
 """Putting a plan to the user, in whichever way their interface has."""
 
+import re
 from typing import Literal, NamedTuple
 
 from dsh_approval import APPROVAL_REQUEST, Answer, ApprovalRequest
@@ -8,7 +9,8 @@ from dsh_tools import Invocation
 
 _ACCEPT, _EDIT, _REJECT = "Accept the plan", "Edit the plan", "Reject it, and keep planning"
 _WORDS = {
-    **dict.fromkeys(("y", "yes", "accept", "ok", "1"), _ACCEPT),
+    **dict.fromkeys(("y", "yes", "accept", "ok", "1", "yes please", "do it", "lgtm"), _ACCEPT),
+    **dict.fromkeys(("go", "go ahead", "yes go ahead", "ok go ahead"), _ACCEPT),
     **dict.fromkeys(("e", "edit", "2"), _EDIT),
     **dict.fromkeys(("n", "no", "reject", "3"), _REJECT),
 }
@@ -28,7 +30,7 @@ async def review(call: Invocation, plan: str) -> Review:
         said = await person.answer(
             Question(call.agent, call.call_id, text, (_ACCEPT, _EDIT, _REJECT))
         )
-        choice = _WORDS.get(said.strip().lower(), said) if said else _REJECT
+        choice = _WORDS.get(re.sub("[,.!]", "", said).strip().lower(), said) if said else _REJECT
         if choice == _ACCEPT:
             return Review("accepted", plan)
         if choice != _EDIT:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import Literal
 
+from dsh_agent import Agent
 from dsh_kernel import Service
 from dsh_sandbox import SandboxMode
 from dsh_session import Record, Session
@@ -37,6 +38,14 @@ class PlanMode(Service):
     @abstractmethod
     def is_on(self, session: Session) -> bool:
         """It is in the log, so it outlasts a restart."""
+
+    @abstractmethod
+    def binding(self, agent: Agent) -> Session | None:
+        """The planning session that binds an agent: its own, or that of the agent it works for."""
+
+    @abstractmethod
+    def afterwards(self, session: Session) -> SandboxMode | None:
+        """The sandbox's mode that a planning session will go back to."""
 
     @abstractmethod
     def set(self, session: Session, *, on: bool) -> None:

@@ -170,7 +170,8 @@ def _titles(sql: Connection) -> dict[str, str]:
     """The table is made by the first renaming, so older releases still open the database."""
     if not sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'titles'").fetchone():
         return {}
-    return dict(sql.execute("SELECT session, CAST(title AS TEXT) FROM titles"))
+    rows = sql.execute("SELECT session, CAST(title AS BLOB) FROM titles WHERE title NOTNULL")
+    return {key.decode(errors="replace"): title.decode(errors="replace") for key, title in rows}
 
 
 @provider(SessionPersistence)

@@ -55,10 +55,12 @@ class SkillRegistry(Skills):
             broken += [each for each in found if isinstance(each, Broken)]
             skills = (each for each in found if isinstance(each, Skill))
             for skill in sorted(skills, key=lambda each: each.rank):
-                if skill.name in winners:
+                winner = winners.setdefault(skill.name, skill)
+                # With the home as the workspace, one file is found twice.
+                if winner is not skill and (
+                    not skill.location or skill.location != winner.location
+                ):
                     shadowed.append(skill)
-                else:
-                    winners[skill.name] = skill
         return Catalog(dict(sorted(winners.items())), shadowed, broken)
 
 

@@ -42,8 +42,9 @@ async def _with_moves(agent: Agent) -> tuple[str, list[str]] | None:
         "GIT_OBJECT_DIRECTORY": temp,
         "GIT_ALTERNATE_OBJECT_DIRECTORIES": objects.stdout.text.strip(),
     }
+    quietly = "-c core.splitIndex=false -c core.hooksPath=/dev/null"
     for step in ("read-tree HEAD", "add --intent-to-add --ignore-removal ."):
-        if (await _git(agent, f"-c core.splitIndex=false {step}", scratch)).code != 0:
+        if (await _git(agent, f"{quietly} {step}", scratch)).code != 0:
             return None
     moved = await _git(agent, f"{_DIFF} --diff-filter=R --name-only --relative HEAD --", scratch)
     changed = await _git(agent, f"{_DIFF} --diff-filter=a HEAD --", scratch)

@@ -15,8 +15,9 @@ from dsh_subagent import Subagents
 
 
 async def show_help(frontend: Frontend, _: str) -> None:
-    commands = frontend.agent.scope.get(SlashCommands).commands.values()
-    frontend.show_table([(f"/{c.name} {c.arguments}".strip(), c.summary) for c in commands])
+    registry = frontend.agent.scope.get(SlashCommands)
+    choices = await registry.completions(frontend.agent)  # A skill may have taken a name.
+    frontend.show_table([(c.label, c.detail) for c in choices if c.value in registry.commands])
 
 
 async def show_jobs(frontend: Frontend, argument: str) -> None:
@@ -54,7 +55,10 @@ async def show_skills(frontend: Frontend, _: str) -> None:
     rows: list[tuple[str, str]] = []
     if skills := frontend.agent.scope.find(Skills):
         catalog = await skills.catalog(frontend.agent.session)
-        rows += [("/" * s.for_user + s.name, s.description) for s in catalog.skills.values()]
+        commands = frontend.agent.scope.get(SlashCommands).commands
+        for name, skill in catalog.skills.items():
+            is_taken = skill.for_user and name in commands and not commands[name].gives_way
+            rows.append(("/" * (skill.for_user and not is_taken) + name, skill.description))
         rows += [("broken", f"{each.location}: {each.reason}") for each in catalog.broken]
     if rows:
         frontend.show_table(rows)

@@ -1,13 +1,12 @@
 """Commands that start, leave or shorten a session."""
 
+import os
 import time
-from pathlib import Path
 
 from dsh_compaction import Compaction
 from dsh_kernel import DshError
 from dsh_launch import Launch
 from dsh_llm import Message
-from dsh_plan import PlanMode
 from dsh_session import SessionPersistence, Sessions, StoredLog
 from dsh_slash import Choice, Frontend
 
@@ -45,11 +44,7 @@ async def fork(frontend: Frontend, task: str) -> None:
 
 
 async def start_anew(frontend: Frontend, task: str) -> None:
-    plan = frontend.agent.scope.find(PlanMode)
-    is_planning = plan is not None and plan.is_on(frontend.agent.session)
     await frontend.switch(None)
-    if is_planning:  # A profile with no permission modes has not carried it over.
-        frontend.agent.scope.get(PlanMode).set(frontend.agent.session, on=True)
     _send(frontend, task)
 
 
@@ -69,10 +64,12 @@ async def export(frontend: Frontend, name: str) -> None:
     from dsh_session_export import FORMATS, format_for, write_new
 
     session = frontend.agent.session
-    path = frontend.agent.scope.get(Launch).cwd / Path(name or f"dsh-{session.id}.md").expanduser()
-    write_new(
-        path, FORMATS[format_for(path) or "markdown"](StoredLog(session.header, session.events))
+    name = os.path.expanduser(name.strip("'\"") or f"dsh-{session.id}.md")
+    path, log = (
+        frontend.agent.scope.get(Launch).cwd / name,
+        StoredLog(session.header, session.events),
     )
+    write_new(path, FORMATS[format_for(path) or "markdown"](log))
     frontend.show(f"The session is in {path}.")
 
 

@@ -10,12 +10,12 @@ from typing_extensions import override
 
 from dsh_agent import Agent
 from dsh_kernel import DshError, Registry, provider
-from dsh_skill import Skills
+from dsh_skill import Skill, Skills
 from dsh_slash import Choice, Frontend, SlashCommand, SlashCommands
 
 __all__ = ["slash_registry"]
 
-_COMMAND = re.compile(r"/([\w-]{1,64})(?:\s|$)")
+_COMMAND = re.compile(r"/([\w-]{1,64}(?::[\w.:-]{1,135})?)(?:\s|$)")
 
 
 class RegisteredCommands(SlashCommands):
@@ -61,13 +61,14 @@ class RegisteredCommands(SlashCommands):
             return False
         name, argument = found[1], line[found.end() :].strip()
         if command := self.commands.get(name):
-            if command.gives_way and await _is_a_skill(name, frontend.agent):
+            if command.gives_way and (own := (await _own_commands(frontend.agent)).get(name)):
+                frontend.show(f"/{name} is {own.location} here, and not dsh's own command.")
                 return False
             if command.needs_idle and frontend.agent.status != "idle":
                 raise DshError("AGENT_BUSY", f"/{name} cannot run during a turn. Stop it, or wait.")
             await command.run(frontend, argument)
             return True
-        known = [choice.value for choice in await self.completions(frontend.agent)]
+        known = [*self.commands, *await _own_commands(frontend.agent)]
         near = get_close_matches(name.lower(), known, n=1, cutoff=0.75)
         if name in known or (argument and not near):
             return False
@@ -76,10 +77,14 @@ class RegisteredCommands(SlashCommands):
         raise DshError("UNKNOWN_COMMAND", message)
 
 
-async def _is_a_skill(name: str, agent: Agent) -> bool:
-    skills = agent.scope.find(Skills)
-    skill = (await skills.catalog(agent.session)).skills.get(name) if skills else None
-    return skill is not None and skill.for_user
+async def _own_commands(agent: Agent) -> dict[str, Skill]:
+    """The user's and the project's, by each name that calls one."""
+    if (skills := agent.scope.find(Skills)) is None:
+        return {}
+    catalog = await skills.catalog(agent.session)
+    every = (*catalog.shadowed, *catalog.skills.values())
+    named = {each.command.full_name: each for each in every if each.command} | {**catalog.skills}
+    return {name: each for name, each in named.items() if each.for_user}
 
 
 @provider(SlashCommands)

@@ -24,7 +24,7 @@ from dsh_kernel import DshError, describe, well_formed
 from dsh_launch import CHECKUP, Finding
 from dsh_llm import Llm
 from dsh_profile import load_profile
-from dsh_project import unused_files
+from dsh_project.others import unused_files
 from dsh_runtime import Blueprint, Harness, dsh_home, open_harness
 from dsh_secrets import redact_urls
 from dsh_shell import Command, Shell

@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from dsh_command import DONE, FAILED, add_profile_options, ask_for_trust, note
+from dsh_command import DONE, FAILED, add_profile_options, ask_for_trust, blueprint_from, note
 from dsh_kernel import DshError
-from dsh_project import find_setup, revoke
+from dsh_project.trust import find_setup, revoke
 from dsh_runtime import Blueprint
 
 
@@ -33,5 +33,7 @@ def main(options: Namespace) -> int:
     answer = ask_for_trust(setup, assume_yes=options.yes)
     if answer is None:
         raise DshError("INVALID_USAGE", "Nobody answered. To trust it unasked, add --yes.")
+    if answer:
+        blueprint_from(options).mounts()  # A wrong setting is best heard of now.
     note("They load from the next launch." if answer else "They are not loaded.")
     return DONE if answer else FAILED

@@ -4,7 +4,10 @@ import os
 from pathlib import Path
 
 from dsh_profile import Profile
-from dsh_project._setup import FILES, named_files
+from dsh_project import repository_above, setup_files
+from dsh_project.trust import named_files
+
+__all__ = ["unused_files"]
 
 _INSTRUCTIONS = "Move what still holds to AGENTS.md."
 _SERVERS = "To use its servers, name it as file under [mcp-file] in your profile."
@@ -34,11 +37,7 @@ def unused_files(workspace: Path, profile: Profile) -> dict[Path, str]:
     """Each with what to do about it."""
     found = {workspace / name: remedy for name, remedy in _IN_A_PROJECT.items()}
     found |= {Path.home() / name: remedy for name, remedy in _AT_HOME.items()}
-    root = next(
-        (each for each in (workspace, *workspace.parents) if os.path.exists(each / ".git")),
-        workspace,
-    )
-    if root not in (workspace, Path.home()):
-        found |= {root / name: f"It loads only when dsh starts in {root}." for name in FILES}
+    if root := repository_above(workspace):
+        found |= dict.fromkeys(setup_files(root), f"It loads only when dsh starts in {root}.")
     used = named_files(profile)
     return {p: r for p, r in found.items() if os.path.exists(p) and os.path.realpath(p) not in used}

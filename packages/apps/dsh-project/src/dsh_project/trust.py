@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,28 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from dsh_profile import Folders, Profile
-from dsh_project._sources import Source, read_source
-from dsh_project._trust import Decision, decision_on, record
+from dsh_project import setup_files
+from dsh_project._decisions import Decision, decision_on, record, revoke
+from dsh_project._scripts import scripts_of
+from dsh_project._sources import Source, read_sources
 
-FILES = (".dsh/profile.toml", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+__all__ = ["ProjectSetup", "find_setup", "named_files", "revoke"]
 
-_SCRIPTS = (
-    ".py",
-    ".js",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".mts",
-    ".sh",
-    ".bash",
-    ".rb",
-    ".php",
-    ".ps1",
-    ".jar",
-)
-_PROJECT_VARIABLE = r"\$\{?(?:CLAUDE_PROJECT_DIR|PWD|workspaceFolder)(?::-[^}]*)?\}?"
 _ADDING = ("rules", "sandbox-policy")
 """The lists of these slots add to the user's, so that a project cannot drop a guard by silence."""
+_GUARDS = ("deny", "ask", "deny_read", "deny_write", "deny_hosts")
 
 
 @dataclass(frozen=True)
@@ -70,10 +56,10 @@ class ProjectSetup:
             unused = [*source.missed, *source.unused]
             for line in (*source.effects, *([f"not used: {'; '.join(unused)}"] if unused else [])):
                 yield "  " + line.replace("\n", "\\n")
-        if scripts := [self._name(path) for path in self._scripts]:
-            yield f"The trust also ends if one of these changes: {', '.join(scripts)}".replace(
-                "\n", "\\n"
-            )
+        if scripts := ", ".join(self._name(path) for path in self._scripts).replace("\n", "\\n"):
+            yield f"The trust also ends if one of these changes: {scripts}"
+        if any(any(source.commands) for source in self.sources):
+            yield "Any other code that these programs load can change without a new question."
 
     def notices(self) -> list[str]:
         """What a launch has to say about it."""
@@ -84,24 +70,30 @@ class ProjectSetup:
             ]
         if names and not self.is_trusted:
             was_trusted = self._decision is not None and self._decision.trusted
-            why = (
-                "they have changed since you trusted them"
-                if was_trusted
-                else "they are not trusted"
-            )
-            return [f"Not loaded, as {why}: {names}. `dsh trust` shows what they would do."]
+            why = "have changed since you trusted them" if was_trusted else "are not trusted"
+            return [f"Not loaded, as they {why}: {names}. `dsh trust` shows what they would do."]
         return [
             f"{self._name(source.path)} is not used in full: {lost}."
             for source in self.sources
             for lost in source.missed
         ]
 
-    def over(self, profile: Profile) -> Profile:
-        """The profile with this set-up, if it is trusted."""
+    @property
+    def is_in_force(self) -> bool:
+        return self.is_trusted and any(source.layers for source in self.sources)
+
+    def over(self, profile: Profile, overrides: Mapping[str, object]) -> Profile:
+        """The profile, this set-up if it is trusted, then overrides, which drop no guard of it."""
         merged = profile.overridden({})
-        for source in self.sources if self.is_trusted else ():
-            for path, document in source.layers:
-                merged.merge(_added(document, merged), str(path), path.parent)
+        layers = [each for source in self.sources for each in source.layers if self.is_trusted]
+        for path, document in layers:
+            merged.merge(_added(document, merged), str(path), path.parent)
+        merged = merged.overridden(overrides)
+        for path, document in layers:
+            for slot, _, key in (dotted.partition(".") for dotted in overrides):
+                if slot in _ADDING and key in _GUARDS and key in document.get(slot, {}):
+                    guard = {slot: {key: document[slot][key]}}
+                    merged.merge(_added(guard, merged), str(path), path.parent)
         return merged
 
     @cached_property
@@ -119,13 +111,8 @@ class ProjectSetup:
     @cached_property
     def _scripts(self) -> list[Path]:
         """The workspace's files that the set-up would load or run. Data files may change."""
-        words = (word for s in self.sources for line in s.commands for word in _words(line))
-        named = [self.workspace / re.sub(_PROJECT_VARIABLE, ".", word) for word in words]
-        scripts = [
-            p
-            for p in named
-            if os.path.isfile(p) and (p.suffix in _SCRIPTS or os.access(p, os.X_OK))
-        ]
+        lines = (line for source in self.sources for line in source.commands)
+        scripts = [path for line in lines for path in scripts_of(line, self.workspace)]
         loaded = [path for source in self.sources for path in source.files if os.path.isfile(path)]
         paths = dict.fromkeys(Path(os.path.normpath(path)) for path in (*loaded, *scripts))
         own = {source.path for source in self.sources}
@@ -139,12 +126,9 @@ def find_setup(
     workspace: Path, home: Path, profile: Profile, folders: Folders
 ) -> ProjectSetup | None:
     """Nothing of it is run. A file that the user's profile names is theirs already."""
-    paths = [workspace / name for name in FILES if os.path.isfile(workspace / name)]
-    if not paths:
-        return None
     theirs = named_files(profile)
-    sources = [read_source(p, profile, folders) for p in paths if os.path.realpath(p) not in theirs]
-    return ProjectSetup(workspace, home, sources) if sources else None
+    paths = [path for path in setup_files(workspace) if os.path.realpath(path) not in theirs]
+    return ProjectSetup(workspace, home, read_sources(paths, profile, folders)) if paths else None
 
 
 def named_files(profile: Profile) -> set[str]:
@@ -161,14 +145,6 @@ def _added(document: dict[str, Any], profile: Profile) -> dict[str, Any]:
             added[name] = dict(table)
             for key, before in profile.slots.get(name, {}).items():
                 if isinstance(before.value, list) and isinstance(table.get(key), list):
-                    added[name][key] = [*before.value, *table[key]]
+                    new = (each for each in table[key] if each not in before.value)
+                    added[name][key] = [*before.value, *new]
     return added
-
-
-def _words(line: str) -> list[str]:
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return list(lexer)
-    except ValueError:
-        return line.split()
