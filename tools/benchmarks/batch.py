@@ -36,6 +36,9 @@ class Model:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(EOFError, ConnectionError):
             while head := (await reader.readuntil(b"\r\n\r\n")).lower():
+                if head.startswith(b"get "):  # It has no list of models.
+                    writer.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
+                    continue
                 body = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
                 await asyncio.sleep(self._seconds)
                 events = (f"data: {e}\n\n" for e in self._events(body.count(b'"tool_call_id"') + 1))
@@ -77,6 +80,7 @@ def run_batch(tasks: int, jobs: int, model: Model, url: str) -> Run:
         lines = (json.dumps({"id": str(n), "prompt": "Look. " * 300}) for n in range(tasks))
         Path(root, "tasks.jsonl").write_text("\n".join(lines))
         argv = [str(DSH), "batch", "tasks.jsonl", "--out=out", f"--jobs={jobs}", "--model=openai/m"]
+        argv.append("--set=loop-guard.stop_after=1000")  # The model repeats one call.
         env = {**os.environ, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "-", "DSH_HOME": f"{root}/h"}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         quiet, began, total = subprocess.DEVNULL, time.perf_counter(), 0.0

@@ -94,8 +94,9 @@ def answer(home: Path, unit: str, deltas: int) -> float:
 def resumed(home: Path, events: int) -> tuple[float, float]:
     """The launch, and the delay of a key, on a session of about that many events."""
     (home / "work/a.txt").write_text("one\ntwo\n")
-    step = calls(*[call("read", file_path="a.txt")] * 48).saying(SECTION)
-    with ModelServer([*[step] * (events // 100), "Done."]) as server:
+    # The steps differ, or the loop guard would end the turn.
+    reads = (call("read", file_path="a.txt", limit=n + 2) for n in range(events // 100))
+    with ModelServer([*(calls(*[r] * 48).saying(SECTION) for r in reads), "Done."]) as server:
         run(home, server)
         with chat(home, server, "--continue") as (terminal, seconds):
             return seconds, statistics.median(terminal.time(key, key) for key in "αβγδεζηθι")

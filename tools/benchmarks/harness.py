@@ -54,7 +54,7 @@ def answer(pieces: int = 1) -> bytes:
 
 def shell_call(number: int, command: str = "true") -> bytes:
     block = {"type": "tool_use", "id": f"call_{number}", "name": "bash", "input": {}}
-    arguments = json.dumps({"command": command})
+    arguments = json.dumps({"command": f"{command} # {number}"})  # Not a loop, for the guard.
     return reply(block, [{"type": "input_json_delta", "partial_json": arguments}], "tool_use")
 
 

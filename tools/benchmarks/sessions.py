@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from dsh_compaction_basic._gauge import Gauge
+from dsh_compaction_basic._tokens import TokenCounter
 from dsh_kernel import Events
 from dsh_llm import Message, Source, Text, ToolCall, Usage
 from dsh_session import (
@@ -103,13 +103,13 @@ async def counting(store: SessionPersistence) -> None:
     times = []
     for name in ("long", "short"):
         async with LoggedSessions(store).resume(name, Events()) as session:
-            gauge, records = Gauge(), steps()
+            counter, records = TokenCounter(), steps()
 
-            async def take_steps(session=session, gauge=gauge, records=records) -> None:
+            async def take_steps(session=session, counter=counter, records=records) -> None:
                 for _ in range(50):
                     for record in islice(records, 5):
                         session.append(record)
-                    gauge.read(session)
+                    counter.read(session)
 
             times.append(await best(take_steps))
     report("logging and counting 50 steps after 10,000 events", times[0], "after 5", times[1])

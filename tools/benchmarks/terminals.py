@@ -74,7 +74,7 @@ async def main() -> None:
         for _ in range(5):
             await timed(live, "bash", "started", command="sleep 600", run_in_background=True)
             await timed(live, "terminal_open", "started")
-        await anyio.sleep(1)
+        await anyio.sleep(12)  # At first, dsh looks more often for a port that a job has opened.
         what = f"processor time in {IDLE_SECONDS} s with 5 idle jobs and 6 terminals"
         report(what, await idle_cost(), "with none", empty)
 

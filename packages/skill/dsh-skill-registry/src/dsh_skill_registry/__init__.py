@@ -57,9 +57,8 @@ class SkillRegistry(Skills):
             for skill in sorted(skills, key=lambda each: each.rank):
                 winner = winners.setdefault(skill.name, skill)
                 # With the home as the workspace, one file is found twice.
-                if winner is not skill and (
-                    not skill.location or skill.location != winner.location
-                ):
+                is_one_file = skill.location and skill.location == winner.location
+                if winner is not skill and not is_one_file:
                     shadowed.append(skill)
         return Catalog(dict(sorted(winners.items())), shadowed, broken)
 
