@@ -1,6 +1,6 @@
 import pytest
 
-from dsh_sandbox import Confined, SandboxOutdatedError
+from dsh_sandbox import Confined, SandboxOutdatedError, anew_if_outdated
 from dsh_subprocess import Spawn
 
 
@@ -15,3 +15,15 @@ from dsh_subprocess import Spawn
 def test_only_the_backends_own_words_earn_a_second_try(signatures, said, is_outdated):
     confined = Confined(Spawn(("jail",), "/", 1), "jail", (), (), signatures)
     assert isinstance(confined.failure("it", said), SandboxOutdatedError) == is_outdated
+
+
+async def test_an_outdated_start_gets_four_tries():
+    tries = []
+
+    async def attempt():
+        tries.append(1)
+        raise SandboxOutdatedError("gone")
+
+    with pytest.raises(SandboxOutdatedError):
+        await anew_if_outdated(attempt)
+    assert len(tries) == 4

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar, get_args
 
@@ -123,11 +123,11 @@ class SandboxOutdatedError(SandboxUnavailableError):
 
 
 async def anew_if_outdated(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Wrap whatever confines a process and starts it, to give it a second try."""
-    try:
-        return await attempt()
-    except SandboxOutdatedError:
-        return await attempt()
+    """Wrap whatever confines a process and starts it, to give it up to four tries."""
+    for _ in range(3):  # A browser that closes takes several sockets away, one after another.
+        with suppress(SandboxOutdatedError):
+            return await attempt()
+    return await attempt()
 
 
 @dataclass(frozen=True, slots=True)
