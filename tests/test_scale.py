@@ -278,8 +278,8 @@ def in_a_terminal():
 
 
 def in_twenty_parts():
-    for _ in range(20):
-        result = yield call("bash", command=FLOOD.replace(str(GB), str(GB // 20)))
+    for part in range(20):
+        result = yield call("bash", command=f"{FLOOD.replace(str(GB), str(GB // 20))} # {part}")
     return result
 
 

@@ -110,7 +110,7 @@ def test_one_closed_stream_leaves_the_others_and_the_log_alone(dsh, server):
 def test_output_that_nobody_reads(run, name):
     with unread_pipe() as pipe:
         code, said = run(name, stdout=pipe)
-    if name in ("--help", "logout", "acp", "sdk") or COMMANDS[name][1]:
+    if name in ("--help", "logout", "trust", "acp", "sdk") or COMMANDS[name][1]:
         assert code == COMMANDS[name][1]
     else:
         assert (code, "output was written: Broken pipe" in said) == (1, True)

@@ -5,6 +5,9 @@ import socket
 import pytest
 
 import dsh_harness
+from dsh_host.sandbox._backend import UnusableError
+from dsh_host.sandbox._mounts import Mount
+from dsh_host.sandbox._views import _verify
 from dsh_sandbox import Sandbox
 from dsh_shell import Command, Shell
 from dsh_testing.model_server import ModelServer, call
@@ -76,3 +79,12 @@ async def test_a_socket_that_comes_and_goes_is_hidden_from_the_sessions_mounts(t
                 listener.listen()
                 assert (await harness.get(Shell).run(connect)).code == 7
             (tmp_path / "s").unlink()
+
+
+@pytest.mark.only_on("linux")
+def test_only_a_mount_that_guards_nothing_may_be_missing(tmp_path):
+    gone, here = str(tmp_path / "gone"), str(tmp_path)
+    _verify([Mount("--ro-bind-try", gone, gone)], b"", "")
+    for mount in (Mount("--ro-bind", gone, gone), Mount("--ro-bind-try", here, here)):
+        with pytest.raises(UnusableError, match="changed while"):
+            _verify([mount], b"", "")

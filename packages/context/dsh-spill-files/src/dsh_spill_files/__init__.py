@@ -24,7 +24,8 @@ T = TypeVar("T")
 
 _NOTES_BYTES = 2048
 """Room for what a tool adds to streams that have been fitted."""
-_MAX_SCANNED_BYTES = 8 << 20
+_MAX_SCANNED_BYTES = 2 << 20
+"""Choosing the lines takes five to ten times this much memory."""
 _MAX_SAVED_CHARS = 64 << 20
 _QUICK_CHARS = 20_000
 

@@ -121,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
                 404, {"code": 404, "message": f"template {request['templateID']} not found"}
             )
             return
-        name = f"i{len(self.server.sandboxes)}"
+        name = f"i{os.urandom(6).hex()}"  # Several may be made at once.
         sandbox = EmulatedSandbox(request, time.monotonic() + request["timeout"])
         self.server.sandboxes[name] = sandbox
         names = {"templateID": "base", "sandboxID": name, "clientID": "emulator"}

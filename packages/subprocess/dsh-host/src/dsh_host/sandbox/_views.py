@@ -73,7 +73,8 @@ def _verify(mounts: Sequence[Mount], table: bytes, root: str) -> None:
     """A running command could have moved a mount point while the runner worked through them."""
     points = {os.fsdecode(_unescaped(line.split(b" ")[4])) for line in table.splitlines()}
     for option, source, path in mounts:
-        if option == "--symlink":
+        # An entry that is only shown guards nothing, and may have been removed meanwhile.
+        if option == "--symlink" or (option == "--ro-bind-try" and not os.path.lexists(source)):
             continue
         try:
             found = os.lstat(root + path)
