@@ -307,5 +307,6 @@ def test_a_gigabyte_of_output_stays_out_of_memory_log_and_disk(run, dsh, world, 
         assert int(disk.split()[0]) < 300 * MB
 
     run(model(), *world, *TERMINALS)
-    run.assert_no_process_outgrew(90 * MB)
+    # Over SSH, the part that is searched for failures is copied several times on its way.
+    run.assert_no_process_outgrew((105 if world else 90) * MB)
     assert dsh.log().stat().st_size < 3 * MB
