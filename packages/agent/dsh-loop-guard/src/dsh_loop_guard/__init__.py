@@ -68,9 +68,8 @@ class _Turn:
         self.seen.update(calls)
         self.calls.update(calls.keys())
         # An error that comes with a success, such as a test's after an edit, is work going on.
-        self.errors = Counter(
-            {k: self.errors[k] + 1 for k in errors if all(map(_failed, outcomes))}
-        )
+        is_stuck = all(map(_failed, outcomes))
+        self.errors = Counter({k: self.errors[k] + 1 for k in errors} if is_stuck else {})
         return [
             *(
                 _Repeat(self.calls[k], f"the same {name} call with the same result")

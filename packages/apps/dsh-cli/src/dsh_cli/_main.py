@@ -191,9 +191,8 @@ def _summaries() -> dict[str, str]:
 def _load(name: str) -> Any:
     if name in _BUILT_IN:
         return import_module(f"dsh_cli.commands.{name}")
-    if name in _IN_THE_CHAT and find_spec(
-        "dsh_chat"
-    ):  # Reading entry points would delay its start.
+    # Reading the entry points would delay the chat's start.
+    if name in _IN_THE_CHAT and find_spec("dsh_chat"):
         return import_module(_IN_THE_CHAT[name])
     from dsh_kernel import DshError
     from dsh_profile import how_to_add, installed

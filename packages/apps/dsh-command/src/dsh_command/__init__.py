@@ -26,8 +26,8 @@ from dsh_command._options import (
     amount,
     blueprint_from,
     limits_from,
-    plan_from,
     positive,
+    set_planning,
     with_network_options,
 )
 from dsh_command._services import mounts_providing, service_from, settings_from
@@ -64,7 +64,6 @@ __all__ = [
     "one_line",
     "paint",
     "place_from",
-    "plan_from",
     "positive",
     "print_json",
     "print_table",
@@ -72,6 +71,7 @@ __all__ = [
     "run_until_signal",
     "service_from",
     "session_to_resume",
+    "set_planning",
     "settings_from",
     "with_network_options",
 ]

@@ -149,14 +149,13 @@ async def agent_from(options: Namespace, harness: "Harness") -> AsyncIterator["C
             resume=resume, permission=options.permission, limits=limits, worktree=worktree
         ) as conversation,
     ):
-        plan_from(options, conversation.agent)
+        set_planning(conversation.agent, on=getattr(options, "plan", None))
         yield conversation
 
 
-def plan_from(options: Namespace, agent: "Agent") -> None:
-    """Apply `--plan` or `--no-plan`. With neither, a resumed session stays as it was."""
+def set_planning(agent: "Agent", *, on: bool | None) -> None:
+    """As `--plan` or `--no-plan` does. With `None`, a resumed session stays as it was."""
     from dsh_plan import PlanMode
 
-    wanted = getattr(options, "plan", None)
-    if wanted or (wanted is not None and agent.scope.find(PlanMode)):
-        agent.scope.get(PlanMode).set(agent.session, on=wanted)
+    if on or (on is not None and agent.scope.find(PlanMode)):
+        agent.scope.get(PlanMode).set(agent.session, on=on)

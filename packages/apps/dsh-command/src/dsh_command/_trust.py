@@ -37,10 +37,11 @@ def offer_trust(options: Namespace) -> "Blueprint":
 
 async def _workspace_to_start_in(blueprint: "Blueprint", session: str) -> str | None:
     from dsh_kernel import open_scope
+    from dsh_runtime import is_local
     from dsh_session import SessionPersistence
 
     plan = blueprint.mounts()
-    if any(mount.plugin.world not in (None, "local") for mount in plan):
+    if not is_local(plan):
         return None
     async with open_scope(*mounts_providing([SessionPersistence], plan)) as scope:
         store = scope.find(SessionPersistence)

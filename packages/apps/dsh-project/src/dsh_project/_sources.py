@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dsh_kernel import DshError, decode_text, parse_loose_json
+from dsh_kernel import Config, DshError, decode_text, parse_loose_json
 from dsh_profile import Folders, Profile, how_to_add, installed, load_plugin, read_layers
 from dsh_secrets import looks_secret, redact_urls
 
@@ -196,23 +196,23 @@ def _read_rules(source: Source, document: Mapping[str, Any]) -> None:
         raise ValueError('"permissions" must hold the lists "allow", "ask" and "deny"')
     source.unused += [f'"permissions.{key}"' for key in permissions if key not in _RULE_LISTS]
     usable: dict[str, list[str]] = {}
-    for kind in _RULE_LISTS:
-        for rule in permissions.get(kind, ()):
-            if _is_a_rule(kind, rule):
-                usable.setdefault(kind, []).append(rule)
-            else:
-                left_out = source.unused if kind == "allow" else source.missed
-                left_out.append(f"the {kind} rule {_shown(rule)}, which dsh cannot read")
+    listed = [(kind, rule) for kind in _RULE_LISTS for rule in permissions.get(kind, ())]
+    settings = load_plugin("rules", Path()).config if listed else None
+    for kind, rule in listed:
+        if settings and _is_a_rule(settings, kind, rule):
+            usable.setdefault(kind, []).append(rule)
+        else:
+            left_out = source.unused if kind == "allow" else source.missed
+            left_out.append(f"the {kind} rule {_shown(rule)}, which dsh cannot read")
     verbs = {"allow": "allows, inside the sandbox,", "ask": "asks about", "deny": "denies"}
     source.effects += [f"{verbs[kind]} {', '.join(rules)}" for kind, rules in usable.items()]
     if usable:
         source.layers.append((source.path, {"rules": usable}))
 
 
-def _is_a_rule(kind: str, rule: object) -> bool:
-    settings = load_plugin("rules", Path()).config
+def _is_a_rule(settings: type[Config], kind: str, rule: object) -> bool:
     try:
-        return settings is not None and bool(settings.model_validate({kind: [rule]}))
+        return bool(settings.model_validate({kind: [rule]}))
     except ValueError:
         return False
 

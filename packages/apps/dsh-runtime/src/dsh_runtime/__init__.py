@@ -11,6 +11,7 @@ from dsh_runtime._models import (
     record_choice,
     remember_model,
 )
+from dsh_runtime._workspace import is_local
 
 __all__ = [
     "Blueprint",
@@ -24,6 +25,7 @@ __all__ = [
     "credentials_of",
     "dsh_home",
     "function_tool",
+    "is_local",
     "open_harness",
     "open_models",
     "record_choice",

@@ -140,7 +140,7 @@ class Harness:
 
         async def prepare(scope: Scope) -> None:
             await enter_workspace(self.scope, scope, self.cwd, only_here=same_workspace)
-            if resume is not None and is_local(self.scope):
+            if resume is not None and is_local(self.scope.mounts):
                 self._require_its_setup(scope.get(Session).header)
             if setup:
                 await setup(scope)

@@ -1,9 +1,10 @@
 """Sessions that work elsewhere than in the harness's own workspace."""
 
 import os
+from collections.abc import Iterable
 
 from dsh_agent import PRE_STEP, Agent, PreStep, StepInput
-from dsh_kernel import DshError, Next, Scope
+from dsh_kernel import DshError, Mount, Next, Scope
 from dsh_launch import NOTICE
 from dsh_sandbox import SandboxPolicy
 from dsh_session import DirectoryChanged, Session, SessionHeader, WorktreeOrigin
@@ -12,13 +13,14 @@ from dsh_system_prompt import SystemPrompt
 from dsh_tools import Invocation, Tools
 
 
-def is_local(scope: Scope) -> bool:
-    return all(mount.plugin.world in (None, "local") for mount in scope.mounts)
+def is_local(mounts: Iterable[Mount]) -> bool:
+    """Whether the agent's world is the harness's own machine."""
+    return all(mount.plugin.world in (None, "local") for mount in mounts)
 
 
 async def real_directory(root: Scope, path: str) -> str | None:
     """Where `path` leads in the world of a harness, if to a directory."""
-    if is_local(root):
+    if is_local(root.mounts):
         return os.path.realpath(path) if os.path.isdir(path) else None
     if (processes := root.find(Subprocess)) is None:
         return path
@@ -37,7 +39,9 @@ def workspace_gone(root: Scope, header: SessionHeader) -> DshError:
         start = f"This session's worktree, {header.worktree.name}, is gone."
         return DshError("WORKSPACE_GONE", f"{start} `dsh --resume {header.id}` {remedy}.")
     how = (
-        "--cwd NEW_FOLDER" if is_local(root) else "the new folder as the profile's cwd, and --cwd ."
+        "--cwd NEW_FOLDER"
+        if is_local(root.mounts)
+        else "the new folder as the profile's cwd, and --cwd ."
     )
     return DshError(
         "WORKSPACE_GONE",

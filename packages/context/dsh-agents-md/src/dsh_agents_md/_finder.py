@@ -7,10 +7,10 @@ from pathlib import Path, PurePath
 from dsh_agent import Agent
 from dsh_agents_md._found import Found, with_imports
 from dsh_agents_md._scoped import FOLDER, applying
-from dsh_agents_md._user import MAX_FILE_BYTES, UserFiles, tidied
+from dsh_agents_md._user import MAX_FILE_BYTES, UserFiles
 from dsh_fs import Entry, FileSystem, FsError
 from dsh_launch import NOTICE
-from dsh_markdown_files import DocumentReader, Mentioned, MentionReader, Place, Unusable
+from dsh_markdown_files import DocumentReader, Mentioned, MentionReader, Place, Unusable, tidied
 from dsh_sandbox import Policy, SandboxPolicy
 
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")

@@ -1,7 +1,6 @@
 """The user's own files. They are on the harness's machine, whatever the agent's world is."""
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path, PurePath
 
@@ -10,7 +9,7 @@ import anyio.to_thread
 from dsh_agents_md._found import Found, with_imports
 from dsh_disk.formats import format_of
 from dsh_disk.places import read_whole, reading
-from dsh_markdown_files import Mentioned, is_a_path, mentions
+from dsh_markdown_files import Mentioned, is_a_path, mentions, tidied
 from dsh_portable.errors import HostError
 
 MAX_FILE_BYTES = 1 << 20
@@ -59,7 +58,3 @@ def _read_here(path: str) -> tuple[PurePath, str]:
     with reading(path, policy=None) as (real, file):
         data = read_whole(file, real, MAX_FILE_BYTES)
     return PurePath(real), tidied(format_of(data, real).shown(data))
-
-
-def tidied(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text).strip()

@@ -40,6 +40,10 @@ def mentions(text: str) -> list[str]:
     return list(dict.fromkeys(path for path in paths if path.strip() and len(path) < 1024))
 
 
+def tidied(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text).strip()
+
+
 def is_a_path(mention: str) -> bool:
     """Whether it must mean a file, unlike `@alice`, `@types/node` or `@/components`."""
     return bool(re.fullmatch(_DOCUMENT, mention) or re.match(r"(~|\.\.?)/", mention))
@@ -97,9 +101,7 @@ class MentionReader:
             return str(error).partition(" It did not run")[0]
         if result.error_code:
             return result.text
-        return Mentioned(
-            self._fs.pure_path(entry.path), re.sub(r"\r\n?", "\n", result.text).strip()
-        )
+        return Mentioned(self._fs.pure_path(entry.path), tidied(result.text))
 
 
 def _refusal(real: PurePath, entry: Entry, root: PurePath) -> str | None:

@@ -23,7 +23,7 @@ from dsh_chat._screen import Occupant, Screen
 from dsh_chat._style import styled
 from dsh_chat._view import OWN_COMMAND, View
 from dsh_chat.settings import ChatConfig
-from dsh_command import limits_from, one_line, plan_from
+from dsh_command import limits_from, one_line, set_planning
 from dsh_interactive import Status, answered_by, carried_permission, is_planning, status_of
 from dsh_kernel import DshError, describe, task_group, well_formed
 from dsh_llm import Llm, Message
@@ -75,7 +75,7 @@ class Chat(Frontend, Occupant):
             worktree=self._worktree,
         )
         try:
-            plan_from(self._options, handle.agent)
+            set_planning(handle.agent, on=self._options.plan)
             self._attach(handle, is_new=resume is None)
             self._screen.occupant = self
             self._begin(typed_early)
@@ -113,7 +113,7 @@ class Chat(Frontend, Occupant):
             setup=answered_by(self._person),
             worktree=self._worktree,
         )
-        plan_from(Namespace(plan=plan), handle.agent)
+        set_planning(handle.agent, on=plan)
         try:
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()

@@ -59,6 +59,7 @@ class Editor:
         else:
             buffer.history.store_string(text)
         buffer.reset()
+        # As `well_formed`, whose package would delay the first key.
         return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
     def give_back(self, text: str) -> None:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from dsh_agent import Agent
 from dsh_compaction import Compaction, ContextUse
+from dsh_interactive._setup import is_planning
 from dsh_llm import Usage
 from dsh_permissions import Permissions
-from dsh_plan import PLAN, PlanMode
+from dsh_plan import PLAN
 from dsh_runtime import Harness
 from dsh_session import SPENDING
 
@@ -26,8 +27,7 @@ class Status(NamedTuple):
 async def status_of(harness: Harness, agent: Agent) -> Status:
     permissions, compaction = agent.scope.find(Permissions), agent.scope.find(Compaction)
     worlds = (mount.plugin.world for mount in harness.scope.mounts if mount.plugin.world)
-    plan = agent.scope.find(PlanMode)
-    without_presets = PLAN if plan and plan.is_on(agent.session) else "unconfined"
+    without_presets = PLAN if is_planning(agent) else "unconfined"
     spent = agent.session.project(SPENDING).session
     return Status(
         model=agent.options.model.route,

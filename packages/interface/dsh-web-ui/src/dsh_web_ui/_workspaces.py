@@ -8,11 +8,11 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from dsh_agent import Agent, AgentHandle
-from dsh_command import blueprint_from, limits_from, note, plan_from
+from dsh_command import blueprint_from, limits_from, note, set_planning
 from dsh_interactive import Notices, carried_permission, interactive, is_planning
 from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
-from dsh_runtime import Blueprint, Harness, open_harness
+from dsh_runtime import Blueprint, Harness, is_local, open_harness
 from dsh_session import SessionPersistence, StoredLog
 from dsh_web_ui._chat import Chat
 from dsh_web_ui._outbox import Update
@@ -38,7 +38,7 @@ class Workspaces:
     @property
     def are_local(self) -> bool:
         """If not, the profile names the one workspace."""
-        return all(mount.plugin.world in (None, "local") for mount in self.first.scope.mounts)
+        return is_local(self.first.scope.mounts)
 
     async def chat(
         self, session_id: str | None, cwd: str | None = None, after: Agent | None = None
@@ -140,7 +140,7 @@ class Workspaces:
         )
         self._chats[handle.agent.id] = chat
         try:
-            plan_from(Namespace(plan=plan), handle.agent)
+            set_planning(handle.agent, on=plan)
             with chat.closing, chat.following(handle.agent):
                 task_status.started()
                 await chat.run()

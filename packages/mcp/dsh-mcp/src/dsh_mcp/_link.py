@@ -25,6 +25,7 @@ from dsh_mcp_resources import Contents, Page, Resource
 from dsh_process_tree import Process
 
 T = TypeVar("T")
+P = TypeVar("P", bound=types.PaginatedResult)
 
 _MAX_PAGES = 200
 _BLOCK = TypeAdapter[types.ContentBlock](types.ContentBlock)
@@ -109,14 +110,8 @@ class Link:
     async def list_tools(self) -> list[Listed]:
         if self._client.server_capabilities.tools is None:
             return []
-        tools: list[types.Tool] = []
-        cursor = None
-        for _ in range(_MAX_PAGES):
-            page = await self._request(self._client.list_tools(cursor=cursor))
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                return list(map(_listed, tools))
-        raise DshError("MCP_ERROR", f"its list of tools has over {_MAX_PAGES} pages")
+        pages = await self._pages("tools", self._client.list_tools)
+        return [_listed(tool) for page in pages for tool in page.tools]
 
     async def call(self, name: str, arguments: Mapping[str, JsonValue]) -> Answer:
         result = await self._request(self._client.call_tool(name, dict(arguments)))
@@ -125,14 +120,8 @@ class Link:
     async def list_prompts(self) -> list[Prompt]:
         if self._client.server_capabilities.prompts is None:
             return []
-        prompts: list[types.Prompt] = []
-        cursor = None
-        for _ in range(_MAX_PAGES):
-            page = await self._request(self._client.list_prompts(cursor=cursor))
-            prompts += page.prompts
-            if not (cursor := page.next_cursor):
-                return list(map(_prompt, prompts))
-        raise DshError("MCP_ERROR", f"its list of prompts has over {_MAX_PAGES} pages")
+        pages = await self._pages("prompts", self._client.list_prompts)
+        return [_prompt(prompt) for page in pages for prompt in page.prompts]
 
     async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> Answer:
         result = await self._request(self._client.get_prompt(name, dict(arguments)))
@@ -152,6 +141,14 @@ class Link:
     async def read(self, uri: str) -> Sequence[Contents]:
         result = await self._request(self._client.read_resource(uri))
         return [contents_of(part.model_dump(by_alias=True)) for part in result.contents]
+
+    async def _pages(self, what: str, fetch: Callable[..., Awaitable[P]]) -> list[P]:
+        pages, cursor = [], None
+        for _ in range(_MAX_PAGES):
+            pages.append(await self._request(fetch(cursor=cursor)))
+            if not (cursor := pages[-1].next_cursor):
+                return pages
+        raise DshError("MCP_ERROR", f"its list of {what} has over {_MAX_PAGES} pages")
 
     async def _request(self, request: Awaitable[T]) -> T:
         try:
