@@ -48,7 +48,8 @@ class Inbox:
 
     @property
     def wants_turn(self) -> bool:
-        return self._steered or bool(self.waiting("next-turn"))
+        # What steered may have been withdrawn since.
+        return bool((self._steered and self.waiting("next-step")) or self.waiting("next-turn"))
 
     def waiting(self, target: InboxTarget) -> list[Message]:
         return self._session.project(_INPUT).queues[target]

@@ -70,6 +70,12 @@ async def sessions_in(harness: Harness, worktree: Worktree) -> list[LogSummary]:
     ]
 
 
+async def merge_subject(harness: Harness, worktree: Worktree) -> str:
+    """For the commit of what is uncommitted."""
+    sessions = await sessions_in(harness, worktree)
+    return one_line(sessions[0].title if sessions else f"Work of {worktree.branch}", 72)
+
+
 class Ending:
     """What becomes of a worktree. Whatever goes wrong, it is kept."""
 
@@ -106,9 +112,8 @@ class Ending:
         _list("Ignored or nested, which no merge takes", work.unmergeable)
 
     async def merge(self, work: Work, *, may_ask: bool) -> None:
-        sessions = await sessions_in(self._harness, self._worktree)
-        subject = sessions[0].title if sessions else f"Work of {self._worktree.branch}"
-        await self._worktrees.merge(self._worktree, one_line(subject, 72))
+        subject = await merge_subject(self._harness, self._worktree)
+        await self._worktrees.merge(self._worktree, subject)
         note(f"Merged into {work.into}.", "green")
         self._was_shown = False
         await self.settle(may_ask=may_ask)

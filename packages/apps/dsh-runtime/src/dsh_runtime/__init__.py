@@ -11,6 +11,7 @@ from dsh_runtime._models import (
     record_choice,
     remember_model,
 )
+from dsh_runtime._queue import withdraw
 from dsh_runtime._workspace import is_local
 
 __all__ = [
@@ -30,4 +31,5 @@ __all__ = [
     "open_models",
     "record_choice",
     "remember_model",
+    "withdraw",
 ]

@@ -21,11 +21,15 @@ def queued(session: Session) -> list[Message]:
     return [message for queue in session.project(_QUEUES).values() for message in queue]
 
 
-def withdraw(session: Session, ids: Collection[str]) -> None:
+def withdraw(session: Session, ids: Collection[str], instead: Message | None = None) -> None:
+    """Take back those of these messages that still wait. `instead` takes the place of each."""
+    new = (instead,) if instead else ()
     for target, queue in session.project(_QUEUES).items():
-        for start in reversed([index for index, each in enumerate(queue) if each.id in ids]):
+        for at in reversed([index for index, each in enumerate(queue) if each.id in ids]):
             session.append(
-                InboxSpliced(target=target, start=start, removed_count=1, outcome="canceled")
+                InboxSpliced(
+                    target=target, start=at, removed_count=1, inserted=new, outcome="canceled"
+                )
             )
 
 

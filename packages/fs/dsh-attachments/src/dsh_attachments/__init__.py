@@ -1,6 +1,6 @@
 """The attachment seam: images and files, stored by their content, so that logs hold references."""
 
-from dsh_attachments._message import Locate, message_with
+from dsh_attachments._message import Locate, message_with, parts_of, with_words
 from dsh_attachments._service import Attachments
 from dsh_attachments._uploads import (
     MAX_BYTES,
@@ -21,4 +21,6 @@ __all__ = [
     "Upload",
     "image_type",
     "message_with",
+    "parts_of",
+    "with_words",
 ]

@@ -11,6 +11,7 @@ Locate = Callable[[str], str | None]
 """`FileSystem.process_path_from_host_path` of the agent's world."""
 
 _MAX_QUOTED_BYTES = 100_000
+_ATTACHED = "\nAttached: "
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 
 
@@ -28,6 +29,25 @@ async def message_with(
     return Message(role="user", content=tuple(blocks), source=Source(kind="user"))
 
 
+def parts_of(message: Message) -> tuple[str, list[tuple[str, str]]]:
+    """What the person wrote, and the heading and quoted text of each file that is no image."""
+    typed, files = [], []
+    for text in (block.text for block in message.content if isinstance(block, Text)):
+        if text.startswith(_ATTACHED):
+            heading, _, quoted = text.removeprefix(_ATTACHED).partition("\n<content>\n")
+            files.append((heading, quoted.removesuffix("\n</content>")))
+        else:
+            typed.append(text)
+    return "".join(typed), files
+
+
+def with_words(message: Message, text: str) -> Message:
+    """A new message with the same attachments."""
+    kept = (b for b in message.content if not isinstance(b, Text) or b.text.startswith(_ATTACHED))
+    words = [Text(text=text)] if text else []
+    return Message(role="user", content=(*words, *kept), source=message.source)
+
+
 def _is_image(upload: Upload) -> bool:
     """What only claims to be an image counts, so that it is refused as a broken one."""
     is_named_so = (upload.name or "").lower().endswith(_IMAGE_SUFFIXES)
@@ -37,11 +57,11 @@ def _is_image(upload: Upload) -> bool:
 async def _describe(upload: Upload, store: Attachments, locate: Locate | None) -> str:
     name = upload.name or "a file"
     if (text := _short_text(upload.data)) is not None:
-        return f"\nAttached: {name}\n<content>\n{text}\n</content>"
+        return f"{_ATTACHED}{name}\n<content>\n{text}\n</content>"
     file = await store.save_file(upload)
     host_path = store.host_path(file.attachment_id)
     if path := host_path and locate and locate(host_path):
-        return f"\nAttached: {name}, {file.size:,} bytes, stored at {path}"
+        return f"{_ATTACHED}{name}, {file.size:,} bytes, stored at {path}"
     message = (
         f"{name} is neither an image nor a short text, and the agent cannot reach this machine's "
         "files. Copy it to the workspace, and name it in the task."

@@ -24,12 +24,20 @@ from dsh_chat._style import styled
 from dsh_chat._view import OWN_COMMAND, View
 from dsh_chat.settings import ChatConfig
 from dsh_command import limits_from, one_line, set_planning
-from dsh_interactive import Status, answered_by, carried_permission, is_planning, status_of
+from dsh_interactive import (
+    Status,
+    answered_by,
+    carried_permission,
+    forget_if_unused,
+    is_planning,
+    status_of,
+    was_used,
+)
 from dsh_kernel import DshError, describe, task_group, well_formed
 from dsh_llm import Llm, Message
 from dsh_plan import PlanMode
 from dsh_runtime import Harness
-from dsh_session import SESSION_EVENT, Appended, InboxSpliced, SessionPersistence
+from dsh_session import SESSION_EVENT, Appended
 from dsh_shell import COMMAND_STARTED, CommandStarted
 from dsh_slash import Choice, Frontend, SlashCommands
 from dsh_todo import TODOS
@@ -90,7 +98,7 @@ class Chat(Frontend, Occupant):
             with anyio.CancelScope(shield=True):
                 await self._attachment.aclose()
             self._tell_of_the_queue(self._agent)
-            if _was_used(self._agent):
+            if was_used(self._agent):
                 self._screen.print("", styled(f"To go on: dsh --resume {self._agent.id}", "dim"))
 
     @property
@@ -101,7 +109,7 @@ class Chat(Frontend, Occupant):
     @override
     async def switch(self, session_id: str | None) -> None:
         old, (permission, plan) = self._agent, self._mode()
-        if (permission, plan) == self._mode_before_picking and not _was_used(old):
+        if (permission, plan) == self._mode_before_picking and not was_used(old):
             # Nobody chose the mode of the blank session behind the picker.
             permission, plan = self._options.permission, self._options.plan
         self._mode_before_picking = None
@@ -211,7 +219,7 @@ class Chat(Frontend, Occupant):
         stack.enter_context(agent.events.on(AGENT_STATUS, lambda _: self._changed.set()))
         stack.enter_context(agent.events.around(APPROVAL_REQUEST, self._person.approve))
         if is_new:
-            stack.push_async_callback(self._forget_if_unused, agent)
+            stack.push_async_callback(forget_if_unused, self._harness, agent)
         stack.push_async_callback(handle.dispose)
         hint = "/help, /keys" if is_new else agent.id
         where = f"in {formatting.short_path(agent.session.cwd)} · {hint}"
@@ -239,9 +247,7 @@ class Chat(Frontend, Occupant):
         model = self._agent.options.model
         if not (problem := llm.problem(model.provider)):
             return
-        is_default = self._harness.blueprint.model_origin == "shipped" and not _was_used(
-            self._agent
-        )
+        is_default = self._harness.blueprint.model_origin == "shipped" and not was_used(self._agent)
         if not is_default:
             reason, command = f"{model.route} cannot be used yet. {problem}", "login"
         elif llm.recommended_models():
@@ -263,12 +269,6 @@ class Chat(Frontend, Occupant):
     def _tell_of_the_queue(self, agent: Agent) -> None:
         if agent.session.project(TRANSCRIPT).waiting:
             self._screen.warn(f"What you queued is kept in session {agent.id}.")
-
-    async def _forget_if_unused(self, agent: Agent) -> None:
-        """Or --continue would find it, and not the last session in which something happened."""
-        if not _was_used(agent) and (logs := self._harness.scope.find(SessionPersistence)):
-            with suppress(DshError):
-                await logs.delete(agent.id)
 
     def _on_event(self, appended: Appended) -> None:
         if entry := entry_of(appended):
@@ -361,7 +361,3 @@ def _names_a_command(text: str, commands: Container[str]) -> bool:
 def _is_for_the_shell(text: str) -> bool:
     """Pasted Markdown may start with an image."""
     return text.startswith("!") and bool(text[1:].strip()) and not text.startswith(("![", "!!"))
-
-
-def _was_used(agent: Agent) -> bool:
-    return any(isinstance(event.record, InboxSpliced) for event in agent.session.events)

@@ -1,15 +1,21 @@
 """What the interfaces that a person talks to share."""
 
+from dsh_interactive._changes import Changes, uncommitted
 from dsh_interactive._notices import Notices
 from dsh_interactive._setup import answered_by, carried_permission, interactive, is_planning
 from dsh_interactive._status import Status, status_of
+from dsh_interactive._unused import forget_if_unused, was_used
 
 __all__ = [
+    "Changes",
     "Notices",
     "Status",
     "answered_by",
     "carried_permission",
+    "forget_if_unused",
     "interactive",
     "is_planning",
     "status_of",
+    "uncommitted",
+    "was_used",
 ]

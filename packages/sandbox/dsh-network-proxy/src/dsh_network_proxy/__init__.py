@@ -57,6 +57,10 @@ class ProxiedNetwork(Network):
             return super().gate(session, policy, purpose)
         return self._of(session).gate(purpose)
 
+    @override
+    def published(self, session: Session) -> dict[int, int]:
+        return network.published if (network := self._sessions.get(session.id)) else {}
+
     async def add_notes(self, outcome: Outcome, rest: Next[Outcome, ToolResult]) -> ToolResult:
         call = outcome.call
         if (network := self._sessions.get(call.agent.id)) is None:

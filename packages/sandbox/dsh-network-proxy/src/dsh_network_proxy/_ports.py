@@ -47,6 +47,10 @@ class Ports:
         """Forwarding one of these into the session would take it from the session's server."""
         return {*self._allowed(), *(each.local_port for each in self._published.values())}
 
+    @property
+    def published(self) -> dict[int, int]:
+        return {port: each.local_port for port, each in self._published.items()}
+
     async def refresh(self) -> None:
         self._kept = [each.get("port") for each in await self._owner.kept("port")]
 

@@ -85,6 +85,10 @@ class SessionNetwork:
     def gate(self, purpose: str) -> Gate:
         return partial(self._outbound.decide_own, Once(), purpose)
 
+    @property
+    def published(self) -> dict[int, int]:
+        return self._proxy.ports.published if self._proxy else {}
+
     def call_ended(self) -> None:
         self._commands.call_ended()
         if self._proxy:

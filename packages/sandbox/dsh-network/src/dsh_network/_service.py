@@ -56,6 +56,10 @@ class Network(Service):
     async def request(self, session: Session, policy: Policy, wanted: Wanted) -> None:
         """Ask now, for the commands of the running tool call. Raises `DshError` unless all hold."""
 
+    def published(self, session: Session) -> Mapping[int, int]:
+        """The session's ports that the user can reach now, each with its port on their loopback."""
+        return {}
+
     def gate(self, session: Session, policy: Policy, purpose: str) -> Gate:
         """For one tool call that connects by itself, under the entries and answers of commands."""
 

@@ -34,6 +34,11 @@ class Work(ABC):
     async def read(self) -> str:
         """A bounded amount of what is new since the last read, also after the end."""
 
+    @property
+    def final_output(self) -> str:
+        """For a person, once it is over: a bounded amount of all that it said, if that is known."""
+        return ""
+
 
 class Job(ABC):
     id: str

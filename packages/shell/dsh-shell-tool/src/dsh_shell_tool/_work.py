@@ -61,6 +61,11 @@ class CommandWork(Work):
         advice = sandbox_advice(self.finished) if self.finished else ()
         return "\n".join(filter(None, [(await show(rest, self._owner)).text, *advice]))
 
+    @property
+    @override
+    def final_output(self) -> str:
+        return self.finished.stdout.text + self.finished.stderr.text if self.finished else ""
+
     async def _run_once(self) -> Finished:
         async with self._shell.start(self._command) as running:
             self._running = running
