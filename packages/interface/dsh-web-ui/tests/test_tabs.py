@@ -14,7 +14,7 @@ from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT
 from dsh_web_ui import command
 from dsh_web_ui._tab import Tab
-from dsh_web_ui._workspaces import Workspaces
+from dsh_web_ui._workspaces import New, Workspaces
 
 
 @asynccontextmanager
@@ -25,7 +25,7 @@ async def open_tab(cwd, *arguments):
     async with task_group() as tasks:
         workspaces = Workspaces(parser.parse_args(["--cwd", str(cwd), *arguments]), tasks)
         await workspaces.start()
-        await (tab := Tab(workspaces)).open(None, None)
+        await (tab := Tab(workspaces)).open(New())
         yield tab
 
 
@@ -69,7 +69,7 @@ async def test_a_session_that_ends_badly_does_not_end_the_server(tmp_path, capsy
         await tab.agent.scope.mount(Mount("one", stubborn), Mount("another", stubborn))
         tab.quit()
         await chat.closed.wait()
-        await tab.open(None, None)
+        await tab.open(New())
         assert tab.agent.status == "idle"
     assert "the disk is full" in capsys.readouterr().err
 
@@ -81,5 +81,5 @@ async def test_a_queued_message_outlives_the_idle_close(tmp_path, monkeypatch):
         tab.agent.inject(Message.from_user("Use tabs"))
         chat.remove_watcher(tab.outbox)
         await chat.closed.wait()
-        await tab.open(session, None)
+        await tab.open(session)
         assert [each.text for each in tab.agent.session.project(TRANSCRIPT).waiting] == ["Use tabs"]

@@ -1,6 +1,7 @@
 """The ASGI application: the page's files, and one socket for everything else."""
 
 import json
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -45,7 +46,7 @@ _TOKEN_SECONDS, _SEND_SECONDS = 30, 60
 
 
 def create_app(
-    auth: Authenticator, workspaces: Workspaces, picker: DirectoryPicker | None
+    auth: Authenticator, workspaces: Workspaces, picker: Callable[[], DirectoryPicker | None]
 ) -> ASGIApp:
     async def talk(socket: WebSocket) -> None:
         await socket.accept()
@@ -57,7 +58,7 @@ def create_app(
                 await socket.close(_WRONG_TOKEN)
                 return
             with closing(Tab(workspaces)) as tab:
-                methods = Methods(tab, workspaces, picker)
+                methods = Methods(tab, picker)
                 async with task_group() as tasks:
                     tasks.start_soon(_deliver, tab, socket)
                     while True:

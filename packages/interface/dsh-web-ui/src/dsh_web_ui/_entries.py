@@ -1,30 +1,91 @@
 """A transcript's entries, as the page gets them."""
 
+import re
 from collections.abc import Iterable
 
+from dsh_attachments import parts_of
 from dsh_command import printable
 from dsh_llm import Image, Message
 from dsh_session import TurnReason
-from dsh_transcript import Answer, Call, Context, Entry, Notice, Prompt, Result, Rewind, TurnEnd
+from dsh_transcript import (
+    Answer,
+    Call,
+    Context,
+    Entry,
+    Notice,
+    Prompt,
+    Result,
+    Rewind,
+    Transcript,
+    TurnEnd,
+    TurnStart,
+)
+from dsh_web_ui._colours import terminal_nodes
+from dsh_web_ui._markdown import markdown_nodes, with_links
+from dsh_web_ui._nodes import Node, element
 from dsh_web_ui._outbox import Update
 
 _MAX_SHOWN = 100_000
+_DENIED = ("DENIED", "APPROVAL_", "NETWORK_DENIED", "FS_SANDBOX_DENIED")
+_STOPPED = ("ABORTED", "APPROVAL_CANCELLED", "TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
+# Advice is written for a terminal. None of these commands does anything before the person picks.
+_ADVICE = re.compile(
+    r"(?P<model>(?<![\w-])--model(?: [\w.:-]+/[\w.:/-]*\w)?)|(?P<login>`?dsh login(?: [\w-]+)?(?:`|$))"
+    r"|(?P<trust>`dsh trust`)|(?P<permission>--permission [a-z-]+)"
+)
 
 
 def for_page(entries: Iterable[Entry]) -> list[Update]:
-    return [shown for entry in entries if (shown := _shown(entry))]
+    return [{**shown, "seq": entry.seq} for entry in entries if (shown := _shown(entry))]
+
+
+def undone(transcript: Transcript) -> Update:
+    """The entries that the model no longer sees, and whether the last turn is among them."""
+    turns = transcript.undone_turns
+    gone = [each for each in transcript.entries if transcript.is_undone(each)] if turns else []
+    last = next((e.turn for e in reversed(transcript.entries) if isinstance(e, TurnStart)), None)
+    return {"type": "undone", "seqs": [each.seq for each in gone], "canRedo": last in turns}
 
 
 def remark(text: str, *, failed: bool = False) -> Update:
-    return {"kind": "remark", "text": text, "failed": failed}
+    nodes, end = list[Node](), 0
+    for found in _ADVICE.finditer(text):
+        command = f"/{found.lastgroup}"
+        nodes += [
+            *with_links(text[end : found.start()]),
+            element("button", [command], value=command),
+        ]
+        end = found.end()
+    nodes += with_links(text[end:])
+    return {"kind": "remark", "text": text, "nodes": nodes, "failed": failed}
+
+
+def outcome_of(result: Result) -> str:
+    code = result.error.code if result.error else ""
+    if code.startswith(_STOPPED):
+        return "stopped"
+    if code.startswith(_DENIED):
+        return "denied"
+    was_killed = result.meta.get("signal") or result.meta.get("timedOut")
+    return "failed" if result.failed or was_killed else "done"
 
 
 def _shown(entry: Entry) -> Update | None:
     match entry:
+        case TurnStart(turn=turn):
+            return {"kind": "turn", "turn": turn}
         case Prompt(message=message):
-            return {"kind": "user", **_content(message)}
-        case Answer(message=message):
-            return {"kind": "assistant", "text": message.text, "reasoning": entry.reasoning}
+            typed, files = parts_of(message)
+            attached = [{"name": name, "text": _clipped(text)} for name, text in files]
+            return {
+                "kind": "user",
+                **_content(message),
+                "typed": _clipped(typed),
+                "files": attached,
+            }
+        case Answer(message=message, reasoning=reasoning):
+            drawn = {"nodes": markdown_nodes(message.text), "thoughts": markdown_nodes(reasoning)}
+            return {"kind": "assistant", "text": message.text, "reasoning": reasoning, **drawn}
         case Call():
             return {
                 "kind": "call",
@@ -33,21 +94,33 @@ def _shown(entry: Entry) -> Update | None:
                 "gist": printable(entry.gist[:300]),
                 "arguments": printable(_clipped(entry.arguments)),
             }
-        case Result(call=Call(id=call_id)):
-            return {
-                "kind": "result",
-                "id": call_id,
-                "failed": entry.failed,
-                "diff": _clipped(entry.diff),
-                **_content(entry.message),
-            }
+        case Result(call=Call() as call):
+            return _result(entry, call)
         case Context(kind="summary"):
             return remark("The history up to here was summarised for the model.")
-        case Notice(kind="attempt") | Rewind():
+        case Notice(kind="attempt"):
             return remark(entry.text)
+        case Rewind():
+            return {**remark(entry.text), "isRewind": True}
         case TurnEnd(reason=reason) if reason.kind != "completed":
             return remark(_ending(reason), failed=reason.error is not None)
     return None
+
+
+def _result(result: Result, call: Call) -> Update:
+    text = _clipped(result.message.text)
+    return {
+        "kind": "result",
+        "id": call.id,
+        "call": call.seq,
+        "failed": result.failed,
+        "outcome": outcome_of(result),
+        "exitCode": result.meta.get("exitCode"),
+        "job": result.meta.get("jobId"),
+        "diff": _clipped(result.diff),
+        "nodes": terminal_nodes(text) if result.is_output and "\x1b" in text else None,
+        **_content(result.message),
+    }
 
 
 def _content(message: Message) -> Update:
@@ -67,9 +140,11 @@ def _clipped(text: str) -> str:
 def _ending(ending: TurnReason) -> str:
     if ending.error:
         return ending.error.message
+    if ending.kind == "interrupted" or (ending.kind, ending.reason) == ("aborted", "disposed"):
+        how = "ended unexpectedly" if ending.kind == "interrupted" else "closed this session"
+        return f"dsh {how} during this turn. Send a message to go on."
     return {
         "aborted": "Stopped.",
-        "interrupted": "dsh ended during this turn.",
         "max-tokens": "The answer reached the model's length limit.",
         "limit": f"The turn reached its limit: {ending.reason}.",
         "blocked": f"The message was blocked: {ending.reason}",

@@ -2,25 +2,31 @@
 
 import base64
 import json
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from typing import TypeVar, cast
 
-from pydantic import validate_call
+import anyio
+from pydantic import NonNegativeInt, validate_call
 
 from dsh_agent import Agent, AgentRegistry
-from dsh_attachments import Attachments, Upload, image_type, message_with
+from dsh_attachments import Attachments, Upload, image_type, message_with, with_words
 from dsh_directory_picker import BrowsePicker, DirectoryPicker, NativePicker
 from dsh_fs import FileSystem
 from dsh_kernel import DshError, Value, describe, well_formed
 from dsh_llm import Message
+from dsh_runtime import withdraw
 from dsh_session import SessionPersistence
 from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT, Transcript
+from dsh_web_ui._drafts import MESSAGE
 from dsh_web_ui._entries import for_page
 from dsh_web_ui._outbox import Update
-from dsh_web_ui._panels import seam_graph
+from dsh_web_ui._review import NO_REVIEW, Extent, review_of
+from dsh_web_ui._seams import confinement, seam_graph
 from dsh_web_ui._tab import Tab
-from dsh_web_ui._workspaces import Workspaces
+from dsh_web_ui._workspaces import New
 
 
 class _File(Value):
@@ -28,7 +34,11 @@ class _File(Value):
     data: str
     """In base64."""
 
+    def as_upload(self) -> Upload:
+        return Upload.from_base64(self.data, well_formed(self.name))
 
+
+_SWITCHING = ("/new", "/clear", "/fork", "/resume")
 _Picker = TypeVar("_Picker", bound=DirectoryPicker)
 _Method = TypeVar("_Method", bound=Callable[..., Awaitable[object]])
 _METHODS: dict[str, Callable[..., Awaitable[object]]] = {}
@@ -40,8 +50,9 @@ def _method(function: _Method) -> _Method:
 
 
 class Methods:
-    def __init__(self, tab: Tab, workspaces: Workspaces, picker: DirectoryPicker | None) -> None:
-        self._tab, self._workspaces, self._picker = tab, workspaces, picker
+    def __init__(self, tab: Tab, picker: Callable[[], DirectoryPicker | None]) -> None:
+        self._tab, self._workspaces, self._picker = tab, tab.workspaces, picker
+        self._drafts, self._sending = tab.workspaces.drafts, anyio.Lock()
 
     async def answer(self, line: str) -> None:
         reply: dict[str, object] = {"type": "reply"}
@@ -61,35 +72,91 @@ class Methods:
     @_method
     async def hello(self) -> Update:
         kinds = {"native": NativePicker, "browse": BrowsePicker}
-        kind = next((name for name in kinds if isinstance(self._picker, kinds[name])), None)
+        kind = next((name for name in kinds if isinstance(self._picker(), kinds[name])), None)
         return {"picker": kind}
 
     @_method
     async def sessions(self) -> list[Update]:
-        return await self._workspaces.sessions()
+        """From here on the page is also told of each change to them."""
+        rows = await self._workspaces.listing.rows()
+        if not self._tab.is_closed:
+            self._workspaces.listing.readers.add(self._tab.outbox)
+        return rows
 
     @_method
-    async def open(self, session: str | None = None, cwd: str | None = None) -> None:
-        await self._tab.open(session, cwd)
+    async def search(self, query: str) -> list[Update]:
+        """The best passage of each session that has these words."""
+        return []
+
+    @_method
+    async def open(
+        self, session: str | None = None, cwd: str | None = None, worktree: bool = False
+    ) -> None:
+        """A new one keeps the model and the mode in view, unless that mode has no sandbox."""
+        after = self._tab.agent if self._tab.has_chat else None
+        await self._tab.open(session or New(cwd, after, full_access=False, worktree=worktree))
+
+    @_method
+    async def look(self, watched: bool) -> None:
+        """Whether the page is in front of the person."""
+        self._tab.outbox.is_watched = watched
+        if watched and self._tab.has_chat:
+            self._tab.chat.mark_if_seen()
+            await self._workspaces.remember(self._tab.agent.id)
 
     @_method
     async def move(self, session: str, cwd: str) -> None:
         """Open a session whose workspace has moved to `cwd`."""
         await self._workspaces.move(session, cwd)
-        await self._tab.open(session, None)
+        await self._tab.open(session)
 
     @_method
-    async def send(self, text: str, files: tuple[_File, ...] = ()) -> None:
-        """Run a slash command, or say something. The reply means that the log holds it."""
-        chat, text = self._tab.chat, well_formed(text)
-        if not (text.strip() or files):
+    async def send(
+        self, text: str, files: tuple[_File, ...] = (), attached: tuple[str, ...] = ()
+    ) -> None:
+        """Run a slash command, or say something. The reply means that the log holds it.
+
+        `attached` names files of the draft, which a command leaves there.
+        """
+        if not ((text := well_formed(text)).strip() or files or attached):
             raise DshError("EMPTY_TASK", "The message is empty. Say what the agent should do.")
-        commands = chat.agent.scope.find(SlashCommands)
-        if not files and commands and await commands.dispatch(self._tab, text):
-            chat.refresh()
-            return
-        chat.agent.steer(await _message(chat.agent, text, files))
+        async with AsyncExitStack() as in_order:
+            await in_order.enter_async_context(self._sending)
+            chat = self._tab.chat
+            # A command may take long. Only one that leaves the session holds up what follows.
+            if text.startswith("/") and text.split()[0] not in _SWITCHING:
+                await in_order.aclose()
+            if not files and await self._tab.run_command(text):
+                return
+            uploads = await self._drafts.uploads(chat.agent.id, attached)
+            uploads += [file.as_upload() for file in files]
+            chat.agent.steer(await _message(chat.agent, text, uploads))
         await chat.agent.session.flush()
+        await self._drafts.detach(chat.agent.id, attached)
+
+    @_method
+    async def draft(self, session: str, text: str, field: str = MESSAGE) -> None:
+        session, field, text = map(well_formed, (session, field, text))
+        await self._drafts.write(session, field, text, self._tab.outbox)
+
+    @_method
+    async def attach(self, session: str, file: _File) -> None:
+        await self._drafts.attach(well_formed(session), file.as_upload())
+
+    @_method
+    async def detach(self, session: str, file: str) -> None:
+        await self._drafts.detach(session, [file])
+
+    @_method
+    async def requeue(self, message: str, text: str | None = None) -> None:
+        """Change a queued message's words, or with no `text` withdraw it."""
+        session = self._tab.agent.session
+        old = next((e for e in session.project(TRANSCRIPT).waiting if e.id == message), None)
+        if old is None:
+            raise DshError("ALREADY_READ", "The agent has already read that message.")
+        new = None if text is None else with_words(old, well_formed(text) if text.strip() else "")
+        withdraw(session, [message], new if new and new.content else None)
+        await session.flush()
 
     @_method
     async def stop(self) -> None:
@@ -127,8 +194,30 @@ class Methods:
         return for_page(Transcript(log.events).entries)
 
     @_method
+    async def follow(self, session: str | None = None) -> None:
+        """Send a subagent's entries, and go on sending them until the next call."""
+        outbox = self._tab.outbox
+        entries = await self.transcript(session) if session else []
+        outbox.subagent = session
+        outbox.post({"type": "subagent", "session": session, "entries": entries})
+
+    @_method
+    async def changes(self, extent: Extent | None = None) -> Update:
+        self._tab.review = await review_of(self._tab.agent, extent)
+        return self._tab.review.as_update()
+
+    @_method
+    async def changed_lines(self, file: NonNegativeInt, start: NonNegativeInt = 0) -> Update:
+        """Of the file with this index in the last `changes`."""
+        return await (self._tab.review or NO_REVIEW).page(file, start)
+
+    @_method
     async def graph(self) -> list[Update]:
         return seam_graph(self._tab.chat.harness)
+
+    @_method
+    async def confinement(self) -> Update:
+        return await confinement(self._tab.chat.harness, self._tab.agent)
 
     @_method
     async def pick_directory(self) -> str | None:
@@ -138,7 +227,7 @@ class Methods:
 
     @_method
     async def list_directory(self, path: str | None = None) -> Update:
-        listing = await self._picker_of(BrowsePicker).list(path)
+        listing = await self._picker_of(BrowsePicker).list(path and os.path.expanduser(path))
         return listing._asdict() | {
             "crumbs": [each._asdict() for each in listing.crumbs],
             "entries": [each._asdict() for each in listing.entries],
@@ -146,20 +235,19 @@ class Methods:
 
     @_method
     async def create_directory(self, path: str, name: str) -> str:
-        return await self._picker_of(BrowsePicker).create_directory(path, name)
+        return await self._picker_of(BrowsePicker).create_directory(os.path.expanduser(path), name)
 
     def _picker_of(self, kind: Callable[..., _Picker]) -> _Picker:
-        if not (isinstance(kind, type) and isinstance(self._picker, kind)):
+        if not (isinstance(kind, type) and isinstance(self._picker(), kind)):
             raise DshError("NO_PICKER", "This profile has no directory picker of that kind.")
-        return cast("_Picker", self._picker)
+        return cast("_Picker", self._picker())
 
 
-async def _message(agent: Agent, text: str, files: tuple[_File, ...]) -> Message:
-    if not files:
+async def _message(agent: Agent, text: str, uploads: Sequence[Upload]) -> Message:
+    if not uploads:
         return Message.from_user(text)
     if (store := agent.scope.find(Attachments)) is None:
         message = "This profile takes no attachments. Remove them, or use the default profile."
         raise DshError("NO_ATTACHMENTS", message)
-    uploads = [Upload.from_base64(file.data, well_formed(file.name)) for file in files]
     fs = agent.scope.find(FileSystem)
     return await message_with(text, uploads, store, fs.process_path_from_host_path if fs else None)

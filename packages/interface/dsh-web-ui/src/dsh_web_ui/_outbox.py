@@ -12,6 +12,10 @@ class Outbox:
     """Posting never waits, so a slow page cannot hold up an agent."""
 
     def __init__(self) -> None:
+        self.is_watched = True
+        """Whether the page is in front of the person."""
+        self.subagent: str | None = None
+        """The one whose session the page shows beside its own."""
         self._updates: list[Update] = []
         self._filled = anyio.Event()
 

@@ -11,6 +11,7 @@ from dsh_approval import Answer, ApprovalRequest, Offer
 from dsh_command import printable
 from dsh_kernel import DshError, Next
 from dsh_question import Question, Respondent
+from dsh_web_ui._markdown import markdown_nodes
 from dsh_web_ui._outbox import Update
 
 _CHOICES = {"keep": "always"}
@@ -31,9 +32,13 @@ class _Prompt:
 
 
 class Prompts(Respondent):
-    def __init__(self, broadcast: Callable[[Update], None]) -> None:
-        self._broadcast = broadcast
+    def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
+        self._on_change = on_change
         self._open: dict[str, _Prompt] = {}
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._open)
 
     def as_update(self) -> Update:
         prompts = [{"id": key, **prompt.shown} for key, prompt in self._open.items()]
@@ -68,7 +73,8 @@ class Prompts(Respondent):
 
     @override
     async def answer(self, question: Question) -> str | None:
-        prompt = await self._ask(kind="question", text=question.text, options=question.options)
+        text, nodes = question.text, markdown_nodes(question.text)
+        prompt = await self._ask(kind="question", text=text, nodes=nodes, options=question.options)
         return prompt.text or None
 
     @override
@@ -78,13 +84,13 @@ class Prompts(Respondent):
     async def _ask(self, **shown: object) -> _Prompt:
         key = secrets.token_hex(8)
         prompt = self._open[key] = _Prompt(shown)
-        self._broadcast(self.as_update())
+        self._on_change()
         try:
             await prompt.answered.wait()
             return prompt
         finally:
             del self._open[key]
-            self._broadcast(self.as_update())
+            self._on_change()
 
 
 def _label(offer: Offer, request: ApprovalRequest) -> str:

@@ -4,13 +4,14 @@ import os
 import socket
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
     AsyncExitStack,
     asynccontextmanager,
     nullcontext,
+    suppress,
 )
 
 import anyio
@@ -23,6 +24,7 @@ from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import DshError, Scope, open_scope, task_group
 from dsh_web_ui._app import create_app
 from dsh_web_ui._auth import LOOPBACK, Authenticator
+from dsh_web_ui._commands import COMMANDS
 from dsh_web_ui._workspaces import Workspaces
 
 _MAX_MESSAGE_BYTES = 48 << 20
@@ -32,11 +34,12 @@ async def serve(options: Namespace) -> int:
     with _listen(options.port) as listener:
         async with task_group() as tasks:
             workspaces = Workspaces(options, tasks)
-            harness = await workspaces.start()
+            harness = await workspaces.start(COMMANDS)
             harness.model()  # A wrong model is reported here, not in the page.
             resume = await session_to_resume(harness, options)
             if resume and not await workspaces.stranded(resume):
                 await workspaces.chat(resume)
+            resume = resume or await _last_seen(workspaces)
             auth = Authenticator(listener.getsockname()[1], resume)
             async with _picker(workspaces) as picker:
                 print(auth.link, flush=True)
@@ -45,6 +48,15 @@ async def serve(options: Namespace) -> int:
                 with auth.opened_in_browser(harness.blueprint.launch) if opens else nullcontext():
                     await _run(create_app(auth, workspaces, picker), listener)
     return DONE
+
+
+async def _last_seen(workspaces: Workspaces) -> str | None:
+    """Unless it has been deleted or moved, or is open elsewhere."""
+    with suppress(DshError):
+        if (session := workspaces.last_seen) and not await workspaces.stranded(session):
+            await workspaces.chat(session)
+            return session
+    return None
 
 
 def _listen(port: int) -> socket.socket:
@@ -65,9 +77,9 @@ def _has_desktop() -> bool:
 
 
 @asynccontextmanager
-async def _picker(workspaces: Workspaces) -> AsyncIterator[DirectoryPicker | None]:
+async def _picker(workspaces: Workspaces) -> AsyncIterator[Callable[[], DirectoryPicker | None]]:
     """The profile's; or else the desktop's dialog if there is one; or else the page's own."""
-    scope, blueprint = workspaces.first.scope, workspaces.first.blueprint
+    scope, blueprint = None, workspaces.first.blueprint
 
     def started(bundle: str) -> AbstractAsyncContextManager[Scope]:
         return open_scope(*blueprint.bundle(bundle).mounts())
@@ -79,7 +91,9 @@ async def _picker(workspaces: Workspaces) -> AsyncIterator[DirectoryPicker | Non
                 scope = await stack.enter_async_context(started(first))
             except DshError:
                 scope = await stack.enter_async_context(started("picker"))
-        yield scope.find(DirectoryPicker) if workspaces.are_local else None
+        # Looked up each time, as the first harness starts anew once its workspace is trusted.
+        is_local = workspaces.are_local
+        yield lambda: (scope or workspaces.first.scope).find(DirectoryPicker) if is_local else None
 
 
 class _Server(uvicorn.Server):

@@ -1,165 +1,259 @@
-"""A harness for each workspace in use, and a chat for each open session."""
+"""Opens and closes sessions, each in the harness of its workspace."""
 
 from argparse import Namespace
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from dsh_agent import Agent, AgentHandle
-from dsh_command import blueprint_from, limits_from, note, set_planning
-from dsh_interactive import Notices, carried_permission, interactive, is_planning
+from dsh_command import limits_from, note, set_planning
+from dsh_interactive import carried_permission, forget_if_unused, is_planning, was_used
 from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
-from dsh_runtime import Blueprint, Harness, is_local, open_harness
-from dsh_session import SessionPersistence, StoredLog
+from dsh_runtime import Harness, is_local
+from dsh_session import SessionHeader, SessionPersistence, Sessions, StoredLog
+from dsh_slash import SlashCommand
 from dsh_web_ui._chat import Chat
-from dsh_web_ui._outbox import Update
+from dsh_web_ui._drafts import Drafts
+from dsh_web_ui._folder import Folder, Stored
+from dsh_web_ui._harnesses import Harnesses
+from dsh_web_ui._listing import Listing
+from dsh_web_ui._outbox import Outbox
+from dsh_web_ui._worktrees import Held, HeldWorktrees
+
+
+class New(NamedTuple):
+    """What a new session starts with."""
+
+    cwd: str | None = None
+    after: Agent | None = None
+    """The agent whose model and mode it takes."""
+    full_access: bool = True
+    """Whether that goes even for the mode with no sandbox."""
+    worktree: str | bool = False
+    """One's name, or `True` for a new one."""
+
+
+class _Choices(NamedTuple):
+    model: CallConfig | None
+    permission: str | None
+    plan: bool | None
+
+
+class _LastSeen(Stored):
+    session: str
 
 
 class Workspaces:
-    first: Harness
-    """That of the folder where dsh was started."""
+    drafts: Drafts
+    listing: Listing
+    _last_seen: Folder[_LastSeen]
 
     def __init__(self, options: Namespace, tasks: TaskGroup) -> None:
         self.tasks = tasks
+        self.harnesses = Harnesses(options, tasks, self._on_notice)
+        self.pages: dict[Outbox, str] = {}
+        """Each page that shows a session, and which."""
+        self.worktrees: dict[Chat, Held] = {}
         self._options = options
-        self._harnesses: dict[str, Harness] = {}
-        self._notices: dict[str, list[str]] = {}
         self._chats: dict[str, Chat] = {}
-        self._last_models: dict[str, CallConfig] = {}
+        self._last_models: dict[str, CallConfig | None] = {}
+        self._reopening: set[Chat] = set()
+        self._held = HeldWorktrees(tasks)
         self._opening = anyio.Lock()
 
-    async def start(self) -> Harness:
-        self.first = await self._harness(self._options.cwd)
+    async def start(self, commands: Sequence[SlashCommand] = ()) -> Harness:
+        self.harnesses.commands = commands
+        home = (await self.harnesses.at(self._options.cwd)).blueprint.launch.home / "web"
+        self.drafts = Drafts(home / "drafts", self._on_draft)
+        self.listing = Listing(home / "states", lambda: self._store, self._chats, self.drafts)
+        self._last_seen = Folder(home / "last-seen", _LastSeen)
+        self.tasks.start_soon(self.listing.run)
         return self.first
+
+    @property
+    def first(self) -> Harness:
+        return self.harnesses.first
 
     @property
     def are_local(self) -> bool:
         """If not, the profile names the one workspace."""
         return is_local(self.first.scope.mounts)
 
-    async def chat(
-        self, session_id: str | None, cwd: str | None = None, after: Agent | None = None
-    ) -> Chat:
-        """A session in its own workspace, or with `None` a new one in `cwd`.
+    @property
+    def last_seen(self) -> str | None:
+        """The session that was last in view when dsh was started in the same way."""
+        return record.session if (record := self._last_seen.records.get(self._launch)) else None
 
-        A new one takes the model and the permission mode of the agent that it comes `after`.
-        """
+    async def remember(self, session_id: str | None) -> None:
+        with suppress(DshError):  # The next launch then starts a new session.
+            if session_id is None:
+                await self._last_seen.delete(self._launch)
+            elif session_id != self.last_seen:
+                await self._last_seen.put(_LastSeen(key=self._launch, session=session_id))
+
+    async def chat(self, session: str | New) -> Chat:
         async with self._opening:
-            if session_id and (chat := self._chats.get(session_id)):
+            if isinstance(session, New):
+                harness, choices = await self._harness(session.cwd), self._choices_for(session)
+                return await self._start(harness, None, choices, session.worktree)
+            if chat := self._chats.get(session):
                 if not chat.closing.cancel_called:
                     return chat
                 await chat.closed.wait()
-            model, permission, plan = None, self._options.permission, self._options.plan
-            if session_id:
-                header = (await self.first.get(SessionPersistence).inspect(session_id)).header
-                cwd = header.worktree.workspace if header.worktree else header.cwd
-                model = self._model_of(header.id, header.parent_session)
-                # What the person has chosen since launch outranks the command line.
-                permission, plan = (None, None) if model else (permission, plan)
-            elif after:
-                model, permission = after.options.model, carried_permission(after, permission)
-                plan = is_planning(after)
-            harness = await self._harness(cwd) if cwd and self.are_local else self.first
-            chat = Chat(harness, Notices(self._notices[str(harness.blueprint.launch.cwd)]))
-            await self.tasks.start(self._keep_chat, chat, session_id, model, permission, plan)
-            return chat
+            header = (await self._store.inspect(session)).header
+            origin = header.worktree
+            harness = await self._harness(origin.workspace if origin else header.cwd)
+            choices = self._choices_kept(header)
+            return await self._start(harness, header, choices, origin.name if origin else False)
 
     async def stranded(self, session_id: str) -> StoredLog | None:
         """The log of a session that can only be read, as its workspace has moved."""
         if session_id in self._chats:
             return None
-        store = self.first.get(SessionPersistence)
-        header = next((s.header for s in await store.list() if s.header.id == session_id), None)
+        header = next(
+            (s.header for s in await self._store.list() if s.header.id == session_id), None
+        )
+        if header and header.worktree:  # Which is made again, if that is all that has gone.
+            header = header.model_copy(update={"cwd": header.worktree.workspace})
         if header and await self.first.has_moved(header):
-            return await store.inspect(session_id)
+            return await self._store.inspect(session_id)
         return None
 
     async def move(self, session_id: str, cwd: str) -> None:
         """In a world whose workspace the profile names, that is where it goes."""
         async with self._opening:
             if await self.stranded(session_id):
-                harness = await self._harness(cwd) if self.are_local else self.first
-                await harness.adopt(session_id)
+                await (await self._harness(cwd)).adopt(session_id)
+        self.listing.refresh()
 
-    async def sessions(self) -> list[Update]:
-        """Those that a person has spoken in, newest first."""
-        chats = list(self._chats.values())
-        for chat in chats:
-            with suppress(DshError):  # That session reports it, and the others are still listed.
-                await chat.agent.session.flush()
-        running = {chat.agent.id for chat in chats if chat.agent.status == "running"}
-        return [
-            {
-                "id": log.header.id,
-                "title": log.title,
-                "cwd": log.header.cwd or "",
-                "time": log.updated_at,
-                "running": log.header.id in running,
-            }
-            for log in await self.first.get(SessionPersistence).list()
-            if log.title and not log.header.delegation_depth
-        ]
+    def chats_of(self, harness: Harness) -> list[Chat]:
+        return [chat for chat in self._chats.values() if chat.harness is harness]
 
-    def _model_of(self, session_id: str, forked_from: str | None) -> CallConfig | None:
-        """`None` unless the session, or its original, has been open since launch."""
+    async def reload(self, harness: Harness) -> None:
+        """Start its workspace anew, with the settings that now apply. Its pages follow."""
+        async with self._opening:
+            stop = await self.harnesses.renew(harness)
+            self._reopening = set(chats := self.chats_of(harness))
+            for chat in chats:
+                chat.closing.cancel()
+            for chat in chats:
+                await chat.closed.wait()
+                if not was_used(chat.agent):  # The workspace may name a model.
+                    self._last_models[chat.agent.id] = None
+                chat.broadcast({"type": "reopen"})
+            self._reopening = set()
+            stop()
+
+    @property
+    def _store(self) -> SessionPersistence:
+        return self.first.get(SessionPersistence)
+
+    @property
+    def _launch(self) -> str:
+        return f"{self._options.profile} {self.first.cwd}"
+
+    async def _harness(self, cwd: str | None) -> Harness:
+        return await self.harnesses.at(cwd) if cwd and self.are_local else self.first
+
+    def _choices_for(self, new: New) -> _Choices:
+        if new.after is None:
+            return _Choices(None, self._options.permission, self._options.plan)
+        permission = carried_permission(new.after, self._options.permission)
+        if permission == "danger-full-access" and not new.full_access:
+            permission = self._options.permission
+        return _Choices(new.after.options.model, permission, is_planning(new.after))
+
+    def _choices_kept(self, header: SessionHeader) -> _Choices:
+        """What the person has chosen since launch, in it or its original, outranks the flags."""
         live = {key: chat.agent.options.model for key, chat in self._chats.items()}
         models = self._last_models | live
-        return models.get(session_id) or models.get(forked_from or "")
+        for key in (header.id, header.parent_session or ""):
+            if key in models:
+                return _Choices(models[key], None, None)
+        return self._choices_for(New())
 
-    async def _harness(self, cwd: str) -> Harness:
-        blueprint = blueprint_from(Namespace(**vars(self._options) | {"cwd": cwd}))
-        if (key := str(blueprint.launch.cwd)) not in self._harnesses:
-            self._notices[key] = []
-            self._harnesses[key] = await self.tasks.start(self._keep_harness, blueprint)
-        return self._harnesses[key]
+    async def _start(
+        self,
+        harness: Harness,
+        stored: SessionHeader | None,
+        choices: _Choices,
+        worktree: str | bool,
+    ) -> Chat:
+        chat = Chat(harness, self.harnesses.notices(harness), self.drafts, self._on_state)
+        await self.tasks.start(self._keep, chat, stored, choices, worktree)
+        return chat
 
-    async def _keep_harness(self, blueprint: Blueprint, task_status: TaskStatus[Harness]) -> None:
-        key = str(blueprint.launch.cwd)
-        async with open_harness(interactive(blueprint), partial(self._report, key)) as harness:
-            task_status.started(harness)
-            await anyio.sleep_forever()
-
-    async def _keep_chat(
+    async def _keep(
         self,
         chat: Chat,
-        resume: str | None,
-        model: CallConfig | None,
-        permission: str | None,
-        plan: bool | None,
+        stored: SessionHeader | None,
+        choices: _Choices,
+        worktree: str | bool,
         task_status: TaskStatus[None],
     ) -> None:
-        handle = await chat.harness.start_agent(
-            resume=resume,
-            model=model,
-            permission=permission,
-            limits=limits_from(self._options),
-            setup=chat.set_up,
-        )
-        self._chats[handle.agent.id] = chat
-        try:
-            set_planning(handle.agent, on=plan)
+        async with AsyncExitStack() as stack:
+            stack.callback(chat.closed.set)
+            held = await self._enter(stack, chat, stored, worktree) if worktree else None
+            handle = await chat.harness.start_agent(
+                resume=stored.id if stored else None,
+                model=choices.model,
+                permission=choices.permission,
+                limits=limits_from(self._options),
+                setup=chat.set_up,
+                worktree=held.worktree if held else None,
+            )
+            stack.push_async_callback(self._close, chat, handle)
+            self._chats[session := handle.agent.id] = chat
+            self.drafts.reread(session)
+            chat.is_unread = self.listing.is_unread(session)
             with chat.closing, chat.following(handle.agent):
+                set_planning(handle.agent, on=choices.plan)
+                for remark in held.worktree.remarks if held else ():
+                    chat.say(remark)
+                self.listing.refresh()
                 task_status.started()
                 await chat.run()
-        finally:
-            chat.closing.cancel()
-            with anyio.CancelScope(shield=True):
-                await self._dispose(handle)
-            del self._chats[handle.agent.id]
-            self._last_models[handle.agent.id] = handle.agent.options.model
-            chat.closed.set()
 
-    async def _dispose(self, handle: AgentHandle) -> None:
-        try:
-            await handle.dispose()
-        except Exception as error:  # The other sessions go on.
-            note(describe(error), "red")
+    async def _enter(
+        self, stack: AsyncExitStack, chat: Chat, stored: SessionHeader | None, name: str | bool
+    ) -> Held:
+        using = self._held.using(chat.harness, name if isinstance(name, str) else None)
+        held = self.worktrees[chat] = await stack.enter_async_context(using)
+        stack.callback(self.worktrees.pop, chat)
+        place = held.worktree.path, held.worktree.origin
+        if stored and (stored.cwd, stored.worktree) != place:
+            await chat.harness.get(Sessions).move(stored.id, *place)
+        return held
 
-    def _report(self, key: str, notice: str) -> None:
-        note(notice, "yellow")
-        self._notices[key].append(notice)
+    async def _close(self, chat: Chat, handle: AgentHandle) -> None:
+        chat.closing.cancel()
+        agent = handle.agent
+        with anyio.CancelScope(shield=True):
+            try:
+                await handle.dispose()
+            except Exception as error:  # The other sessions go on.
+                note(describe(error), "red")
+            chat.catch_up()
+            await self.listing.mark(chat)
+            if not (chat in self._reopening or self.drafts.summary(agent.id)):
+                await forget_if_unused(chat.harness, agent)
+        del self._chats[agent.id]
+        self._last_models[agent.id] = agent.options.model
+        self.listing.refresh()
+
+    def _on_state(self, chat: Chat) -> None:
+        self.tasks.start_soon(self.listing.mark, chat)
+
+    def _on_draft(self, session_id: str, author: object) -> None:
+        for page, shown in self.pages.items():
+            if shown == session_id and page is not author:
+                page.post(self.drafts.as_update(session_id))
+        self.listing.on_draft(session_id)
+
+    def _on_notice(self) -> None:
         for chat in self._chats.values():
             chat.refresh()

@@ -1,46 +1,24 @@
 // Writing a message. It leaves the box only for as long as dsh takes to accept it.
 
-import { button, byId, el, report } from "./dom.js";
+import { steerCompletions } from "./completions.js";
+import { button, byId, report } from "./dom.js";
+import { keep, sendDraft } from "./drafts.js";
 import { current } from "./sessions.js";
 import { on, request } from "./socket.js";
 
 const LONGEST_PASTE = 50_000; // A text box with megabytes in it stalls the page.
 const MAX_MEGABYTES = 20;
 
-const box = byId("message");
+const box = keep("message", byId("message"));
+const sent = new Set(); // The files of messages that dsh has yet to accept.
 let files = [];
-let commands = [];
-let sending = Promise.resolve();
+let attaching = Promise.resolve();
+let isRunning = false;
+let question = null;
 
-function setText(text) {
-  box.value = text;
-  onTyped();
-}
-
-function onTyped() {
-  sessionStorage.draft = box.value.slice(0, 1_000_000);
-  const matches = /^\/\S*$/.test(box.value) ? commands.filter(({ value }) => `/${value}`.startsWith(box.value)) : [];
-  const complete = (value) => {
-    setText(`/${value} `);
-    box.focus();
-  };
-  byId("completions").replaceChildren(
-    ...matches.map(({ value, detail }) =>
-      button([`/${value} `, el("small", {}, detail)], () => complete(value), ".quiet"),
-    ),
-  );
-}
-
-function setFiles(chosen) {
-  files = chosen;
-  const chip = (file) => button(`${file.name} ✕`, () => setFiles(files.filter((other) => other !== file)));
-  byId("files").replaceChildren(...files.map(chip));
-}
-
-function attach(added) {
-  const all = [...files, ...added];
-  if (all.reduce((bytes, file) => bytes + file.size, 0) <= MAX_MEGABYTES * 2 ** 20) setFiles(all);
-  else report(new Error(`A message takes ${MAX_MEGABYTES} MB of files. Put larger ones in the workspace.`));
+function drawFiles() {
+  const chip = ({ id, name }) => button(`${name} ✕`, () => request("detach", { session: current.id, file: id }));
+  byId("files").replaceChildren(...files.filter(({ id }) => !sent.has(id)).map(chip));
 }
 
 function encoded(file) {
@@ -52,32 +30,41 @@ function encoded(file) {
   });
 }
 
-async function submit(event) {
-  event.preventDefault();
-  const [text, attached] = [box.value, files];
+function attach(added) {
+  const session = current.id;
+  const upload = async (file) => {
+    if (file.size > MAX_MEGABYTES * 2 ** 20) throw new Error(`${file.name} is over ${MAX_MEGABYTES} MB. Put it in the workspace.`);
+    await request("attach", { session, file: await encoded(file) });
+  };
+  for (const file of added) attaching = attaching.then(() => upload(file)).catch(report);
+}
+
+async function deliver(text) {
+  // Messages go in order, with their files, to the session that was last asked for.
+  await Promise.allSettled([attaching, current.opening]);
+  const attached = files.map(({ id }) => id).filter((id) => !sent.has(id));
   if (!text.trim() && !attached.length) return;
-  report(null);
-  setText("");
-  setFiles([]);
+  if (question && !attached.length && !text.startsWith("/")) return request("reply", { prompt: question.id, text });
+  for (const id of attached) sent.add(id);
+  drawFiles();
   try {
-    // Messages go in order, and to the session that was last asked for.
-    sending = Promise.allSettled([sending, current.opening]).then(() => Promise.all(attached.map(encoded)));
-    await request("send", { text, files: await sending });
-  } catch (error) {
-    setText([text, box.value].filter(Boolean).join("\n"));
-    setFiles([...attached, ...files]);
-    report(error);
+    await request("send", { text, attached });
+  } finally {
+    for (const id of attached) sent.delete(id);
+    drawFiles();
   }
 }
 
+function submit(event) {
+  event.preventDefault();
+  report(null);
+  return sendDraft("message", deliver);
+}
+
 box.onkeydown = (event) => {
-  const completion = byId("completions").firstChild;
   if (event.isComposing || event.shiftKey) return;
-  if (event.key === "Enter") submit(event);
-  else if (event.key === "Tab" && completion) {
-    event.preventDefault();
-    completion.click();
-  }
+  if (steerCompletions(event)) event.preventDefault();
+  else if (event.key === "Enter") submit(event);
 };
 
 box.onpaste = (event) => {
@@ -88,8 +75,6 @@ box.onpaste = (event) => {
   attach(pasted);
 };
 
-box.oninput = onTyped;
-box.value ||= sessionStorage.draft ?? "";
 byId("composer").onsubmit = submit;
 byId("stop").onclick = () => request("stop");
 byId("attach").onclick = () => byId("chooser").click();
@@ -97,21 +82,37 @@ byId("chooser").onchange = ({ target }) => {
   attach(target.files);
   target.value = "";
 };
-addEventListener("keydown", ({ key, isComposing }) => {
-  if (key === "Escape" && !isComposing && !byId("stop").hidden && !document.querySelector("dialog")) request("stop");
+// Anywhere else, Esc means to leave that place.
+addEventListener("keydown", ({ key, isComposing, defaultPrevented, target }) => {
+  const isMeant = target === box || !target.closest("input, textarea, nav");
+  const isCovered = document.querySelector("dialog, #sidebar.shown");
+  if (key === "Escape" && isRunning && isMeant && !(isComposing || defaultPrevented || isCovered)) request("stop");
 });
 
-function showStatus({ status }) {
-  const running = status === "running";
-  byId("stop").hidden = !running;
-  byId("send").textContent = running ? "Steer" : "Send";
-  byId("transcript").ariaBusy = running;
-  box.placeholder = running ? "Steer the agent, or press Esc to stop it" : "Describe a task, or type / for commands";
+function drawStatus() {
+  const [label, hint] = question
+    ? ["Reply", "Answer the question above"]
+    : isRunning
+      ? ["Steer", "Steer the agent, or press Esc to stop it"]
+      : ["Send", "Describe a task, or type / for commands"];
+  byId("stop").hidden = !isRunning;
+  byId("send").textContent = label;
+  byId("transcript").ariaBusy = isRunning;
+  box.placeholder = hint;
 }
 
-on("status", showStatus);
-on("closed", showStatus);
-on("opened", async () => {
-  commands = await request("completions");
-  onTyped();
+for (const type of ["status", "closed", "disconnected"]) {
+  on(type, ({ status }) => {
+    isRunning = status === "running";
+    if (!status) question = null;
+    drawStatus();
+  });
+}
+on("prompts", ({ prompts }) => {
+  question = prompts.find(({ kind }) => kind === "question");
+  drawStatus();
+});
+on("draft", (draft) => {
+  files = draft.files;
+  drawFiles();
 });

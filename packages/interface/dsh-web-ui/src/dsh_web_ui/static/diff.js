@@ -1,13 +1,16 @@
-import { el } from "./dom.js";
+// A short diff in the conversation, or in a request for approval.
 
-/** A unified diff of any number of files, with every line shown. */
+import { appendBatched, el } from "./dom.js";
+
+/** A unified diff of any number of files, with every line there. A long one scrolls in its box. */
 export function diffView(diff) {
+  const view = el("pre.diff");
   let inHunk = false;
-  const lines = diff.replace(/\n$/, "").split("\n").map((line) => {
+  for (const line of diff.replace(/\n$/, "").split("\n")) {
     if (line.startsWith("@@")) inHunk = true;
     else if (line.startsWith("diff ")) inHunk = false;
     const kind = inHunk ? { "+": "added", "-": "removed", "@": "meta" }[line[0]] : "meta";
-    return el(kind ? `div.${kind}` : "div", {}, line || " ");
-  });
-  return el("pre.diff", {}, lines);
+    appendBatched(view, el(kind ? `div.${kind}` : "div", {}, line || " "));
+  }
+  return view;
 }

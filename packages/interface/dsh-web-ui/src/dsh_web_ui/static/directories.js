@@ -35,7 +35,12 @@ function browse(use) {
     name.value = "";
   }
 
-  const choose = () => use(path.value).then(() => box.close());
+  async function choose() {
+    if (name.value.trim()) await create();
+    await use(path.value);
+    box.close();
+  }
+
   const box = dialog(
     "Choose a workspace",
     el("form.row", { onsubmit: attempt(() => show(path.value)) }, path, button("Work here", attempt(choose), ".primary")),

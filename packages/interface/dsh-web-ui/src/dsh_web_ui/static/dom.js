@@ -17,7 +17,7 @@ export function button(label, onclick, style = "") {
 
 const BATCH_SIZE = 30;
 
-/** Append in batches, which the browser skips while they are out of view. */
+/** Append in batches, whose layout the browser skips while they are out of view. */
 export function appendBatched(parent, child) {
   let batch = parent.lastElementChild;
   if (!batch || batch.childElementCount >= BATCH_SIZE) {
@@ -37,7 +37,34 @@ export function dialog(title, ...content) {
   return box;
 }
 
+/** Above the message box, or in the dialog that covers it. */
 export function report(error) {
   byId("problem").textContent = error?.message ?? "";
   byId("problem").hidden = !error;
+  document.querySelector("dialog > .problem")?.remove();
+  const heading = document.querySelector("dialog[open] > .row");
+  if (error) heading?.after(el("p.problem.failed", { role: "alert" }, error.message));
 }
+
+/** Call `draw` only when its data has changed, so that what it drew keeps the focus. */
+export function whenChanged(draw) {
+  let drawn;
+  return (data) => drawn !== (drawn = JSON.stringify(data)) && draw(data);
+}
+
+/** A form's handler, which does not leave the page. */
+export const submitting = (action) => (event) => {
+  event.preventDefault();
+  return action();
+};
+
+// The second half of a double click must not repeat the first, or hit what has taken its place.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button")) return;
+    event.stopPropagation();
+    event.preventDefault();
+  },
+  true,
+);

@@ -3,10 +3,14 @@
 import "./composer.js";
 import "./panels.js";
 import "./prompts.js";
+import "./queue.js";
+import { startNotifying } from "./attention.js";
+import { showChoices } from "./commands.js";
 import { pickers } from "./directories.js";
-import { button, byId, dialog, el, report } from "./dom.js";
-import { showGraph } from "./graph.js";
-import { folderName, open, openFromAddress, refreshSessions } from "./sessions.js";
+import { button, byId, el, report } from "./dom.js";
+import { showChanges } from "./review.js";
+import { showSeams } from "./seams.js";
+import { current, loadSessions, open, openFromAddress } from "./sessions.js";
 import { connect, on, request } from "./socket.js";
 import { Transcript } from "./transcript.js";
 
@@ -15,12 +19,15 @@ let transcript;
 let greeting;
 let following = true; // Whether the view keeps to the end as the conversation grows.
 let lastTop = 0;
-let preview = []; // What the running command has shown. Its dialog would cover that, so it repeats it.
 
 scroller.onscroll = () => {
   const { scrollTop, scrollHeight, clientHeight } = scroller;
   following = scrollHeight - scrollTop - clientHeight < 40 || (following && scrollTop >= lastTop);
   lastTop = scrollTop;
+};
+scroller.onclick = ({ target }) => {
+  // What the person unfolds stays where they can read it.
+  if (target.closest("details:not([open]) > summary")) following = false;
 };
 const follower = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
 follower.observe(scroller);
@@ -30,7 +37,7 @@ on("connected", async () => {
   byId("connection").hidden = true;
   report(null);
   greeting = request("hello");
-  const [{ picker }] = await Promise.all([greeting, refreshSessions(), openFromAddress().catch(report)]);
+  const [{ picker }] = await Promise.all([greeting, loadSessions().then(startNotifying), openFromAddress()]);
   const choose = () => pickers[picker]((cwd) => open({ cwd }));
   Object.assign(byId("workspace"), { onclick: choose, disabled: !pickers[picker] });
 });
@@ -38,50 +45,42 @@ on("disconnected", ({ why }) => Object.assign(byId("connection"), { hidden: fals
 
 /** With no picker, the profile names the one workspace that there is. */
 async function moveSession(session, here) {
-  const move = (cwd) => request("move", { session, cwd }).then(refreshSessions);
+  const move = (cwd) => request("move", { session, cwd });
   const pick = pickers[(await greeting).picker];
   await (pick ? pick(move) : move(here));
 }
 
 on("opened", ({ id, cwd, entries, stranded }) => {
   report(null);
-  Object.assign(byId("workspace"), { textContent: `${folderName(cwd)} ▾`, title: cwd });
-  transcript = new Transcript(byId("transcript"));
+  transcript = new Transcript(byId("transcript"), id);
   transcript.add(entries);
   if (stranded) byId("transcript").append(el("p", {}, button("Move the session", () => moveSession(id, cwd))));
-  following = true;
-  scroller.scrollTo(0, scroller.scrollHeight);
+  const found = current.seq !== null && transcript.find(current.seq);
+  [following, current.seq] = [!found, null];
+  if (found) Object.assign(found, { open: true, className: `${found.className} found` }).scrollIntoView({ block: "center" });
+  else scroller.scrollTo(0, scroller.scrollHeight);
 });
-on("entries", ({ entries }) => {
-  following ||= entries.some(({ kind }) => ["user", "table", "diff"].includes(kind));
-  if (preview.length || entries.some(({ kind }) => ["table", "diff"].includes(kind))) preview.push(...entries);
+on("entries", ({ entries, byCommand }) => {
+  following ||= byCommand || entries.some(({ kind }) => kind === "user");
   transcript.add(entries);
 });
-on("reply", () => (preview = []));
-on("delta", ({ part, text }) => transcript.stream(part, text));
+on("undone", ({ seqs, canRedo }) => {
+  transcript.markUndone(seqs);
+  byId("redo").hidden = !canRedo;
+});
+on("delta", (delta) => transcript.stream(delta));
 on("settled", () => transcript.settle());
-on("closed", () => transcript.add([{ text: "This session is closed. Choose it in the list to go on." }]));
+on("closed", () => transcript.add([{ nodes: ["This session is closed. Choose it in the list to go on."] }]));
 
-on("pick", ({ title, choices, current }) => {
-  const rows = choices.map(({ value, label, detail }) => {
-    const row = button([el("span", {}, label), el("small", {}, detail)], () => box.close(value), ".quiet.choice");
-    return Object.assign(row, { ariaCurrent: value === current, autofocus: value === current });
-  });
-  const shown = el("div.transcript.preview", { hidden: !preview.length });
-  new Transcript(shown).add(preview);
-  const box = dialog(title, shown, ...rows);
-  box.classList.toggle("wide", preview.length > 0);
-  shown.scrollTo(0, shown.scrollHeight);
-  box.addEventListener("close", () => request("picked", { value: box.returnValue || null }));
+on("pick", ({ preview, ...pick }) => {
+  const shown = preview.length > 0 && el("div.transcript.preview");
+  if (shown) new Transcript(shown).add(preview);
+  showChoices(pick, shown);
+  if (shown && preview.length > 1) shown.scrollTo(0, shown.scrollHeight);
 });
 
-for (const control of document.querySelectorAll("[data-command]")) {
-  control.onclick = () => {
-    report(null);
-    return request("send", { text: control.dataset.command });
-  };
-}
-byId("graph").onclick = showGraph;
+byId("changes").onclick = showChanges;
+byId("graph").onclick = showSeams;
 
 const root = document.documentElement;
 root.style.colorScheme = localStorage.theme ?? "";

@@ -1,77 +1,67 @@
 // Approvals and questions. Neither takes the focus, so a key meant for a message cannot answer one.
 
 import { diffView } from "./diff.js";
-import { button, byId, el } from "./dom.js";
+import { button, byId, el, submitting } from "./dom.js";
+import { keep, sendDraft, setDraft } from "./drafts.js";
+import { Markdown } from "./markdown.js";
 import { on, request } from "./socket.js";
 
 const cards = new Map();
 
-function answerForm(label, submitLabel, submit) {
-  const input = el("input.grow", { placeholder: label, ariaLabel: label });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    submit(input.value.toWellFormed());
-  };
-  return el("form.row.grow", { onsubmit }, input, el("button", {}, submitLabel));
+function answerForm(field, label, submitLabel, submit) {
+  const input = keep(field, el("input.grow", { placeholder: label, ariaLabel: label }));
+  return el("form.row.grow", { onsubmit: submitting(() => sendDraft(field, submit)) }, input, el("button", {}, submitLabel));
 }
 
-function approval({ tool, text, preview, arguments: all, isDiff, bySubagent, offers }, reply) {
-  return [
+/** What it says scrolls by itself, so that the buttons stay in view. */
+const card = (heading, body, controls) => [heading, el("div.body", {}, body), el("div.row.wrap", {}, controls.flat())];
+
+function approval({ tool, text, preview, arguments: all, isDiff, bySubagent, offers }, field, reply) {
+  return card(
     el("strong", {}, `Allow ${bySubagent ? "a subagent's " : ""}${tool}?`),
-    el("p", {}, text),
-    isDiff ? diffView(preview) : el("pre", {}, preview),
-    all !== preview && el("details.thinking", {}, el("summary", {}, "All arguments"), el("pre", {}, all)),
-    el(
-      "div.row.wrap",
-      {},
+    [
+      el("p", {}, text),
+      isDiff ? diffView(preview) : el("pre", {}, preview),
+      all !== preview && el("details.thinking", {}, el("summary", {}, "All arguments"), el("pre", {}, all)),
+    ],
+    [
       offers.map(({ choice, label }) => button(label, () => reply({ choice }), choice === "once" ? ".primary" : "")),
-      answerForm("Why not (optional)", "Deny", (why) => reply({ choice: "no", text: why })),
-    ),
-  ];
+      answerForm(field, "Why not (optional)", "Deny", (why) => reply({ choice: "no", text: why })),
+    ],
+  );
 }
 
-function question({ text, options }, reply) {
-  return [
-    el(text.includes("\n") ? "p.lines" : "strong", {}, text),
-    el(
-      "div.row.wrap",
-      {},
-      options.map((option) => button(option, () => reply({ text: option }))),
-      answerForm("Your answer", "Answer", (answer) => reply({ text: answer })),
-      button("Skip", () => reply({}), ".quiet"),
-    ),
-  ];
+function question({ nodes, options }, field, reply) {
+  return card(null, Markdown.of(nodes), [
+    options.map((option) => button(option, () => reply({ text: option }))),
+    answerForm(field, "Your answer", "Answer", (text) => reply({ text })),
+    button("Skip", () => reply({}), ".quiet"),
+  ]);
 }
 
-function draft({ text }, reply) {
-  const field = el("textarea", { value: text, ariaLabel: "Your version" });
-  const save = button("Save", () => reply({ text: field.value.toWellFormed() }), ".primary");
-  return [field, el("div.row", {}, save, button("Leave it as it was", () => reply({}), ".quiet"))];
+function draft({ text }, field, reply) {
+  const box = keep(field, el("textarea", { ariaLabel: "Your version" }), text);
+  const save = () => sendDraft(field, (edited) => reply({ text: edited }));
+  const leave = () => {
+    setDraft(field, "");
+    return reply({});
+  };
+  return card(null, box, [button("Save", save, ".primary"), button("Leave it as it was", leave, ".quiet")]);
 }
 
-// The second half of a double click must not answer the prompt that takes this one's place.
-function ignoreRepeat(event) {
-  if (event.detail < 2) return;
-  event.stopPropagation();
-  event.preventDefault();
-}
-
-function show({ prompts }) {
-  for (const [id, card] of cards) {
+function show({ prompts = [] }) {
+  for (const [id, shown] of cards) {
     if (prompts.some((prompt) => prompt.id === id)) continue;
-    if (card.contains(document.activeElement)) byId("message").focus();
-    card.remove();
+    if (shown.contains(document.activeElement)) byId("message").focus();
+    shown.remove();
     cards.delete(id);
   }
   for (const prompt of prompts.filter(({ id }) => !cards.has(id))) {
     const reply = (answer) => request("reply", { prompt: prompt.id, ...answer });
-    const card = el("section.prompt", {}, { approval, question, draft }[prompt.kind](prompt, reply));
-    card.addEventListener("click", ignoreRepeat, true);
-    cards.set(prompt.id, byId("prompts").appendChild(card));
+    const content = { approval, question, draft }[prompt.kind](prompt, `prompt:${prompt.id}`, reply);
+    cards.set(prompt.id, byId("prompts").appendChild(el("section.prompt", {}, content)));
   }
   byId("transcript").classList.toggle("waiting", prompts.length > 0);
-  document.title = prompts.length ? "● dsh needs you" : "dsh";
 }
 
-on("prompts", show);
-on("closed", () => show({ prompts: [] }));
+for (const type of ["prompts", "closed", "disconnected"]) on(type, show);

@@ -1,12 +1,14 @@
 // The one connection to dsh: requests with replies, and updates that arrive unasked.
 
-const WRONG_TOKEN = 4401;
+const [WRONG_TOKEN, SERVER_STOPPED] = [4401, 1012];
 const RETRY_MS = 1000;
 
 const handlers = new Map();
 const waiting = new Map();
 let socket;
 let lastId = 0;
+let wasAdmitted = false;
+let ending = null; // Why the last connection that dsh answered ended.
 
 export function on(type, handler) {
   handlers.set(type, [...(handlers.get(type) ?? []), handler]);
@@ -14,11 +16,13 @@ export function on(type, handler) {
 
 export function request(method, params = {}) {
   return new Promise((resolve, reject) => {
-    if (socket?.readyState !== WebSocket.OPEN) throw new Error("dsh is not connected, so nothing was sent.");
+    if (!isConnected()) throw new Error("dsh is not connected, so nothing was sent.");
     waiting.set(++lastId, { resolve, reject });
     socket.send(JSON.stringify({ id: lastId, method, params }));
   });
 }
+
+export const isConnected = () => socket?.readyState === WebSocket.OPEN;
 
 export function connect() {
   // Not a cookie, which the browser would also send to every other port of this machine.
@@ -29,11 +33,16 @@ export function connect() {
     socket.send(sessionStorage.token ?? "");
     dispatch({ type: "connected" });
   };
-  socket.onmessage = ({ data }) => JSON.parse(data).forEach(dispatch);
+  socket.onmessage = ({ data }) => {
+    [wasAdmitted, ending] = [true, null];
+    JSON.parse(data).forEach(dispatch);
+  };
   socket.onclose = ({ code }) => {
     const refused = code === WRONG_TOKEN;
-    const why = refused ? "Open the link that dsh web printed." : "The connection to dsh was lost.";
-    for (const { reject } of waiting.values()) reject(new Error(why));
+    ending ??= code === SERVER_STOPPED ? "dsh was stopped." : "The connection to dsh was lost.";
+    const anew = wasAdmitted ? "dsh has started again. Open the new link that it printed." : "Open the link that dsh web printed.";
+    const why = refused ? anew : `${ending} If you run dsh web again, its new link returns to this session and its draft.`;
+    for (const { reject } of waiting.values()) reject(new Error(refused ? why : ending));
     waiting.clear();
     dispatch({ type: "disconnected", why });
     if (refused) addEventListener("hashchange", connect, { once: true });

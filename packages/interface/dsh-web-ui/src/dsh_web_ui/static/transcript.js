@@ -1,8 +1,11 @@
 // Draws a session's entries, and the answer that is still arriving.
 
+import { runCommand } from "./commands.js";
 import { diffView } from "./diff.js";
-import { appendBatched, el } from "./dom.js";
+import { appendBatched, button, el } from "./dom.js";
 import { Markdown } from "./markdown.js";
+import { buildAll } from "./nodes.js";
+import { outputView } from "./outputs.js";
 import { request } from "./socket.js";
 
 const FILE_HEADER = /^--- .*\n\+\+\+ .*\n/; // A card names its file already.
@@ -16,8 +19,10 @@ function picture({ id, label }) {
   return image;
 }
 
-function thinking(content) {
-  return el("details.thinking", {}, el("summary", {}, "Thinking"), content);
+const folded = (label, content) => el("details.thinking", {}, el("summary", {}, label), content);
+
+function attachment({ name, text }) {
+  return text ? el("details.file", {}, el("summary", {}, name), el("pre", {}, text)) : el("div.file", { title: name }, name.split(", stored at ")[0]);
 }
 
 function argumentsView(written) {
@@ -32,11 +37,15 @@ function argumentsView(written) {
 
 export class Transcript {
   #root;
-  #calls = new Map();
+  #session;
+  #elements = new Map(); // By the `seq` of each entry.
+  #undone = [];
+  #turn = null; // The turn whose first message is yet to come.
   #draft = null;
 
-  constructor(root) {
+  constructor(root, session) {
     this.#root = root;
+    this.#session = session;
     root.replaceChildren();
   }
 
@@ -44,27 +53,18 @@ export class Transcript {
     this.#draft?.element.remove();
     for (const entry of entries) {
       const element = this.#draw(entry);
-      if (element) appendBatched(this.#root, element);
+      if (element) this.#elements.set(entry.seq, appendBatched(this.#root, element));
     }
     if (this.#draft) this.#root.append(this.#draft.element);
   }
 
-  /** Deltas are gathered, and drawn once for each frame. */
-  stream(part, text) {
+  stream({ part, ...change }) {
     const draft = (this.#draft ??= { element: this.#root.appendChild(el("div.assistant.draft")), views: {} });
     if (!draft.views[part]) {
-      const markdown = new Markdown();
-      draft.element.append(part === "reasoning" ? thinking(markdown.element) : markdown.element);
-      draft.views[part] = { markdown, unseen: "" };
+      const { element } = (draft.views[part] = new Markdown());
+      draft.element.append(part === "reasoning" ? folded("Thinking", element) : element);
     }
-    const view = draft.views[part];
-    if (!view.unseen) {
-      requestAnimationFrame(() => {
-        if (draft === this.#draft) view.markdown.append(view.unseen);
-        view.unseen = "";
-      });
-    }
-    view.unseen += text;
+    draft.views[part].update(change);
   }
 
   /** Drop the draft. What the log kept of it comes as an entry. */
@@ -73,41 +73,61 @@ export class Transcript {
     this.#draft = null;
   }
 
+  markUndone(seqs) {
+    for (const element of this.#undone) element.classList.remove("undone");
+    this.#undone = seqs.map((seq) => this.#elements.get(seq)).filter((each) => each && !each.matches(".rewind"));
+    for (const element of this.#undone) element.classList.add("undone");
+  }
+
+  /** The element of that entry, or else of the last before it. */
+  find(seq) {
+    return this.#elements.get([...this.#elements.keys()].findLast((each) => each <= seq));
+  }
+
   #draw(entry) {
-    const { text, reasoning } = entry;
     switch (entry.kind) {
+      case "turn":
+        this.#turn = entry.turn;
+        return null;
       case "user":
-        return el("div.user", {}, text, entry.images.map(picture));
+        return this.#message(entry);
       case "assistant":
-        if (!text && !reasoning) return null;
-        return el("div.assistant", {}, reasoning && thinking(Markdown.of(reasoning)), Markdown.of(text));
+        if (!entry.text && !entry.reasoning) return null;
+        return el("div.assistant", {}, entry.reasoning && folded("Thinking", Markdown.of(entry.thoughts)), Markdown.of(entry.nodes));
       case "call":
         return this.#startCall(entry);
       case "result":
         return this.#finishCall(entry);
       case "table":
-        return el("table", {}, entry.rows.map((row) => el("tr", {}, row.map((cell) => el("td", {}, cell)))));
+        return el("div.table", {}, el("table", {}, entry.rows.map((row) => el("tr", {}, row.map((cell) => el("td", {}, cell))))));
       case "diff":
         return diffView(entry.diff);
       default:
-        return el(entry.failed ? "p.remark.failed" : "p.remark", {}, text);
+        return el(`p.remark${entry.failed ? ".failed" : entry.isRewind ? ".rewind" : ""}`, {}, buildAll(entry.nodes));
     }
   }
 
-  #startCall({ id, name, gist, arguments: written }) {
-    const summary = el("summary", {}, el("strong", {}, name), el("code.grow", {}, gist), el("small", {}, "…"));
-    const card = el("details.call.running", {}, summary, argumentsView(written));
-    this.#calls.set(id, card);
+  #message({ typed, files, images }) {
+    const turn = this.#turn;
+    this.#turn = null;
+    const rewind = turn && Object.assign(button("Rewind", () => runCommand(`/rewind ${turn}`), ".quiet"), { title: `Go back to before turn ${turn}` });
+    return el("div.said", {}, rewind, el("div.user", {}, typed, files.map(attachment), images.map(picture)));
+  }
+
+  #startCall({ seq, name, gist, arguments: written }) {
+    const onclick = () => card.classList.add("touched");
+    const summary = el("summary", { onclick }, el("strong", {}, name), el("code.grow", {}, gist), el("small", {}, "…"));
+    const card = el("details.call.running", {}, summary, argumentsView(written), outputView(this.#session, seq));
     return card;
   }
 
-  #finishCall({ id, failed, diff, text, images }) {
-    const card = this.#calls.get(id);
+  #finishCall({ call, outcome, exitCode, job, diff, text, nodes, images }) {
+    const card = this.#elements.get(call);
     if (!card) return;
-    card.classList.replace("running", failed ? "failed" : "done");
-    card.querySelector("small").textContent = failed ? "failed" : "";
+    card.classList.replace("running", outcome);
+    card.querySelector("small").textContent = exitCode ? `exit code ${exitCode}` : outcome === "done" ? (job ?? "") : outcome;
     if (diff) card.querySelector(".arguments").replaceWith(diffView(diff.replace(FILE_HEADER, "")));
-    else card.append(el("pre", {}, text), ...images.map(picture));
-    card.open ||= Boolean(diff || images.length);
+    else card.append(el("pre.result", {}, nodes ? buildAll(nodes) : text), ...images.map(picture));
+    if (!card.matches(".touched")) card.open = Boolean(diff || images.length || (card.open && outcome !== "done"));
   }
 }

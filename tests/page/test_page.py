@@ -2,157 +2,77 @@
 
 import base64
 import json
-import os
 import re
-import shutil
-import signal
 import socket
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from dsh_testing.model_server import ModelServer, call, http_error, say
 
-PATIENCE_MS = 1000 * int(os.environ.get("DSH_TEST_PATIENCE", "40"))
 WIDER = {"sandbox_permissions": "danger-full-access", "justification": "It is outside"}
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
 MARKUP = "<img src=x onerror=document.title=1><b>bold"
-ASKING = ("--set", f"asking.use={Path(__file__).with_name('asking_plugin.py')}")
-NO_DESKTOP = {"SSH_TTY": "/dev/null"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    assert program, "These tests need Chromium on PATH. tools/test installs it."
-    expect.set_options(timeout=PATIENCE_MS)
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
-    with (
-        sync_playwright() as playwright,
-        closing(playwright.chromium.launch(executable_path=program, args=quiet)) as browser,
-    ):
-        yield browser
-
-
-class Web:
-    """A scripted model, `dsh web`, and its tabs."""
-
-    def __init__(self, dsh, context, stack):
-        self.dsh, self.context, self.stack = dsh, context, stack
-
-    def start(self, script, *arguments, env=NO_DESKTOP):
-        self.model = self.stack.enter_context(ModelServer(script))
-        self.process = self.dsh.start("web", *arguments, server=self.model, env=env)
-        self.link = self.process.stdout.readline().strip()
-        assert self.link, self.process.stderr.read()
-        self.address = urlsplit(self.link)
-        return self
-
-    def tab(self, beside=None):
-        """A new session, or else that of another tab."""
-        page = self.context.new_page()
-        page.goto(f"{beside}#{self.address.fragment}" if beside else self.link)
-        expect(page.locator("#permission")).not_to_be_empty()
-        return page
-
-    def socket(self, **options):
-        options.setdefault("origin", f"http://{self.address.netloc}")
-        return connect(f"ws://{self.address.netloc}/socket", proxy=None, open_timeout=40, **options)
-
-    def stop(self):
-        self.process.send_signal(signal.SIGINT)
-        _, stderr = self.process.communicate(timeout=40)
-        assert self.process.returncode == 130, stderr
-        assert "Traceback" not in stderr, stderr
-
-
-@pytest.fixture
-def web(dsh, browser):
-    errors = []
-    with closing(browser.new_context()) as context, ExitStack() as stack:
-        context.set_default_timeout(PATIENCE_MS)
-        context.on("weberror", lambda error: errors.append(error.error))
-        yield Web(dsh, context, stack)
-    assert not errors
-
-
-def send(page, text):
-    page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def shows(page, text, where="#transcript"):
-    expect(page.locator(where)).to_contain_text(text)
-
-
-def finishes(page, text):
-    shows(page, text)
-    expect(page.locator("#stop")).to_be_hidden()
+ASKING = ("--set", f"asking.use={Path(__file__).parents[1] / 'asking_plugin.py'}")
 
 
 def test_send_steer_approve_see_the_diff_interrupt_quit_and_resume(web, dsh):
     target = dsh.workspace.parent / "notes.txt"
     write = call("write", file_path=str(target), content="tidy\n", **WIDER)
     page = web.start([write, say("Now for a long story").stalled()]).tab()
-    send(page, "Write the notes")
-    shows(page, "+tidy", ".prompt .added")
-    send(page, "Keep it short")
-    shows(page, "Keep it short", "#queued")
+    page.send("Write the notes")
+    page.shows("+tidy", ".prompt .added")
+    page.send("Keep it short")
+    page.shows("Keep it short", "#queued")
     assert not target.exists()
-    press(page, "Allow once")
+    page.press("Allow once")
     expect(page.locator(".call .added")).to_be_visible()
-    shows(page, "long story")
+    page.shows("long story")
     assert target.read_text() == "tidy\n"
     assert "Keep it short" in web.model.requests[1].text
     page.keyboard.press("Escape")
-    finishes(page, "Stopped.")
+    page.finishes("Stopped.")
     web.stop()
-    shows(page, "lost", "#connection")
-    send(page, "Unsent")
-    shows(page, "nothing was sent", "#problem")
+    page.shows("dsh was stopped", "#connection")
+    page.send("Unsent")
+    page.shows("nothing was sent", "#problem")
     expect(page.get_by_label("Message")).to_have_value("Unsent")
 
     page = web.start(["Welcome back"]).tab()
     page.get_by_label("Search sessions").fill("no such words")
-    shows(page, "No sessions", "#sessions")
+    page.shows("No sessions", "#sessions")
     page.get_by_label("Search sessions").fill("NOTES write")
-    press(page, "Write the notes")
-    send(page, "Go on")
-    finishes(page, "Welcome back")
-    shows(page, "+tidy", ".call .added")
+    page.press("Write the notes", "#sessions")
+    page.send("Go on")
+    page.finishes("Welcome back")
+    page.shows("+tidy", ".call .added")
     assert "Keep it short" in web.model.requests[0].text
-    send(page, "/quit")
-    shows(page, "This session is closed")
-    press(page, "Write the notes")
+    page.send("/quit")
+    page.shows("This session is closed")
+    page.press("Write the notes", "#sessions")
     expect(page.locator(".remark")).not_to_contain_text(["is closed"])
 
 
 def test_a_reload_mid_turn_loses_nothing(web):
     page = web.start([say("Half an answer", reasoning="Let me see").stalled(), "Both read"]).tab()
-    send(page, "Begin")
-    shows(page, "Half an answer")
-    send(page, "Steering")
-    shows(page, "Steering", "#queued")
+    page.send("Begin")
+    page.shows("Half an answer")
+    page.send("Steering")
+    page.shows("Steering", "#queued")
     page.get_by_label("Message").fill("Still typing")
     page.reload()
     expect(page.locator(".draft > .markdown")).to_have_text("Half an answer")
-    shows(page, "Let me see", ".thinking")
+    page.shows("Let me see", ".thinking")
     expect(page.get_by_label("Message")).to_have_value("Still typing")
-    press(page, "Stop")
-    finishes(page, "Stopped.")
-    send(page, "Again")
-    finishes(page, "Both read")
+    page.press("Stop")
+    page.finishes("Stopped.")
+    page.send("Again")
+    page.finishes("Both read")
     expect(page.locator(".user")).to_have_text(["Begin", "Steering", "Again"])
 
 
@@ -160,23 +80,23 @@ def test_an_approval_outlives_its_tab_and_two_tabs_share_a_session(web, dsh):
     touch = call("bash", command="touch ../marker", **WIDER)
     ask = call("ask_user", question="Which one?", options=["Red", "Blue"])
     page = web.start([touch, ask, touch, touch]).tab()
-    send(page, "Go")
-    shows(page, "touch ../marker", ".prompt")
+    page.send("Go")
+    page.shows("touch ../marker", ".prompt")
     address = page.url
     page.close()
     first, second = web.tab(address), web.tab(address)
-    shows(first, "touch ../marker", ".prompt")
+    first.shows("touch ../marker", ".prompt")
     second.get_by_label("Why not").fill("Not there")
     second.keyboard.press("Enter")
-    press(first, "Blue")
-    shows(second, "touch ../marker", ".prompt")
+    first.press("Blue")
+    second.shows("touch ../marker", ".prompt")
     assert "Not there" in web.model.requests[1].last_result
     assert web.model.requests[2].last_result == "Blue"
-    press(second, "Stop")
-    finishes(first, "Stopped.")
+    second.press("Stop")
+    first.finishes("Stopped.")
     expect(first.locator(".prompt")).to_have_count(0)
-    send(first, "Once more")
-    shows(second, "touch ../marker", ".prompt")
+    first.send("Once more")
+    second.shows("touch ../marker", ".prompt")
     web.stop()
     assert dsh.events("turn/end")[1]["reason"]["kind"] == "aborted"
     assert not (dsh.workspace.parent / "marker").exists()
@@ -192,12 +112,12 @@ def test_a_question_between_turns_offers_what_fits_and_can_be_withdrawn(web, dsh
     wish.unlink()
     expect(page.locator(".prompt")).to_have_count(0)
     wish.write_text("example.com:443")
-    press(page, "Always allow in every project")
+    page.press("Always allow in every project")
     expect(page.locator(".prompt")).to_have_count(0)
     while wish.exists():
         page.wait_for_timeout(20)
     wish.write_text("example.org:443")
-    press(page, "Allow this host for this session")
+    page.press("Allow this host for this session")
     expect(page.locator(".prompt")).to_have_count(0)
     expect(page.get_by_label("Message")).to_have_value("A draft")
     [kept] = json.loads(dsh("approvals", "--json").stdout)
@@ -207,41 +127,41 @@ def test_a_question_between_turns_offers_what_fits_and_can_be_withdrawn(web, dsh
 def test_a_plan_is_edited_and_accepted(web, dsh):
     touch = call("bash", command="touch made")
     page = web.start([touch, call("exit_plan_mode", plan="Plan A"), touch, "Built"]).tab()
-    send(page, "/plan Build it")
-    shows(page, "Plan A", ".prompt")
-    shows(page, "plan", "#permission")
+    page.send("/plan Build it")
+    page.shows("Plan A", ".prompt")
+    page.shows("plan", "#permission")
     assert not (dsh.workspace / "made").exists()
-    press(page, "Edit the plan")
+    page.press("Edit the plan")
     expect(page.get_by_label("Your version")).to_have_value("Plan A")
     page.get_by_label("Your version").fill("Plan B\n1. Touch it")
-    press(page, "Save")
-    shows(page, "Plan B", ".prompt .lines")
-    press(page, "Accept the plan")
-    finishes(page, "Built")
-    shows(page, "workspace-write", "#permission")
+    page.press("Save")
+    page.shows("Plan B", ".prompt .markdown")
+    page.press("Accept the plan")
+    page.finishes("Built")
+    page.shows("workspace-write", "#permission")
     assert (dsh.workspace / "made").exists()
     assert web.model.requests[2].last_result.endswith("Plan B\n1. Touch it")
 
 
 def test_the_plan_flag_holds_in_every_new_session(web):
     page = web.start([], "--plan", "--permission", "read-only").tab()
-    shows(page, "plan", "#permission")
-    send(page, "/new")
-    send(page, "/status")
+    page.shows("plan", "#permission")
+    page.send("/new")
+    page.send("/status")
     expect(page.locator("#transcript")).to_contain_text(re.compile(r"permission\s*plan"))
-    send(page, "/plan off")
-    shows(page, "read-only", "#permission")
+    page.send("/plan off")
+    page.shows("read-only", "#permission")
 
 
 def test_the_second_half_of_a_double_click_answers_nothing(web):
     page = web.start([call("ask_user", question="Which?", options=["Red", "Blue"]), "Done"]).tab()
-    send(page, "Go")
+    page.send("Go")
     for name in ("Red", "Answer"):
         page.get_by_role("button", name=name, exact=True).hover()
         page.mouse.down(click_count=2)
         page.mouse.up(click_count=2)
-    press(page, "Blue")
-    finishes(page, "Done")
+    page.press("Blue")
+    page.finishes("Done")
     assert web.model.requests[1].last_result == "Blue"
 
 
@@ -252,13 +172,13 @@ def test_markdown_is_drawn_and_markup_stays_text(web, dsh):
     )
     script = [call("write", file_path=MARKUP, content=MARKUP), answer, http_error(400, MARKUP)]
     page = web.start(script).tab()
-    send(page, MARKUP)
-    finishes(page, "End")
-    send(page, "Fail")
-    shows(page, MARKUP, ".remark.failed")
+    page.send(MARKUP)
+    page.finishes("End")
+    page.send("Fail")
+    page.shows(MARKUP, ".remark.failed")
     for where in (".user >> nth=0", ".call summary", ".added", ".markdown pre", "#sessions"):
-        shows(page, MARKUP, where)
-    drawn = {"h2": ["Title"], "strong code": ["code"], "a": ["b"], "li": ["one", "two"]}
+        page.shows(MARKUP, where)
+    drawn = {"h1": ["Title"], "strong code": ["code"], "a": ["b"], "li": ["one", "two"]}
     for selector, texts in (drawn | {"td": ["1", "2"]}).items():
         expect(page.locator(f".markdown {selector}")).to_have_text(texts)
     expect(page.locator("main img, b")).to_have_count(0)
@@ -269,12 +189,12 @@ def test_markdown_is_drawn_and_markup_stays_text(web, dsh):
 def test_a_long_answer_is_whole_and_the_view_follows_it(web):
     paragraphs = [f"Paragraph {number}" for number in range(200)]
     page = web.start([say("\n\n".join(paragraphs) + "\n").stalled()]).tab()
-    send(page, "Go")
+    page.send("Go")
     for _ in ("as it streams", "from the log"):
         expect(page.locator(".markdown p")).to_have_text(paragraphs)
         expect(page.get_by_text(paragraphs[-1])).to_be_in_viewport()
         page.keyboard.press("Escape")
-        finishes(page, "Stopped.")
+        page.finishes("Stopped.")
         page.reload()
 
 
@@ -290,8 +210,8 @@ def test_a_5_mb_paste_and_an_image_reach_the_agent(web, dsh):
             box.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
         }"""
     )
-    send(page, "Count this")
-    finishes(page, "Counted")
+    page.send("Count this")
+    page.finishes("Counted")
     assert "5000000" in web.model.requests[1].last_result
 
     def choose(data):
@@ -299,12 +219,12 @@ def test_a_5_mb_paste_and_an_image_reach_the_agent(web, dsh):
         page.locator("#chooser").set_input_files(file)
 
     choose(b"not an image")
-    send(page, "Look")
-    shows(page, "dot.png", "#problem")
+    page.send("Look")
+    page.shows("dot.png", "#problem")
     expect(page.get_by_label("Message")).to_have_value("Look")
-    press(page, "dot.png")
+    page.press("dot.png")
     choose(base64.b64decode(PNG))
-    press(page, "Send")
+    page.press("Send")
     expect(page.locator(".user img")).to_have_js_property("naturalWidth", 1)
 
 
@@ -313,90 +233,90 @@ def test_looking_at_a_session_under_a_wider_flag_does_not_widen_it(web, dsh):
         dsh("run", "Look around", "--permission", "read-only", server=server)
     for flags in (["--permission", "danger-full-access"], []):
         page = web.start([], *flags).tab()
-        press(page, "Look around")
-        shows(page, "Only read")
-        shows(page, flags[1] if flags else "read-only", "#permission")
+        page.press("Look around")
+        page.shows("Only read")
+        page.shows(flags[1] if flags else "read-only", "#permission")
         web.stop()
 
 
 def test_an_approval_is_kept_as_a_prefix(web, dsh):
     script = [call("bash", command=f"git status {option}", **WIDER) for option in ("-s", "-b")]
     page = web.start([*script, "Both ran"]).tab()
-    send(page, "Go")
-    press(page, "Allow every `git status ...` in this project")
-    finishes(page, "Both ran")
+    page.send("Go")
+    page.press("Allow every `git status ...` in this project")
+    page.finishes("Both ran")
     assert "bash(git status *)" in dsh("approvals").stdout
 
 
 def test_switches_commands_fork_and_the_graph_in_a_narrow_window(web):
     page = web.start(["One", "Two"], "--permission", "danger-full-access").tab()
     page.get_by_label("Message").fill("/perm")
-    shows(page, "/permission", "#completions")
+    page.shows("/permission", "#completions")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    press(page, "read-only")
-    shows(page, "read-only", "#permission")
+    page.press("read-only")
+    page.shows("read-only", "#permission")
     page.set_viewport_size({"width": 360, "height": 640})
-    send(page, "/model openai/gpt-test")
-    shows(page, "gpt-test", "#model")
-    send(page, "/modle")
-    shows(page, "Did you mean /model", "#problem")
-    send(page, "x" * 300)
-    finishes(page, "One")
+    page.send("/model openai/gpt-test")
+    page.shows("gpt-test", "#model")
+    page.send("/modle")
+    page.shows("Did you mean /model", "#problem")
+    page.send("x" * 300)
+    page.finishes("One")
     assert web.model.requests[0].model == "gpt-test"
     assert page.locator("html").evaluate("root => root.scrollWidth") == 360
     original = page.url
-    press(page, "Fork")
-    shows(page, "This is a copy")
+    page.press("Fork")
+    page.shows("This is a copy")
     assert page.url != original
-    send(page, "In the copy")
-    finishes(page, "Two")
+    page.send("In the copy")
+    page.finishes("Two")
     assert web.model.requests[1].model == "gpt-test"
-    shows(page, "read-only", "#permission")
-    press(page, "Sessions")
+    page.shows("read-only", "#permission")
+    page.press("Sessions")
     expect(page.locator("#sessions button")).to_have_count(2)
-    press(page, "Light or dark")
+    page.press("Light or dark")
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
-    press(page, "Seams")
-    shows(page, "Shell", ".graph")
+    page.press("Seams")
+    page.shows("Shell", ".seams")
 
 
 def test_the_undo_button_shows_what_will_change_and_asks(web, dsh):
     page = web.start([call("bash", command="echo text >made.txt"), "Made it"]).tab()
-    send(page, "Make it")
-    finishes(page, "Made it")
-    press(page, "Undo")
-    shows(page, "made.txt", "dialog table")
-    shows(page, "-text", "dialog .removed")
+    page.send("Make it")
+    page.finishes("Made it")
+    page.press("Undo")
+    page.shows("made.txt", "dialog table")
+    page.shows("-text", "dialog .removed")
     assert (dsh.workspace / "made.txt").exists()
-    press(page, "Yes")
-    shows(page, "Turn 1 is undone")
+    page.press("Yes")
+    page.shows("Turn 1 is undone")
     assert not (dsh.workspace / "made.txt").exists()
     page.reload()
-    shows(page, "Turn 1 left the model's history")
+    page.shows("Turn 1 left the model's history")
 
 
 def test_lost_history_is_announced_and_undo_offers_git(web, dsh):
     git = "git init -q; git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m 1"
     subprocess.run(git, shell=True, cwd=dsh.workspace, check=True)
     page = web.start([call("bash", command="rm -rf .git"), "Tidied"]).tab()
-    send(page, "Tidy")
-    shows(page, "destroyed or rewrote git history")
-    finishes(page, "Tidied")
-    press(page, "Undo")
-    shows(page, "repository .git", "dialog table")
-    press(page, "Yes, with git")
-    shows(page, "Turn 1 is undone")
+    page.send("Tidy")
+    page.shows("destroyed or rewrote git history")
+    page.finishes("Tidied")
+    page.press("Undo")
+    page.shows("repository .git", "dialog table")
+    page.press("Yes, with git")
+    page.shows("Turn 1 is undone")
     assert (dsh.workspace / ".git/HEAD").exists()
 
 
 def test_a_plugins_tool_is_shown_by_its_traits(web, dsh):
     page = web.start([call("rewrite", name="tidy", target="a.txt"), "Done"], *dsh.other_tools).tab()
-    send(page, "Go")
+    page.send("Go")
     expect(page.locator(".call summary code")).to_have_text("a.txt")
-    shows(page, "+after", ".prompt .added")
-    press(page, "Allow once")
-    shows(page, "-before", ".call.done .removed")
+    page.shows("+after", ".prompt .added")
+    page.press("Allow once")
+    page.shows("-before", ".call.done .removed")
 
 
 def test_todos_jobs_and_subagents_are_listed(web):
@@ -409,15 +329,15 @@ def test_todos_jobs_and_subagents_are_listed(web):
         "Noted",
     ]
     page = web.start(script).tab()
-    send(page, "Go")
-    finishes(page, "All started")
-    shows(page, "Look round", "#panels")
-    page.get_by_text("Jobs · 0 of 1 done").click()
-    press(page, "Kill")
-    shows(page, "Jobs · 1 of 1 done", "#panels")
-    page.get_by_text("Subagents · 1 of 1 done").click()
-    press(page, "Scout")
-    shows(page, "The child's report", "dialog")
+    page.send("Go")
+    page.finishes("All started")
+    page.shows("Look round", "#panels")
+    page.get_by_text("Jobs · 1 running").click()
+    page.press("Kill")
+    page.shows("Jobs · 1 stopped", "#panels")
+    page.get_by_text("Subagents · 1 done").click()
+    page.press("Scout")
+    page.shows("The child's report", "dialog")
 
 
 def test_a_workspace_is_chosen_by_browsing(web, dsh):
@@ -425,16 +345,16 @@ def test_a_workspace_is_chosen_by_browsing(web, dsh):
     page.locator("#workspace").click()
     expect(page.get_by_label("Path")).to_have_value(str(dsh.workspace))
     page.get_by_label("Path").fill(str(dsh.workspace / "missing"))
-    press(page, "Work here")
-    shows(page, "is not a directory", "dialog")
+    page.press("Work here")
+    page.shows("is not a directory", "dialog")
     page.get_by_label("Path").fill(str(dsh.workspace.parent))
     page.get_by_label("New folder").fill("other")
-    press(page, "Create")
+    page.press("Create")
     expect(page.get_by_label("Path")).to_have_value(str(dsh.workspace.parent / "other"))
-    press(page, "Work here")
-    shows(page, "other", "#workspace")
-    send(page, "Write")
-    finishes(page, "Done")
+    page.press("Work here")
+    page.shows("other", "#workspace")
+    page.send("Write")
+    page.finishes("Done")
     assert (dsh.workspace.parent / "other/here").exists()
 
 
@@ -444,7 +364,7 @@ def test_a_workspace_is_chosen_in_the_profiles_dialog(web, dsh):
     command = f"directory-picker.command={json.dumps(['echo', str(chosen)])}"
     page = web.start([], "--set", use, "--set", command).tab()
     page.locator("#workspace").click()
-    shows(page, "chosen", "#workspace")
+    page.shows("chosen", "#workspace")
 
 
 @pytest.mark.only_on("linux")
@@ -457,11 +377,11 @@ def test_the_browser_is_opened_and_no_command_can_find_the_token(web, dsh, tmp_p
     look = call("bash", command="env; cat $DSH_HOME/*.html")
     web.start([look, "Done"], "--profile", "local", env=desktop)
     dsh.wait_until(opened.exists)
-    page = web.context.new_page()
+    page = web.blank_tab()
     page.goto(opened.read_text().splitlines()[-1], wait_until="commit")
-    shows(page, "unconfined", "#permission")
-    send(page, "Look")
-    finishes(page, "Done")
+    page.shows("unconfined", "#permission")
+    page.send("Look")
+    page.finishes("Done")
     assert "PATH=" in web.model.requests[1].last_result
     assert "API_KEY" not in opened.read_text()
     process = Path(f"/proc/{web.process.pid}")
@@ -505,11 +425,11 @@ def test_the_host_the_origin_and_the_token_are_checked(web):
         ]:
             owner.send(request)
             assert complaint in json.loads(owner.recv(40))[0]["error"]
-    page = web.context.new_page()
+    page = web.blank_tab()
     page.goto(web.link.partition("#")[0])
-    shows(page, "Open the link", "#connection")
+    page.shows("Open the link", "#connection")
     page.goto(web.link)
-    shows(page, "workspace-write", "#permission")
+    page.shows("workspace-write", "#permission")
     web.stop()
 
 
@@ -522,25 +442,25 @@ def test_a_port_in_use_or_a_missing_session_is_named(dsh):
 
 def test_a_queued_message_outlives_the_server_and_a_moved_session_is_read_and_moved(web, dsh):
     page = web.start([say("Thinking it over").stalled()]).tab()
-    send(page, "Begin here")
-    shows(page, "Thinking it")
-    send(page, "Use tabs")
-    shows(page, "Use tabs", "#queued")
+    page.send("Begin here")
+    page.shows("Thinking it")
+    page.send("Use tabs")
+    page.shows("Use tabs", "#queued")
     web.stop()
     dsh.workspace = dsh.workspace.rename(dsh.workspace.with_name("renamed"))
 
     page = web.start([call("bash", command="touch made"), "Made it"]).tab()
-    press(page, "Begin here")
-    shows(page, "Thinking it")
-    shows(page, "Use tabs", "#queued")
-    send(page, "Go on")
-    shows(page, "move the session", "#problem")
-    press(page, "Move the session")
+    page.press("Begin here")
+    page.shows("Thinking it")
+    page.shows("Use tabs", "#queued")
+    page.send("Go on")
+    page.shows("move the session", "#problem")
+    page.press("Move the session")
     expect(page.get_by_label("Path")).to_have_value(str(dsh.workspace))
-    press(page, "Work here")
-    shows(page, "sent with your next message")
+    page.press("Work here")
+    page.shows("sent with your next message")
     expect(page.locator("dialog")).to_be_hidden()
-    send(page, "Go on")
-    finishes(page, "Made it")
+    page.send("Go on")
+    page.finishes("Made it")
     assert "Use tabs" in web.model.requests[0].prompts
     assert (dsh.workspace / "made").exists()

@@ -1,0 +1,64 @@
+// Slash commands that a button runs, and the dialogs in which any command asks.
+
+import { button, dialog, el, report, submitting } from "./dom.js";
+import { on, request } from "./socket.js";
+
+const FEW_CHOICES = 8;
+
+let running = null;
+let asking = null;
+
+/** One at a time, so that an impatient press does not make a second fork. */
+export function runCommand(text) {
+  report(null);
+  running ??= request("send", { text }).finally(() => (running = null));
+  return running;
+}
+
+function ask(title, content, value = () => asking.returnValue) {
+  dismiss();
+  const box = (asking = dialog(title, ...content));
+  box.addEventListener("close", () => {
+    if (asking !== box) return;
+    const picked = box.returnValue ? value() : null;
+    asking = null;
+    request("picked", { value: picked });
+  });
+  return box;
+}
+
+/** dsh has given up the question. */
+function dismiss() {
+  const box = asking;
+  asking = null;
+  box?.close();
+}
+
+/** `preview` is what the command has shown so far, which the dialog would cover. */
+export function showChoices({ title, choices, current }, preview) {
+  const rows = choices.map(({ value, label, detail }) => {
+    const row = button([el("span", {}, label), el("small", {}, detail)], () => box.close(value), ".quiet.choice");
+    return Object.assign(row, { ariaCurrent: value === current, autofocus: value === current });
+  });
+  const oninput = ({ target }) => {
+    const words = target.value.toLowerCase().split(/\s+/);
+    for (const row of rows) row.hidden = !words.every((word) => row.textContent.toLowerCase().includes(word));
+  };
+  const filter = el("input.grow", { type: "search", placeholder: "Type to narrow", ariaLabel: "Narrow", autofocus: true, oninput });
+  const first = () => filter.value && rows.find((row) => !row.hidden)?.click();
+  const form = rows.length > FEW_CHOICES && el("form.row", { onsubmit: submitting(first) }, filter);
+  const box = ask(title, [preview, form, el("div.choices", {}, rows)]);
+  box.classList.toggle("wide", Boolean(preview));
+  rows.find((row) => row.autofocus)?.scrollIntoView({ block: "nearest" });
+  return box;
+}
+
+on("secret", ({ title }) => {
+  const key = el("input.grow", { type: "password", ariaLabel: "Key", autocomplete: "off", autofocus: true });
+  const form = el("form.row", { onsubmit: submitting(() => box.close("given")) }, key, el("button.primary", {}, "Store"));
+  const box = ask(title, [form], () => key.value);
+});
+on("opened", dismiss);
+on("disconnected", dismiss);
+
+for (const control of document.querySelectorAll("[data-command]")) control.onclick = () => runCommand(control.dataset.command);
