@@ -261,6 +261,12 @@ def test_resuming(run, dsh, model, code):
     assert {"Begin", "Now add a test", "Review it"} <= set(model.requests[-1].prompts)
 
 
+@runs("recall.md", "dsh sessions search")
+def test_searching_sessions(run, code):
+    output = run(f"dsh run 'A leap year breaks the connection pool: timeout' 2>/dev/null\n{code}")
+    assert output.count("prompt: A leap year") == 2
+
+
 @runs("worktrees.md", "dsh worktrees merge")
 def test_a_worktree(run, dsh, code):
     run("git init -q; git config user.name Test; git config user.email test@example.com")

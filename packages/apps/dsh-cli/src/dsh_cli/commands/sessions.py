@@ -1,4 +1,4 @@
-"""List, show, rename, export, fork or delete sessions. An id's unique start or end is enough."""
+"""List, search, show, rename, export, fork or delete sessions. An id's start or end is enough."""
 
 import os
 import shlex
@@ -6,9 +6,12 @@ import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import anyio
+from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
 from dsh_checkpoint import Checkpoints, CheckpointSaved, Workspace
@@ -28,9 +31,11 @@ from dsh_command import (
     run_until_signal,
 )
 from dsh_kernel import DshError, Scope, open_scope
+from dsh_launch import NOTICE, Launch
 from dsh_sandbox import SandboxPolicy
 from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
 from dsh_session_export import FORMATS, format_for, transcript, write_new
+from dsh_session_query import Hit, SessionQuery
 
 Action = Callable[[Scope, Namespace], Awaitable[None]]
 
@@ -50,6 +55,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     listing = add("list", _list)
     listing.add_argument("--all", action="store_true", help="include subagents' sessions")
     listing.add_argument("--limit", type=positive, metavar="N", help="only the newest N")
+    search = add("search", _search)
+    search.add_argument("text", nargs="+", metavar="TEXT")
+    search.add_argument("--here", action="store_true", help="only this directory's sessions")
+    search.add_argument("--all", action="store_true", help="include subagents' sessions")
+    search.add_argument("--every", action="store_true", help="not only each session's best match")
+    search.add_argument("--limit", type=positive, default=20, metavar="N", help="the best N (20)")
     add("show", _show).add_argument("id", metavar="ID")
     rename = add("rename", _rename)
     rename.add_argument("id", metavar="ID")
@@ -66,7 +77,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    mounts = mounts_providing([SessionPersistence, Sessions], blueprint_from(options).mounts())
+    blueprint = blueprint_from(options)
+    if options.action in (_search, _delete):
+        blueprint = blueprint.with_defaults("recall")
+    mounts = mounts_providing([SessionPersistence, Sessions, SessionQuery], blueprint.mounts())
 
     async def act() -> int:
         async with open_scope(*mounts) as scope:
@@ -95,8 +109,36 @@ async def _list(scope: Scope, options: Namespace) -> None:
 
 
 def _row(summary: LogSummary) -> list[str]:
-    updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated_at / 1000))
+    updated = _date(summary.updated_at)
     return [summary.header.id, updated, summary.header.cwd or "-", one_line(summary.title, 60)]
+
+
+def _date(milliseconds: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(milliseconds / 1000))
+
+
+async def _search(scope: Scope, options: Namespace) -> None:
+    """find the sessions in which some words were said, best first"""
+    with scope.events.on(NOTICE, partial(note, style="yellow")):
+        hits = await scope.get(SessionQuery).search(
+            " ".join(options.text),
+            cwd=str(scope.get(Launch).cwd) if options.here else None,
+            limit=options.limit,
+            one_per_session=not options.every,
+            subagents=options.all,
+        )
+    if options.json:
+        print_json([{to_camel(key): value for key, value in asdict(hit).items()} for hit in hits])
+    elif hits:
+        print(*map(_hit_lines, hits), sep="\n")
+    else:
+        note("No message has all of those words.")
+
+
+def _hit_lines(hit: Hit) -> str:
+    heading = f"{hit.session_id}  {_date(hit.time)}  {hit.cwd or '-'}  {one_line(hit.title, 60)}"
+    heading = paint(printable(heading.replace("\n", " ")), "bold", sys.stdout)
+    return f"{heading}\n  {hit.kind}: {printable(hit.snippet)}"
 
 
 async def _show(scope: Scope, options: Namespace) -> None:
@@ -202,9 +244,13 @@ async def _delete(scope: Scope, options: Namespace) -> None:
     store = scope.get(SessionPersistence)
     known = [each.header.id for each in await store.list()]
     chosen = list(dict.fromkeys(_expand(part, known) for part in options.ids))
-    for session_id in chosen:
-        await store.delete(session_id)
-        note(f"Deleted {session_id}")
+    try:
+        for session_id in chosen:
+            await store.delete(session_id)
+            note(f"Deleted {session_id}")
+    finally:
+        if index := scope.find(SessionQuery):
+            await index.forget(chosen)
     if options.json:
         print_json({"deleted": chosen})
 
