@@ -257,20 +257,26 @@ def clone(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def conda_python(tmp_path_factory):
-    """The path of conda-forge's build of an interpreter such as "3.13"."""
+def from_conda(tmp_path_factory):
+    """The folder of the programs of a conda-forge package, for one that only slow tests need."""
 
     @cache
-    def conda_python(version):
+    def from_conda(package):
         with pytest.MonkeyPatch.context() as patch:
             patch.syspath_prepend(Path(__file__).parents[1] / "tools")
             from devtools.programs import conda_step
 
         prefix = tmp_path_factory.mktemp("conda") / "env"
-        subprocess.run(conda_step([f"python={version}"], prefix), env=AT_START, check=True)
-        return str(prefix / "bin/python")
+        subprocess.run(conda_step([package], prefix), env=AT_START, check=True)
+        return prefix / "bin"
 
-    return conda_python
+    return from_conda
+
+
+@pytest.fixture(scope="session")
+def conda_python(from_conda):
+    """The path of conda-forge's build of an interpreter such as "3.13"."""
+    return lambda version: str(from_conda(f"python={version}") / "python")
 
 
 @pytest.fixture(scope="session")

@@ -100,9 +100,9 @@ class Web:
         assert "Traceback" not in stderr, stderr
 
 
-def _web(dsh, browser, **options):
+def _web(dsh, browser):
     errors = []
-    with closing(browser.new_context(**options)) as context, ExitStack() as stack:
+    with closing(browser.new_context()) as context, ExitStack() as stack:
         context.set_default_timeout(PATIENCE_MS)
         context.on("weberror", lambda error: errors.append(error.error))
         yield Web(dsh, context, stack)
@@ -115,11 +115,8 @@ def web(dsh, chromium):
 
 
 @pytest.fixture
-def web_in_firefox(dsh, playwright):
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
-    assert program, "This test needs Firefox on PATH. tools/test installs it."
-    # The system's own build is driven over WebDriver BiDi, where it cannot emulate these.
-    plain = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-    firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
-    with closing(firefox):
-        yield from _web(dsh, firefox, **plain)
+def web_in_firefox(dsh, playwright, from_conda):
+    """From 1.65, Playwright sends a command that Firefox 157 lacks, so it is pinned below that."""
+    program = from_conda("firefox") / "firefox"
+    with closing(playwright.firefox.launch(channel="moz-firefox", executable_path=program)) as fox:
+        yield from _web(dsh, fox)

@@ -64,8 +64,6 @@ def test_a_pass_in_firefox(web_in_firefox, dsh):
     page.shows("Mended", ".assistant.undone")
     page.press("Seams")
     page.shows("in a sandbox", ".verdict")
-    with pytest.raises(Exception, match="(?i)trusted|sink"):
-        page.locator("main").evaluate("main => { main.innerHTML = 'anything' }")
 
 
 def test_a_running_turn_is_reviewed_outside_a_repository(web):

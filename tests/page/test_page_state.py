@@ -109,7 +109,11 @@ def test_an_undone_turn_looks_it_and_can_be_redone_or_rewound(web, dsh):
 def test_failures_refusals_and_notices_are_told_apart_and_stay_in_place(web, dsh):
     def script(seen):
         if "Go" not in seen.prompts:
-            return http_error(400, "No") if (dsh.workspace / "go").exists() else call("bash", command=WAIT)
+            return (
+                http_error(400, "No")
+                if (dsh.workspace / "go").exists()
+                else call("bash", command=WAIT)
+            )
         return next(steps, "Noted")
 
     steps = iter(

@@ -60,7 +60,7 @@ class Harnesses:
             notices.append(notice)
             self._on_notice()
 
-        async with open_harness(interactive(blueprint), report) as harness:
+        async with open_harness(interactive(blueprint).with_defaults("recall"), report) as harness:
             with ExitStack() as registered:
                 if registry := harness.scope.find(SlashCommands):
                     for command in self.commands:

@@ -18,6 +18,7 @@ from dsh_kernel import DshError, Value, describe, well_formed
 from dsh_llm import Message
 from dsh_runtime import withdraw
 from dsh_session import SessionPersistence
+from dsh_session_query import SessionQuery
 from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT, Transcript
 from dsh_web_ui._drafts import MESSAGE
@@ -85,8 +86,12 @@ class Methods:
 
     @_method
     async def search(self, query: str) -> list[Update]:
-        """The best passage of each session that has these words."""
-        return []
+        """The best passage of each session that has these words. The last may be unfinished."""
+        index = self._workspaces.first.scope.find(SessionQuery)
+        hits = (
+            await index.search(query, limit=200, one_per_session=True, prefix=True) if index else ()
+        )
+        return [{"session": e.session_id, "seq": e.seq, "snippet": e.snippet} for e in hits]
 
     @_method
     async def open(
