@@ -36,7 +36,7 @@ def review_and_comment(web, dsh):
     page.press("Show more (99,601 lines)")
     expect(page.locator(".line")).to_have_count(804)
     page.press("Comment on app.py, line 2")
-    page.get_by_label("Comment", exact=True).fill("Why two?")
+    page.keyboard.type("Why two?")
     page.reload()
     expect(page.locator("#permission")).not_to_be_empty()
     page.press("Changes")

@@ -81,7 +81,7 @@ def test_a_session_that_ends_out_of_sight_is_unread_until_it_is_seen(web, dsh):
 
 def test_an_undone_turn_looks_it_and_can_be_redone_or_rewound(web, dsh):
     todo = call("todo_write", todos=[{"content": "Tidy up", "status": "pending"}])
-    page = web.start(["Hello", todo, call("bash", command="touch made"), "Made it"]).tab()
+    page = web.start(["Hello", todo, call("bash", command="touch made"), "Made it", "Anew"]).tab()
     for text, answer in (("First", "Hello"), ("Second", "Made it")):
         page.send(text)
         page.finishes(answer)
@@ -104,6 +104,10 @@ def test_an_undone_turn_looks_it_and_can_be_redone_or_rewound(web, dsh):
     page.press("Yes", "dialog")
     expect(page.locator(".undone .user")).to_have_text(["First", "Second"])
     assert not (dsh.workspace / "made").exists()
+    expect(page.locator("#redo")).to_be_visible()
+    page.send("Third")
+    page.finishes("Anew")
+    expect(page.locator("#redo")).to_be_hidden()
 
 
 def test_failures_refusals_and_notices_are_told_apart_and_stay_in_place(web, dsh):
@@ -213,7 +217,8 @@ def test_queued_messages_are_edited_and_withdrawn(web, dsh):
     page.keyboard.press("Enter")
     page.shows("Use spaces (1 attached)", "#queued")
     queued.last.get_by_role("button", name="Edit").click()
-    page.get_by_label("Queued text").fill("Be very brief")
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type("Be very brief")
     page.shows("draft", "#sessions")
     (dsh.workspace / "go").touch()
     page.finishes("Done")

@@ -1,5 +1,6 @@
 """`dsh web` in Chromium: launch, drawing a long answer, and scrolling a long session."""
 
+import json
 import os
 import shutil
 import statistics
@@ -16,21 +17,26 @@ from playwright.sync_api import Page, sync_playwright
 from dsh_llm import Message, Source, Text, ToolCall
 from dsh_session import AssistantMessage, SessionEvent, SessionHeader, ToolCalled, ToolReturned
 from dsh_testing.model_server import ModelServer
+from dsh_web_ui._markdown import Stream
 
 DSH = Path(sys.executable).with_name("dsh")
 LAUNCHES, DELTAS, EVENTS = 3, 20_000, 5_000
 PARAGRAPH = "Some **bold** words and `code`, then more of them to fill the line.\n\n- an item\n\n"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
-# A real model is slower than the screen, so the page draws often. Here, after every 100 deltas.
-DRAW = """async ([text, deltas]) => {
-    const { Markdown } = await import("./markdown.js");
-    const markdown = new Markdown();
-    document.getElementById("transcript").replaceChildren(markdown.element);
-    const whole = text.repeat(deltas * 8 / text.length + 1);
-    for (let at = 0; at < deltas * 8; at += 800) {
-        markdown.append(whole.slice(at, at + 800));
-        markdown.element.offsetHeight;
+SHAPES = {
+    "paragraphs": ("", PARAGRAPH),
+    "one line": ("", "word "),
+    "one list": ("", "- an item with **bold** words\n"),
+    "one code block": ("```python\n", "total = sum(prices, 0)  # before tax\n"),
+}
+DRAW = """async () => {
+    const { Transcript } = await import("./transcript.js");
+    const root = document.getElementById("transcript");
+    const transcript = new Transcript(root);
+    for (const change of changes) {
+        transcript.stream({ part: "text", ...JSON.parse(change) });
+        root.offsetHeight;
     }
 }"""
 SCROLL = """async (scroller) => {
@@ -47,7 +53,7 @@ SCROLL = """async (scroller) => {
 
 def report(what: str, seconds: float, yardstick: str, against: float) -> None:
     figures = f"{seconds * 1000:8.1f} ms   {yardstick:28} {against * 1000:8.1f} ms"
-    print(f"{what:38} {figures}   x{seconds / against:.2f}", flush=True)
+    print(f"{what:40} {figures}   x{seconds / against:.2f}", flush=True)
 
 
 @contextmanager
@@ -86,8 +92,19 @@ def answer(page: Page, deltas: int) -> float:
     return time.perf_counter() - start
 
 
-def drawing(page: Page, text: str, deltas: int) -> float:
-    """In CPU seconds of the page's thread, which other programs disturb less than the clock."""
+def drawing(page: Page, shape: str, deltas: int) -> tuple[float, float]:
+    """CPU seconds of the server and of the page, which other programs disturb less than the clock.
+
+    A real model is slower than the screen, so the page draws often. Here, after every 100 deltas.
+    """
+    opening, piece = SHAPES[shape]
+    text, stream, began = opening + piece * deltas * 2, Stream(), time.process_time()
+    drawn = (stream.add(text[at : at + 800]) for at in range(0, deltas * 8, 800))
+    changes = [json.dumps(each._asdict()) for each in drawn]
+    parsing = time.process_time() - began
+    page.reload()
+    page.wait_for_selector("#permission:not(:empty)")
+    page.evaluate("(all) => { window.changes = all }", changes)
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable")
 
@@ -96,8 +113,13 @@ def drawing(page: Page, text: str, deltas: int) -> float:
         return next(each["value"] for each in metrics if each["name"] == "ThreadTime")
 
     start = spent()
-    page.evaluate(DRAW, [text, deltas])
-    return spent() - start
+    page.evaluate(DRAW)
+    return parsing, spent() - start
+
+
+def least(page: Page, shape: str, deltas: int) -> list[float]:
+    runs = [drawing(page, shape, deltas) for _ in range(LAUNCHES)]
+    return [min(each) for each in zip(*runs, strict=True)]
 
 
 def long_log(home: Path, length: int) -> str:
@@ -123,9 +145,12 @@ def measure(page: Page, env: dict[str, str]) -> None:
     with opened(page, env):
         short, long = (answer(page, deltas) for deltas in (DELTAS // 4, DELTAS))
         report(f"{DELTAS:,} deltas, model to page", long, quarter, 4 * short)
-        for shape, text in {"paragraphs": PARAGRAPH, "one line": "word "}.items():
-            short, long = (drawing(page, text, n) for n in (DELTAS // 4, DELTAS))
-            report(f"drawing {DELTAS:,} deltas, {shape}", long, quarter, 4 * short)
+        page.click("#new")
+        page.wait_for_selector("#transcript:empty", state="attached")
+        for shape in SHAPES:
+            shorts, longs = (least(page, shape, n) for n in (DELTAS // 4, DELTAS))
+            for what, short, long in zip(("parsing", "drawing"), shorts, longs, strict=True):
+                report(f"{what} {DELTAS:,} deltas, {shape}", long, quarter, 4 * short)
     with opened(page, env, "--resume", long_log(Path(env["DSH_HOME"]), 120)):
         short = statistics.quantiles(page.locator("#scroller").evaluate(SCROLL), n=20)
     with opened(page, env, "--resume", long_log(Path(env["DSH_HOME"]), EVENTS)):

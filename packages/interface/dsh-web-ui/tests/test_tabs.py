@@ -10,6 +10,8 @@ from dsh_interactive import status_of
 from dsh_kernel import Mount, plugin, task_group
 from dsh_launch import NOTICE
 from dsh_llm import Message
+from dsh_runtime import withdraw
+from dsh_session import POSITION
 from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT
 from dsh_web_ui import command
@@ -83,3 +85,11 @@ async def test_a_queued_message_outlives_the_idle_close(tmp_path, monkeypatch):
         await chat.closed.wait()
         await tab.open(session)
         assert [each.text for each in tab.agent.session.project(TRANSCRIPT).waiting] == ["Use tabs"]
+
+
+async def test_a_message_that_is_withdrawn_starts_no_turn(tmp_path):
+    async with open_tab(tmp_path) as tab:
+        tab.agent.steer(message := Message.from_user("Never mind"))
+        withdraw(tab.agent.session, [message.id])
+        await tab.agent.when_idle()
+        assert not tab.agent.session.project(POSITION).turn

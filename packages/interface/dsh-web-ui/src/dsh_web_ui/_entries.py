@@ -30,7 +30,7 @@ _DENIED = ("DENIED", "APPROVAL_", "NETWORK_DENIED", "FS_SANDBOX_DENIED")
 _STOPPED = ("ABORTED", "APPROVAL_CANCELLED", "TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
 # Advice is written for a terminal. None of these commands does anything before the person picks.
 _ADVICE = re.compile(
-    r"(?P<model>(?<![\w-])--model(?: [\w.:-]+/[\w.:/-]*\w)?)|(?P<login>`?dsh login(?: [\w-]+)?(?:`|$))"
+    r"(?P<model>(?<![\w-])--model\b(?: [\w.:-]+/[\w.:/-]*\w)?)|(?P<login>`?dsh login(?: [\w-]+)?(?:`|$))"
     r"|(?P<trust>`dsh trust`)|(?P<permission>--permission [a-z-]+)"
 )
 

@@ -50,6 +50,8 @@ async def confinement(harness: Harness, agent: Agent) -> Update:
 
 
 def _about(thing: object) -> str:
-    """The first line of its package's docstring."""
+    """The first sentence of its package's docstring."""
     package = sys.modules.get(getattr(thing, "__module__", "").partition(".")[0]) if thing else None
-    return (package.__doc__ or "").partition("\n")[0] if package else ""
+    return (
+        (package.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".") if package else ""
+    )

@@ -62,6 +62,7 @@ on("opened", ({ id, cwd, entries, stranded }) => {
 });
 on("entries", ({ entries, byCommand }) => {
   following ||= byCommand || entries.some(({ kind }) => kind === "user");
+  if (entries.some(({ kind }) => kind === "turn")) byId("redo").hidden = true;
   transcript.add(entries);
 });
 on("undone", ({ seqs, canRedo }) => {

@@ -3,10 +3,10 @@
 import { appendBatched, el } from "./dom.js";
 import { buildAll } from "./nodes.js";
 
-const LONGEST_PIECE = 1000;
+const [LONGEST_PIECE, BATCHES_A_GROUP] = [1000, 8];
 
 export class Markdown {
-  #done = el("div.blocks");
+  #done = el("div");
   #open = el("div.blocks");
   #raw = el("div.raw");
   element = el("div.markdown", {}, this.#done, this.#open, this.#raw);
@@ -18,12 +18,20 @@ export class Markdown {
   }
 
   update({ done, open, raw }) {
-    for (const block of buildAll(done)) appendBatched(this.#done, block);
+    for (const block of buildAll(done)) this.#addBlock(block);
     if (open) {
       this.#open.replaceChildren(el("div.batch", {}, buildAll(open)));
       this.#raw.replaceChildren();
+      this.#raw.classList.toggle("in-code", open.at(-1)?.[0] === "pre");
     }
     if (raw) this.#addRaw(raw);
+  }
+
+  /** The browser goes through the batches beside each one that changes, so they are grouped too. */
+  #addBlock(block) {
+    const last = this.#done.lastChild;
+    const hasRoom = last && last.childElementCount < BATCHES_A_GROUP;
+    appendBatched(hasRoom ? last : this.#done.appendChild(el("div.blocks")), block);
   }
 
   /** The browser lays a piece out anew whenever it grows, so none grows for long. */

@@ -109,7 +109,7 @@ on("panels", (panels) => {
   byId("permission").classList.toggle("failed", ["danger-full-access", "unconfined"].includes(permission));
   byId("plan").ariaPressed = Boolean(planning);
   byId("usage").textContent = usage(panels);
-  Object.assign(byId("worktree"), { hidden: !worktree, textContent: `⑂ ${worktree}` });
+  Object.assign(byId("worktree"), { hidden: !worktree, textContent: `Worktree ${worktree}` });
   for (const control of document.querySelectorAll("[data-command]")) control.disabled = !commands.includes(control.dataset.command.slice(1));
   showLists(panels);
 });

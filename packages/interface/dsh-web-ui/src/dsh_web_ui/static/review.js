@@ -28,7 +28,9 @@ function commentForm(place, code = "") {
     setDraft(field, "");
     form.remove();
   };
-  box.onkeydown = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing && submitting(send)(event);
+  box.onkeydown = (event) => {
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) submitting(send)(event);
+  };
   const form = el("form.row.comment", { onsubmit: submitting(send) }, box, el("button.primary", {}, "Comment"), button("Cancel", cancel, ".quiet"));
   return form;
 }
@@ -79,7 +81,7 @@ function reviewView({ title, files, remarks }) {
   // Their lines may have moved or be folded, so they come first.
   const unsent = fieldNames().filter((name) => name.startsWith("comment:") && draftOf(name));
   return [
-    title && el("p", {}, `${title}: `, size, files.length > 0 && el("small", {}, " Press a line's number to comment on it.")),
+    title && el("p", {}, `${title}: `, size, files.length > 0 && el("small.hint", {}, "Press a line's number to comment on it.")),
     remarks.map((remark) => el("p.remark", {}, remark)),
     unsent.map((name) => el("div", {}, el("small", {}, `Not sent yet, on ${name.slice(8)}`), commentForm(name.slice(8)))),
     list,

@@ -29,7 +29,7 @@ export async function showSeams() {
     "Seams",
     el(`p.verdict${isConfined === false ? ".failed" : ""}`, {}, el("strong", {}, `Profile ${profile}. `), text),
     el("p.remark", {}, ABOUT),
-    el("ul.seams", {}, el("li.headings", {}, ["Seam", "Provider", "Used by"].map((each) => el("small", {}, each))), providers.map((each) => seam(each, plugins))),
+    el("ul.seams", {}, el("li.headings", {}, ["Seam", "Provider"].map((each) => el("small", {}, each))), providers.map((each) => seam(each, plugins))),
     el("h3", {}, "Plugins that only use seams"),
     el("ul.consumers", {}, others.map(({ slot, about }) => el("li", {}, el("code", {}, slot), " ", el("small", {}, about)))),
   ).classList.add("wide");

@@ -50,7 +50,7 @@ const origin = ({ parent }) => `Fork of ${sessions.get(parent)?.title ?? "a sess
 function row(session) {
   const { id, title, cwd, workspace, worktree, time, state, unread, hasDraft, parent } = session;
   if (!rows.has(id)) rows.set(id, el("button.quiet.choice", { onclick: () => open({ session: id }, hits.get(id)?.seq) }));
-  const facts = [hasDraft && "draft", worktree ?? folderName(workspace), when.format(time)].filter(Boolean).join(" · ");
+  const facts = [hasDraft && "draft", worktree ? `worktree ${worktree}` : folderName(workspace), when.format(time)].filter(Boolean).join(" · ");
   const control = Object.assign(rows.get(id), { title: cwd, ariaCurrent: id === current.id });
   control.classList.toggle("unread", unread);
   control.replaceChildren(
