@@ -9,7 +9,7 @@ from dsh_kernel._registration import registration
 from dsh_kernel._registry import Registry
 from dsh_kernel._scope import PLUGIN_CRASHED, SWAP, Scope, Swap, open_scope
 from dsh_kernel._service import Layered, Service
-from dsh_kernel._tasks import BlockingCalls, task_group
+from dsh_kernel._tasks import BlockingCalls, PausableDeadline, task_group
 from dsh_kernel._text import UNICODE, decode_text, text_encoding, well_formed
 from dsh_kernel._tuples import unpacks_first
 from dsh_kernel._values import Config, FromEnv, Secret, Value, reveal
@@ -29,6 +29,7 @@ __all__ = [
     "Mount",
     "Need",
     "Next",
+    "PausableDeadline",
     "PlanError",
     "Plugin",
     "PluginError",

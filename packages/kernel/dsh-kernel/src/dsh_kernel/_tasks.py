@@ -1,6 +1,7 @@
+import math
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
 
 import anyio
@@ -27,6 +28,29 @@ async def task_group() -> AsyncIterator[TaskGroup]:
             raise
         [error] = group.exceptions
     raise error
+
+
+class PausableDeadline:
+    """Cancels `scope` after so many seconds from now, less those in which it was paused."""
+
+    def __init__(self, seconds: float) -> None:
+        self.scope = anyio.move_on_after(seconds)
+        self._pauses = 0
+        self._seconds_left = seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Pauses may overlap."""
+        if not self._pauses:
+            self._seconds_left = self.scope.deadline - anyio.current_time()
+            self.scope.deadline = math.inf
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self.scope.deadline = anyio.current_time() + self._seconds_left
 
 
 class BlockingCalls:

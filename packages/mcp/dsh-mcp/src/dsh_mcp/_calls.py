@@ -1,6 +1,5 @@
 """The calls that a server is working on, so that its question reaches the right person."""
 
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import anyio
 
 from dsh_agent import Agent
+from dsh_kernel import PausableDeadline
 from dsh_question import Respondent
 
 
@@ -21,22 +21,7 @@ class _Call:
     def __init__(self, caller: Caller | None, timeout: float) -> None:
         self.caller = caller
         self.person = caller.agent.scope.find(Respondent) if caller else None
-        self.clock = anyio.move_on_after(timeout)
-        self._pauses = 0
-        self._seconds_left = timeout
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        if not self._pauses:
-            self._seconds_left = self.clock.deadline - anyio.current_time()
-            self.clock.deadline = math.inf
-        self._pauses += 1
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-            if not self._pauses:
-                self.clock.deadline = anyio.current_time() + self._seconds_left
+        self.clock = PausableDeadline(timeout)
 
 
 _CURRENT = ContextVar[_Call | None]("mcp call", default=None)
@@ -53,7 +38,7 @@ class Calls:
         self._running.append(call := _Call(caller, timeout))
         token = _CURRENT.set(call)
         try:
-            with call.clock:
+            with call.clock.scope:
                 yield
         finally:
             _CURRENT.reset(token)
@@ -76,7 +61,7 @@ class Calls:
         calls = self._concerned()
         with ExitStack() as held, anyio.CancelScope() as question:
             for call in calls:
-                held.enter_context(call.paused())
+                held.enter_context(call.clock.paused())
             self._questions[question] = calls
             held.callback(self._questions.pop, question)
             yield
