@@ -108,7 +108,7 @@ class Bench:
         with self.agent.events.on(TOOL_RESULT, outcomes.append):
             reason = await self.say("go", [(name, arguments)], "done")
         self.model.replies.clear()
-        own = [outcome.result for outcome in outcomes if outcome.call.agent is self.agent]
+        own = [o.result for o in outcomes if o.call.agent is self.agent and not o.call.parent]
         assert own, f"the call got no result: {reason}"
         return own[0]
 

@@ -162,6 +162,7 @@ def test_a_hundred_kills_lose_nothing_and_repeat_nothing(dsh, store):
     [
         ("format-1-crashed", ["Préparer le café", "boiled", "outcome is unknown", "did not run"]),
         ("format-1-compacted", ["<compacted-summary>", "characters left out", "Two lines."]),
+        ("format-1-program", ["Préparer le café", "outcome is unknown"]),
     ],
 )
 def test_logs_of_format_1_resume(dsh, sample, expected):

@@ -11,7 +11,7 @@ from typing_extensions import override
 from dsh_agent import Agent
 from dsh_kernel import SWAP, DshError, Events, Registry, provider, registration
 from dsh_llm import ToolCall, ToolSpec
-from dsh_tools import Batch, Guard, Invocation, Tool, ToolResult, Tools
+from dsh_tools import Batch, Guard, InnerCall, Invocation, Tool, ToolResult, Tools
 from dsh_tools_pipeline._batch import BatchRun
 from dsh_tools_pipeline._call import PipelineConfig, Toolset
 from dsh_tools_pipeline._gate import SwapGate
@@ -72,6 +72,13 @@ class Pipeline(Tools):
             async with self._gate.passing():
                 await batch.run(Toolset(self._visible, self._all_guards), refusal)
         return Batch(batch.results)
+
+    @override
+    def within(self, outer: Invocation) -> InnerCall:
+        from dsh_tools_pipeline._inner import InnerCalls
+
+        # The outer call already keeps swaps away.
+        return InnerCalls(outer, Toolset(self._visible, self._all_guards), self._config).make
 
     def _visible(self) -> dict[str, Tool]:
         """Restrictions hide what a layer inherits, or at the root its own tools."""

@@ -5,19 +5,13 @@ from collections.abc import Sequence
 from typing import Self
 
 import anyio
-from pydantic import ValidationError
 
 from dsh_agent import Agent
 from dsh_kernel import task_group
-from dsh_llm import Block, Image, Text, ToolCall
-from dsh_session import POSITION, ToolCalled, ToolReturned, UserMessage
+from dsh_llm import ToolCall
+from dsh_session import POSITION, UserMessage
 from dsh_tools import Tool, ToolResult
 from dsh_tools_pipeline._call import Call, PipelineConfig, Toolset
-
-_ABORTED = ToolResult.error(
-    "ABORTED", "the call was interrupted, and its outcome is unknown. It may have had effects."
-)
-_NOT_STARTED = ToolResult.error("ABORTED_BEFORE_DISPATCH", "the call was not started.")
 
 
 class BatchRun:
@@ -35,7 +29,7 @@ class BatchRun:
 
     def __exit__(self, *_: object) -> None:
         while self._unanswered:
-            self._answer_next(_ABORTED if self._unanswered[0].began else _NOT_STARTED)
+            self._answer_next(self._unanswered[0].interrupted)
         for result in self.results:
             for message in result.context:
                 self._session.append(UserMessage(message=message))
@@ -71,31 +65,14 @@ class BatchRun:
         self._answer_next(await self._unanswered[0].review())
 
     def _log_call(self, call: Call) -> None:
-        block, call.logged = call.block, True
-        self._session.append(
-            ToolCalled(
-                turn=self._turn,
-                step=self._step,
-                call_id=block.id,
-                name=block.name,
-                arguments=call.arguments,
-                traits=call.traits,
-            )
-        )
+        call.logged = True
+        self._session.append(call.record(self._turn, self._step))
 
     def _answer_next(self, result: ToolResult) -> None:
         call = self._unanswered[0]
         if not call.logged:
             self._log_call(call)
-        try:
-            images = (Image(attachment=ref) for ref in result.images)
-            content: tuple[Block, ...] = (Text(text=result.text), *images)
-            record = ToolReturned.answering(
-                call.block, self._turn, self._step, content, result.error_code, result.meta
-            )
-        except ValidationError:
-            self._answer_next(ToolResult.error("INVALID_TOOL_OUTPUT", "the result is not JSON"))
-            return
+        result, record = call.answer(result, self._turn, self._step)
         self._session.append(record)
         self._unanswered.popleft()
         self.results.append(result)

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import anyio
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic_core import from_json, to_json
 
 from dsh_agent import Agent
 from dsh_approval import Approval, ApprovalRequest, require_approval
 from dsh_kernel import Config, DshError, describe
-from dsh_llm import ToolCall
+from dsh_llm import Block, Image, Text, ToolCall
+from dsh_session import ToolCalled, ToolReturned
 from dsh_spill import Spill
 from dsh_tools import (
     EXECUTE,
@@ -33,6 +34,11 @@ from dsh_tools import (
 
 _log = logging.getLogger("dsh")
 
+_ABORTED = ToolResult.error(
+    "ABORTED", "the call was interrupted, and its outcome is unknown. It may have had effects."
+)
+_NOT_STARTED = ToolResult.error("ABORTED_BEFORE_DISPATCH", "the call was not started.")
+
 
 class PipelineConfig(Config):
     timeout: float = Field(default=600, gt=0)
@@ -51,7 +57,13 @@ class Toolset(NamedTuple):
 
 
 class Call:
-    def __init__(self, agent: Agent, block: ToolCall, config: PipelineConfig) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        block: ToolCall,
+        config: PipelineConfig,
+        parent: Invocation | None = None,
+    ) -> None:
         self.block = block
         self.arguments = block.arguments
         """For the log: as the model wrote them, unless they had to be respelt."""
@@ -60,7 +72,7 @@ class Call:
         self.logged = self.began = False
         self.finished = anyio.Event()
         self._config = config
-        self._invocation = Invocation(agent, block.id, block.name, {})
+        self._invocation = Invocation(agent, block.id, block.name, {}, parent=parent)
         self._unreadable: Exception | None = None
         try:
             arguments = from_json(block.arguments.strip() or "{}", allow_inf_nan=False)
@@ -137,14 +149,41 @@ class Call:
             result = await self._fitted(_checked(await events.run(POST_EXECUTE, outcome, accept)))
         except Exception as error:
             result = _failure(error)
-        if (excess := len(result.text) - (cap := self._config.max_result_chars)) > 0:
-            head, tail = result.text[: cap // 2], result.text[-(cap - cap // 2) :]
-            result = replace(result, text=f"{head}\n[{excess} characters left out]\n{tail}")
+        result = shortened(result, self._config.max_result_chars)
         events.emit(TOOL_RESULT, Outcome(self._invocation, result))
         return result
 
+    @property
+    def interrupted(self) -> ToolResult:
+        """Its result, if it is cancelled now."""
+        return _ABORTED if self.began else _NOT_STARTED
+
+    def record(self, turn: int, step: int) -> ToolCalled:
+        return ToolCalled(
+            turn=turn,
+            step=step,
+            call_id=self.block.id,
+            name=self.block.name,
+            arguments=self.arguments,
+            traits=self.traits,
+        )
+
+    def answer(self, result: ToolResult, turn: int, step: int) -> tuple[ToolResult, ToolReturned]:
+        """The result with its record, or an error in place of one that cannot be logged."""
+        try:
+            images = (Image(attachment=ref) for ref in result.images)
+            content: tuple[Block, ...] = (Text(text=result.text), *images)
+            return result, ToolReturned.answering(
+                self.block, turn, step, content, result.error_code, result.meta
+            )
+        except ValidationError:
+            failure = ToolResult.error("INVALID_TOOL_OUTPUT", "the result is not JSON")
+            return self.answer(failure, turn, step)
+
     async def _fitted(self, result: ToolResult) -> ToolResult:
         """Last of all, so that what a hook withholds is not saved either."""
+        if self._invocation.parent:  # The budget is the model's, and a program reads this.
+            return result
         call, result = self._invocation, await result.fit(result) if result.fit else result
         if (spill := call.agent.scope.find(Spill)) is None:
             return result
@@ -188,6 +227,13 @@ class Call:
                     call.agent, call.name, call.call_id, call.arguments, " ".join(reasons)
                 ),
             )
+
+
+def shortened(result: ToolResult, cap: int) -> ToolResult:
+    if (excess := len(result.text) - cap) <= 0:
+        return result
+    head, tail = result.text[: cap // 2], result.text[-(cap - cap // 2) :]
+    return replace(result, text=f"{head}\n[{excess} characters left out]\n{tail}")
 
 
 async def _decide(call: Invocation) -> Allow | Ask:

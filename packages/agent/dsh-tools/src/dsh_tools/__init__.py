@@ -13,6 +13,7 @@ from dsh_tools._service import (
     Decision,
     Deny,
     Guard,
+    InnerCall,
     Outcome,
     Tools,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "Decision",
     "Deny",
     "Guard",
+    "InnerCall",
     "Invocation",
     "Outcome",
     "Part",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from dsh_agent import Agent
-from dsh_kernel import Event, Layered, Waterfall
+from dsh_kernel import DshError, Event, Layered, Waterfall
 from dsh_llm import ToolCall, ToolSpec
 from dsh_tools._tool import Invocation, Tool, ToolResult, tool
 
@@ -66,6 +66,10 @@ class Batch:
         return any(result.ends_turn for result in self.results)
 
 
+InnerCall = Callable[[str, str], Awaitable[ToolResult]]
+"""Calls the tool of this name with this JSON text as its arguments. A refusal is a result."""
+
+
 class Tools(Layered):
     """The tools of a scope. Get an agent's with `agent.scope.get(Tools)`."""
 
@@ -102,3 +106,14 @@ class Tools(Layered):
         The log is durable before a body starts. Only bodies overlap: policy and results keep the
         model's order. With `refusal`, nothing runs and every call gets that result.
         """
+
+    def within(self, outer: Invocation) -> InnerCall:
+        """For a running tool that calls others. It must await each call before it returns.
+
+        An inner call passes the same policy and events as the model's own, in the caller's task.
+        It is logged with exactly one result, which the model does not get and which is not
+        fitted to a budget. Calls take their turns in order, and overlap as those of a step do.
+        One that is cancelled before its turn leaves no trace.
+        """
+        message = f"{type(self).__name__} lets no tool call another. Call each tool yourself"
+        raise DshError("NO_INNER_CALLS", message)

@@ -35,12 +35,17 @@ class Invocation:
     """The tool's `split`."""
     whole: "Invocation | None" = None
     """The call of which this is a part. Policies judge a part, but it never runs by itself."""
+    parent: "Invocation | None" = None
+    """The running call that made this one, if the model did not make it itself."""
 
     @property
     def parts(self) -> "list[Invocation]":
         """The calls of other tools that this one amounts to, if its tool says so."""
         parts = self.split(self.arguments) if self.split else ()
-        return [Invocation(self.agent, self.call_id, *part, whole=self) for part in parts]
+        return [
+            Invocation(self.agent, self.call_id, *part, whole=self, parent=self.parent)
+            for part in parts
+        ]
 
     @property
     def subject(self) -> str | None:

@@ -5,7 +5,17 @@ from typing import Literal, NamedTuple
 
 from dsh_llm import Image, Message, Reasoning, Text, ToolCall
 from dsh_session import StoredLog
-from dsh_transcript import Answer, Context, Prompt, Result, Rewind, Transcript, TurnEnd, TurnStart
+from dsh_transcript import (
+    Answer,
+    Call,
+    Context,
+    Prompt,
+    Result,
+    Rewind,
+    Transcript,
+    TurnEnd,
+    TurnStart,
+)
 
 Kind = Literal["turn", "user", "context", "assistant", "reasoning", "call", "result", "note"]
 
@@ -33,14 +43,21 @@ def _labelled(whole: Transcript) -> Iterator[Entry]:
                 yield Entry("context", _origin(entry), _text(entry.message))
             case Answer(message=message):
                 yield from _answer(message)
-            case Result(message=message):
-                outcome = "Error from" if message.is_error else "Result of"
-                yield Entry("result", f"{outcome} {message.source.name}", _text(message))
+            case Call(parent=int()):
+                yield Entry("call", f"Inner call to {entry.name}", entry.arguments)
+            case Result():
+                yield Entry("result", _outcome(entry), _text(entry.message))
             case Rewind(to=to):
                 yield Entry("note", f"The history was rewound to event {to}")
             case TurnEnd(reason=reason) if reason.kind != "completed":
                 detail = reason.error.message if reason.error else reason.reason
                 yield Entry("note", f"The turn ended: {reason.kind}", detail or "")
+
+
+def _outcome(result: Result) -> str:
+    outcome = "Error from" if result.message.is_error else "Result of"
+    inner = "the inner call to " if result.call and result.call.parent is not None else ""
+    return f"{outcome} {inner}{result.message.source.name}"
 
 
 def _origin(context: Context) -> str:

@@ -6,6 +6,8 @@ from dsh_session import (
     AssistantMessage,
     InboxSpliced,
     InboxTarget,
+    InnerCalled,
+    InnerReturned,
     Session,
     StepEnded,
     StepStarted,
@@ -28,14 +30,22 @@ _EXPLANATIONS = {
 def close_open_turn(session: Session) -> None:
     turn, step, in_turn, in_step = session.project(POSITION)
     if in_step:
+        for inner in _unanswered_inner_calls(session):
+            call = ToolCall(id=inner.call_id, name=inner.name, arguments=inner.arguments)
+            result = _failure(call, turn, step, "TOOL_OUTCOME_UNKNOWN")
+            session.append(InnerReturned(parent=inner.parent, **dict(result)))
         for call, code in _unanswered_calls(session):
-            content = (Text(text=f"Error: {_EXPLANATIONS[code]}"),)
-            session.append(ToolReturned.answering(call, turn, step, content, code))
+            session.append(_failure(call, turn, step, code))
         session.append(StepEnded(turn=turn, step=step))
     if in_turn:
         if lost := _claimed_input(session):
             session.append(InboxSpliced(target="next-step", start=0, inserted=tuple(lost)))
         session.append(TurnEnded(turn=turn, reason=TurnReason(kind="interrupted")))
+
+
+def _failure(call: ToolCall, turn: int, step: int, code: str) -> ToolReturned:
+    content = (Text(text=f"Error: {_EXPLANATIONS[code]}"),)
+    return ToolReturned.answering(call, turn, step, content, code)
 
 
 def _claimed_input(session: Session) -> list[Message]:
@@ -55,11 +65,28 @@ def _claimed_input(session: Session) -> list[Message]:
     return claimed
 
 
+def _unanswered_inner_calls(session: Session) -> list[InnerCalled]:
+    """The latest first, as it may be part of an earlier one."""
+    unanswered: list[InnerCalled] = []
+    answered: set[tuple[int, str | None]] = set()
+    for event in reversed(session.events):
+        match record := event.record:
+            case InnerReturned():
+                answered.add((record.parent, record.message.tool_call_id))
+            case InnerCalled() if (record.parent, record.call_id) not in answered:
+                unanswered.append(record)
+            case StepStarted():
+                break
+    return unanswered
+
+
 def _unanswered_calls(session: Session) -> list[tuple[ToolCall, str]]:
     started: set[str] = set()
     answered: set[str | None] = set()
     for event in reversed(session.events):
         match event.record:
+            case InnerCalled() | InnerReturned():
+                pass
             case ToolReturned(message=message):
                 answered.add(message.tool_call_id)
             case ToolCalled(call_id=call_id):

@@ -173,6 +173,11 @@ class ToolTraits(Value):
     """
     external: bool = Field(default=False, exclude_if=lambda value: not value)
     """Whether it hands the work to another program, whose own calls no policy here sees."""
+    interpreter: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For `execute`: it runs a program with this command, confined whenever the shell's are.
+
+    Rules and plan mode then take a call for that command, and do not read the program.
+    """
 
     def subjects(self, arguments: Mapping[str, JsonValue]) -> tuple[str, ...]:
         """What a call with these arguments acts on. They may not have been validated yet."""
@@ -226,6 +231,22 @@ class ToolReturned(_InStep):
         )
         error = ToolFailure(name=call.name, code=error_code) if error_code else None
         return cls(turn=turn, step=step, message=message, error=error, meta=meta)
+
+
+class InnerCalled(ToolCalled):
+    """A running tool makes a call of its own. `parent` is the `seq` of the outer call."""
+
+    type = "tool/inner-call"
+    ignorable: ClassVar[bool] = True
+    parent: int
+
+
+class InnerReturned(ToolReturned):
+    """The one result of an inner call. It never enters the model's history."""
+
+    type = "tool/inner-result"
+    ignorable: ClassVar[bool] = True
+    parent: int
 
 
 class MessageShortened(_Essential):

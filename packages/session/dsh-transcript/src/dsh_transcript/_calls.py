@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import JsonValue
 from pydantic_core import from_json
 
+from dsh_kernel import unpacks_first
 from dsh_llm import Message
 from dsh_session import ToolFailure, ToolTraits
 
@@ -28,7 +29,10 @@ _BEFORE_TRAITS = {
 }
 """For logs and tools that are older than traits. A new tool declares its own."""
 
-_TELLING = ("command", "pattern", "file_path", "url", "query", "question", "description", "name")
+_TELLING = (
+    *("command", "pattern", "file_path", "url", "query"),
+    *("question", "description", "name", "code"),
+)
 
 
 def traits_of(name: str, declared: ToolTraits | None) -> ToolTraits:
@@ -57,6 +61,7 @@ def _parsed(arguments: str) -> JsonValue:
     return parsed
 
 
+@unpacks_first(5)
 class Call(NamedTuple):
     seq: int
     id: str
@@ -65,6 +70,8 @@ class Call(NamedTuple):
     arguments: str
     """From the model, so they may not be JSON."""
     traits: ToolTraits
+    parent: int | None = None
+    """The `seq` of the call that made this one, if the model did not make it itself."""
 
     @property
     def parsed(self) -> JsonValue:

@@ -14,6 +14,8 @@ from dsh_session import (
     HistoryRewound,
     InboxSpliced,
     InboxTarget,
+    InnerCalled,
+    InnerReturned,
     Projection,
     Record,
     RetryScheduled,
@@ -93,10 +95,12 @@ class Transcript:
         """The entries that depend on earlier ones, or that later ones depend on."""
         match record:
             case ToolCalled(call_id=call_id, name=name, arguments=arguments, traits=traits):
-                self.running.append(Call(seq, call_id, name, arguments, traits_of(name, traits)))
+                traits = traits_of(name, traits)
+                self.running.append(Call(seq, call_id, name, arguments, traits, _parent(record)))
                 return self.running[-1]
             case ToolReturned(message=message, error=error, meta=meta):
-                return Result(seq, self._finish(message.tool_call_id), message, error, meta or {})
+                call = self._finish(message.tool_call_id, _parent(record))
+                return Result(seq, call, message, error, meta or {})
             case InboxSpliced():
                 typed = tuple(filter(_is_typed, record.apply(self._inbox)))
                 return Dequeued(seq, typed, record.outcome is not None) if typed else None
@@ -110,10 +114,10 @@ class Transcript:
                 return self._rewind(seq, to)
         return None
 
-    def _finish(self, call_id: str | None) -> Call | None:
+    def _finish(self, call_id: str | None, parent: int | None) -> Call | None:
         """Results keep the order of their calls, also of two that share an id."""
         for index, call in enumerate(self.running):
-            if call.id == call_id:
+            if (call.id, call.parent) == (call_id, parent):
                 return self.running.pop(index)
         return None
 
@@ -124,6 +128,10 @@ class Transcript:
         before, now = self.undone_turns, then.turns.union(start.turn for start in later)
         self._undone.append(_Undone(seq, (*then.spans, range(to + 1, seq)), now))
         return Rewind(seq, to, tuple(sorted(now - before)), tuple(sorted(before - now)))
+
+
+def _parent(record: Record) -> int | None:
+    return record.parent if isinstance(record, InnerCalled | InnerReturned) else None
 
 
 def _is_typed(message: Message) -> bool:
