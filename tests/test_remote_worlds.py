@@ -10,6 +10,7 @@ import pytest
 
 import dsh_harness
 from dsh_cli import SHIPPED_PROFILES
+from dsh_code import CodeRunner
 from dsh_fs import FileSystem
 from dsh_remote_testing import far_side, in_private_network, privately
 from dsh_runtime import Blueprint
@@ -18,6 +19,7 @@ from dsh_shell import Shell
 from dsh_subprocess import Subprocess
 from dsh_testing.model_server import ROUTES, ModelServer, call
 from dsh_testing.suites.attachments import png
+from dsh_testing.suites.code import CodeRunnerSuite
 from dsh_testing.suites.fs import ConfiningFileSystemSuite, FileSystemSuite
 from dsh_testing.suites.lsp import LspSuite
 from dsh_testing.suites.sandbox import SandboxSuite
@@ -176,6 +178,15 @@ class TestProcesses(InWorld, SubprocessSuite):
 @on(EVERY)
 class TestShell(InWorld, ShellSuite):
     pass
+
+
+@on(EVERY, quick=["sandboxed"])
+class TestCode(InWorld, CodeRunnerSuite):
+    bundles = ("code",)
+
+    @pytest.fixture
+    def runner(self, world):
+        return world.get(CodeRunner)
 
 
 @on(CONFINED)

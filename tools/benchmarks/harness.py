@@ -31,6 +31,7 @@ class Run(NamedTuple):
     peak_megabytes: float
     imports: str
     """With `trace`, what `python -X importtime` said before the first request."""
+    last_request: bytes
 
 
 def reply(block: dict, deltas: list[dict], stop: str) -> bytes:
@@ -60,7 +61,7 @@ def shell_call(number: int, command: str = "true") -> bytes:
 
 def run(replies: list[bytes], *, interrupt: bool = False, trace: bool = False) -> Run:
     """With `interrupt`, the last gap starts at a Ctrl-C, sent once the file `up` exists."""
-    arrivals, sizes, traces = [], [], []
+    arrivals, sizes, traces, last = [], [], [], [b""]
 
     def serve() -> None:
         connection, _ = server.accept()
@@ -69,7 +70,8 @@ def run(replies: list[bytes], *, interrupt: bool = False, trace: bool = False) -
             for data in replies:
                 lines = list(iter(incoming.readline, b"\r\n"))
                 length = next(x for x in lines if x.lower().startswith(b"content-length"))
-                sizes.append(len(incoming.read(int(length.partition(b":")[2]))))
+                last[0] = incoming.read(int(length.partition(b":")[2]))
+                sizes.append(len(last[0]))
                 arrivals.append(time.perf_counter())
                 traces.append(errors.read_text() if trace else "")
                 connection.sendall(data)
@@ -101,7 +103,7 @@ def run(replies: list[bytes], *, interrupt: bool = False, trace: bool = False) -
     if os.waitstatus_to_exitcode(status) != (130 if interrupt else 0):
         raise SystemExit("dsh run failed. `dsh doctor` may say why.")
     gaps = [later - earlier for earlier, later in pairwise(arrivals)]
-    return Run(arrivals[0] - began, gaps, sizes[0], usage.ru_maxrss / 1024, traces[0])
+    return Run(arrivals[0] - began, gaps, sizes[0], usage.ru_maxrss / 1024, traces[0], last[0])
 
 
 def timed(*argv: str) -> float:

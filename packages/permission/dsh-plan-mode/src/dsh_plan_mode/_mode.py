@@ -65,7 +65,7 @@ class EnforcedPlanMode(PlanMode):
         if traits.read_only or traits.kind == "delegate" or call.name in _HARMLESS:
             return None
         # A terminal keeps the sandbox that it was opened in.
-        if call.name not in ("bash", "pwsh"):
+        if not (traits.interpreter or call.name in ("bash", "pwsh")):
             return f"{call.name} could change something"
         shell, policies = call.agent.scope.find(Shell), self._policies
         if not (shell and shell.sandbox_mode and policies):

@@ -88,6 +88,8 @@ async def _ask(call: Invocation, verdict: Verdict) -> None:
         reason = f"The rule {verdict.rule} may apply: {verdict.doubt}."
     is_only_a_command = call.arguments.keys() <= {"command", "description", "timeout_ms"}
     preview = call.subject if call.traits.kind == "execute" and is_only_a_command else None
+    if call.traits.interpreter and len(call.arguments) == 1:
+        preview = str(*call.arguments.values())
     request = ApprovalRequest(
         call.agent, call.name, call.call_id, call.arguments, reason, preview, rule=verdict.rule
     )

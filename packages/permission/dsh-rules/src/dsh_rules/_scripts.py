@@ -39,6 +39,8 @@ def cmdlet_of(word: str) -> str | None:
 
 
 def script_of(call: Invocation) -> Script:
+    if call.traits.interpreter:
+        return read_script(f"{call.traits.interpreter} program")
     if call.traits.subject is None and call.name != "terminal_open":
         return Script((), "the tool does not say what it runs")
     text = "\n".join(call.traits.subjects(call.arguments))

@@ -79,9 +79,8 @@ class ShellRunner(Shell):
         async with AsyncExitStack() as stack:
             if sandboxing and policy and policy.mode != "danger-full-access":
                 if network := sandboxing.network:
-                    access = network.access(
-                        request.session, policy, interactive=bool(request.relay)
-                    )
+                    interactive = request.relay is not None and request.relay.interactive
+                    access = network.access(request.session, policy, interactive=interactive)
                     policy, proxy_env = await stack.enter_async_context(access)
                     spawn = replace(spawn, env={**proxy_env, **spawn.env})
                 confined = await sandboxing.sandbox.confine(spawn, policy)

@@ -33,6 +33,8 @@ class Relay(NamedTuple):
     stdin: ByteReceiveStream | None
     stdout: ByteSendStream
     stderr: ByteSendStream
+    interactive: bool = True
+    """Whether it may run many commands, as `Network.access` means it."""
 
 
 @dataclass(frozen=True, slots=True)
