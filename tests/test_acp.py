@@ -472,6 +472,19 @@ async def test_plan_is_a_mode_that_only_an_accepted_plan_ends(dsh):
     assert editor.seen("current_mode_update")[-1].current_mode_id == "workspace-write"
 
 
+@pytest.mark.slow
+async def test_a_programs_calls_are_shown_as_calls(dsh):
+    program = call("run_code", code="await tools.write(file_path='new', content='two')")
+    with ModelServer([program, say("Done")]) as server:
+        async with editing(dsh, server, "--profile", "full") as editor:
+            await editor.new()
+            await editor.prompt("Go")
+    outer, inner = editor.seen("tool_call")
+    assert (outer.kind, inner.title) == ("execute", "write new")
+    ended = [(each.tool_call_id, each.status) for each in editor.seen("tool_call_update")]
+    assert ended == [(inner.tool_call_id, "completed"), (outer.tool_call_id, "completed")]
+
+
 async def test_a_patch_shows_a_diff_for_each_file(dsh):
     (dsh.workspace / "old").write_text("one\n")
     changes = "*** Add File: new\n+two\n*** Update File: old\n-one\n+1"

@@ -51,9 +51,11 @@ class Progress:
         indent = "    " * appended.session.header.delegation_depth
         self._note_network(appended.event.record)
         match entry_of(appended):
-            case Call(name=name, gist=gist):
+            case Call(name=name, gist=gist, parent=parent):
+                indent += "    " * (parent is not None)
                 note(f"{indent}> {one_line(f'{name} {gist}', _width())}", "cyan")
-            case Result() as result:
+            case Result(call=call) as result:
+                indent += "    " * (call is not None and call.parent is not None)
                 outcome = one_line(_outcome(result), _width())
                 note(f"{indent}  {outcome}", "red" if result.error else "dim")
             case StepStart() if own:
@@ -138,6 +140,8 @@ def _width() -> int:
 
 def _outcome(result: Result) -> str:
     lines = [line for line in result.message.text.splitlines() if line.strip()]
+    if result.error and result.call and result.call.traits.interpreter:
+        lines = [line for line in lines if not line.startswith("[sandbox:")][-2:]
     if result.error or len(lines) <= 1:
         return " ".join(lines) or "(no output)"
     if result.is_output:

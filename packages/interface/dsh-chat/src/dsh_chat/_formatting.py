@@ -95,7 +95,7 @@ def output_lines(text: str, width: int) -> list[str]:
 def result_lines(call: Call, result: Result, width: int) -> list[str]:
     text = result.message.text.rstrip()
     count = text.count("\n") + 1
-    if result.error:
+    if result.error and not call.traits.interpreter:  # A program's error follows its output.
         body = [styled(f"  {one_line(text, 3 * width)}", "red")]
     elif diff := result.diff:
         rows = diff.rstrip("\n").split("\n")[2 if diff.startswith("--- ") else 0 :]

@@ -71,6 +71,8 @@ class View:
         self._answer: Blocks | None = None
         self._thoughts: list[str] = []
         self._delegated: Call | None = None
+        self._unannounced: dict[int, Call] = {}
+        """The running calls, by `seq`, until one has to be drawn above its inner calls."""
         self._folded: list[Callable[[], list[str]]] = []
         self._replaying = self._drew_todos = False
 
@@ -102,7 +104,10 @@ class View:
                 self._echo(message)
             case Answer():
                 self._on_answer(entry)
+            case Call():
+                self._unannounced[entry.seq] = entry
             case Result(call=Call() as call):
+                self._unannounced.pop(call.seq, None)
                 self._on_result(call, entry)
             case TurnEnd(reason=reason):
                 self._on_end(reason)
@@ -131,7 +136,10 @@ class View:
         if self._answer and (piece := self._answer.unfinished()).text:
             lines += _markdown(piece, width)[-_PREVIEW_ROWS:]
         for call in self._session.project(TRANSCRIPT).running:
-            lines += ["", formatting.call_line(call, width, "yellow")]
+            if call.parent is None:
+                lines += ["", formatting.call_line(call, width, "yellow")]
+            else:
+                lines.append(f"  {formatting.call_line(call, width - 2, 'yellow')}")
             if output := self._outputs.get(call.id):
                 lines += formatting.output_lines(output.text, width)
         if own := self._outputs.get(OWN_COMMAND):
@@ -222,7 +230,13 @@ class View:
             return [formatting.call_line(call, self._width(), "dim"), *body]
 
         self._folded.append(in_full)
-        self._show("", *formatting.result_lines(call, result, self._width()))
+        if call.parent is None:
+            self._show("", *formatting.result_lines(call, result, self._width()))
+            return
+        if outer := self._unannounced.pop(call.parent, None):
+            self._show("", formatting.call_line(outer, self._width(), "dim"))
+        lines = formatting.result_lines(call, result, self._width() - 2)
+        self._show(*(f"  {line}" for line in lines))
 
     def _on_end(self, reason: TurnReason) -> None:
         self._end_answer()
