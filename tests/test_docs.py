@@ -391,6 +391,15 @@ def test_the_python_api(run, block):
     assert re.search("completed|payments", run(block.code, [sys.executable, "-Werror"]))
 
 
+@runs("code-mode.md", "asyncio.gather")
+async def test_a_program(served, dsh, code):
+    (dsh.workspace / "a.py").write_text("import old_name")
+    script = [call("run_code", code=code), lambda seen: seen.last_result]
+    async with served(script, "deepseek", profile="full") as (harness, _):
+        assert (await harness.run("Rename it")).text == "1 of 1 files changed"
+    assert (dsh.workspace / "a.py").read_text() == "import new_name"
+
+
 @runs("models.md", "import ModelServer")
 def test_the_scripted_server(run, code):
     assert "> bash ls" in run(code, [sys.executable])
