@@ -185,6 +185,22 @@ await tools.bash(command="echo second >> trail; sleep 600")
 
 
 @pytest.mark.slow
+def test_each_bad_program_costs_one_error_and_the_next_one_runs(dsh, sandboxed_world):
+    said = {
+        "import signal; signal.signal(15, signal.SIG_IGN)\nwhile True: pass": "after 5 s",
+        "while True: print('x' * 9999)": "Print less",
+        "import os\nwhile True: os.write(4, b'junk\\n')": "the channel of its calls",
+        "import subprocess; subprocess.Popen(['sleep', '600'])": "left running were ended",
+        "asyncio.create_task(tools.bash(command='sleep 600'))\nawait asyncio.sleep(1)": "Await",
+        "print(await tools.bash(command='echo fine'))": "fine",
+    }
+    options = "--set=tool-code.timeout=5", "--set=tool-code.max_output_chars=500000"
+    (*_, last), _ = run(dsh, map(program, said), *options, world=sandboxed_world())
+    assert all(map(str.__contains__, last.results, said.values())), last.results
+    assert [each.is_error for each in last.messages if each.role == "tool"] == [*[True] * 5, False]
+
+
+@pytest.mark.slow
 def test_a_log_with_a_program_replays(dsh):
     code = "await tools.write(file_path='made', content='x')\nprint(await tools.bash(command='ls'))"
     run(dsh, [program(code)])
