@@ -122,3 +122,19 @@ def test_a_job_that_listens_is_asked_about_and_gets_a_link(web):
     page.get_by_text("Jobs · 1 running").click()
     page.press("Kill")
     expect(page.locator("#ports")).to_be_empty()
+
+
+def test_a_programs_calls_are_inside_its_card(web):
+    code = (
+        "await tools.write(file_path='a', content='x')\n"
+        "await asyncio.gather(tools.read(file_path='gone'), return_exceptions=True)\n"
+        f"print(await tools.bash(command='echo Ready; {WAIT}'))"
+    )
+    page = web.start([call("run_code", code=code), "Done"], "--profile", "full").tab()
+    page.send("Go")
+    page.shows("Ready", ".inner .call.running .output")
+    expect(page.locator(".inner strong")).to_have_text(["write", "read", "bash"])
+    (web.dsh.workspace / "go").touch()
+    page.finishes("Done")
+    page.shows("3 calls, 1 failed", "#transcript > .batch > .call > summary")
+    expect(page.locator(".inner")).to_be_hidden()

@@ -90,6 +90,7 @@ def _shown(entry: Entry) -> Update | None:
             return {
                 "kind": "call",
                 "id": entry.id,
+                "parent": entry.parent,
                 "name": entry.name,
                 "gist": printable(entry.gist[:300]),
                 "arguments": printable(_clipped(entry.arguments)),
@@ -117,6 +118,8 @@ def _result(result: Result, call: Call) -> Update:
         "outcome": outcome_of(result),
         "exitCode": result.meta.get("exitCode"),
         "job": result.meta.get("jobId"),
+        "calls": result.meta.get("calls"),
+        "failedCalls": result.meta.get("failedCalls"),
         "diff": _clipped(result.diff),
         "nodes": terminal_nodes(text) if result.is_output and "\x1b" in text else None,
         **_content(result.message),

@@ -53,7 +53,7 @@ export class Transcript {
     this.#draft?.element.remove();
     for (const entry of entries) {
       const element = this.#draw(entry);
-      if (element) this.#elements.set(entry.seq, appendBatched(this.#root, element));
+      if (element) this.#elements.set(entry.seq, appendBatched(this.#placeOf(entry), element));
     }
     if (this.#draft) this.#root.append(this.#draft.element);
   }
@@ -82,6 +82,14 @@ export class Transcript {
   /** The element of that entry, or else of the last before it. */
   find(seq) {
     return this.#elements.get([...this.#elements.keys()].findLast((each) => each <= seq));
+  }
+
+  /** The calls that a program makes are inside its own card. */
+  #placeOf({ parent }) {
+    const outer = this.#elements.get(parent ?? -1);
+    if (!outer) return this.#root;
+    if (!outer.matches(".touched")) outer.open = true;
+    return outer.querySelector(".inner") ?? outer.appendChild(el("div.inner"));
   }
 
   #draw(entry) {
@@ -121,13 +129,16 @@ export class Transcript {
     return card;
   }
 
-  #finishCall({ call, outcome, exitCode, job, diff, text, nodes, images }) {
+  #finishCall({ call, outcome, exitCode, job, calls, failedCalls, diff, text, nodes, images }) {
     const card = this.#elements.get(call);
     if (!card) return;
     card.classList.replace("running", outcome);
-    card.querySelector("small").textContent = exitCode ? `exit code ${exitCode}` : outcome === "done" ? (job ?? "") : outcome;
+    const ending = exitCode ? `exit code ${exitCode}` : outcome !== "done" && outcome;
+    const inner = calls > 0 && `${calls} ${calls === 1 ? "call" : "calls"}${failedCalls ? `, ${failedCalls} failed or refused` : ""}`;
+    card.querySelector("small").textContent = [inner, job, ending].filter(Boolean).join(" · ");
     if (diff) card.querySelector(".arguments").replaceWith(diffView(diff.replace(FILE_HEADER, "")));
     else card.append(el("pre.result", {}, nodes ? buildAll(nodes) : text), ...images.map(picture));
-    if (!card.matches(".touched")) card.open = Boolean(diff || images.length || (card.open && outcome !== "done"));
+    const showsItself = (diff || images.length) && !card.parentElement.closest(".call");
+    if (!card.matches(".touched")) card.open = Boolean(showsItself || (card.open && outcome !== "done"));
   }
 }
