@@ -11,7 +11,7 @@ from dsh_kernel import DshError, Events
 from dsh_launch import NOTICE
 from dsh_session_persistence_jsonl import JsonlPersistence
 from dsh_session_persistence_sqlite import SqlitePersistence
-from dsh_session_query_sqlite import SqliteSessionQuery
+from dsh_session_query_sqlite import SqliteSessionQuery, _index
 from dsh_session_query_sqlite._text import CLOSE, OPEN, expression, indexed, snippet
 from dsh_testing.suites.session_query import SessionQuerySuite, store_session
 
@@ -151,8 +151,26 @@ async def test_a_damaged_log_is_named_once_and_the_others_are_searched(store, tm
 async def test_an_index_that_cannot_be_made_names_its_file(store, logs):
     await settled(store, "s", "word")
     logs.path.mkdir()
-    with pytest.raises(DshError, match=r"search\.index.*No session was changed"):
+    with pytest.raises(DshError, match=r"search\.index.*safe to delete"):
         await logs.search("word")
+
+
+async def test_a_full_disk_fails_a_search_but_not_an_erasure(store, logs, monkeypatch):
+    await settled(store, "s", "word")
+    await logs.search("word")
+
+    def overfill(sql, **_):
+        sql.execute("PRAGMA max_page_count = 1")
+        sql.execute("INSERT INTO logs (digest) VALUES (zeroblob(1000000))")
+
+    monkeypatch.setattr(_index, "add", overfill)
+    monkeypatch.setattr(_index, "remove", overfill)
+    await settled(store, "more", "word")
+    with pytest.raises(DshError, match="disk is full"):
+        await logs.search("word")
+    assert logs.path.exists()
+    await logs.forget(["s"])
+    assert not logs.path.exists()
 
 
 @settings(max_examples=300)

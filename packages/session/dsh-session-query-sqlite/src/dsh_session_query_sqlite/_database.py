@@ -27,18 +27,20 @@ class IndexLostError(DshError):
     """Rows are gone, as when a damaged file was removed. Reading the logs brings them back."""
 
 
-def transact(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
-    """All of `work` or none. One lock covers reading too, so that a damaged file can be removed."""
+def transact(path: Path, work: Callable[[sqlite3.Connection], T], *, erases: bool = False) -> T:
+    """All of `work` or none. One lock covers reading too, so that a damaged file can be removed.
+
+    Work that `erases` must not fail for want of space, so then the whole file goes instead.
+    """
     try:
         with locked(path):
             try:
                 return _transact(path, work)
             # Damage may also show as a value of the wrong type, or as text that is not UTF-8.
             except (sqlite3.Error, ValueError, TypeError, LookupError) as error:
-                if getattr(error, "sqlite_errorcode", None) in _NOT_DAMAGE:
+                if getattr(error, "sqlite_errorcode", None) in _NOT_DAMAGE and not erases:
                     raise
-                for each in (path.with_name(f"{path.name}-journal"), path):
-                    each.unlink(missing_ok=True)
+                _remove(path)
                 raise IndexLostError("SEARCH_FAILED", _explained(path, error)) from error
     except (OSError, sqlite3.Error) as error:
         raise DshError("SEARCH_FAILED", _explained(path, error)) from error
@@ -61,8 +63,13 @@ def _transact(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
         return result
 
 
+def _remove(path: Path) -> None:
+    for each in (path.with_name(f"{path.name}-journal"), path):
+        each.unlink(missing_ok=True)
+
+
 def _explained(path: Path, error: Exception) -> str:
     return (
         f"Cannot use the search index {path}: {error}. It needs free space, a folder that you "
-        "can write to, and a Python whose SQLite has FTS5. No session was changed."
+        "can write to, and a Python whose SQLite has FTS5. It is safe to delete."
     )

@@ -80,7 +80,7 @@ def add(sql: Connection, readings: Iterable[Reading]) -> None:
         )
         if read_ns < last_ns <= time_ns():  # Another dsh has read it since.
             continue
-        if count and _digest(found[:count]) != digest:
+        if key is not None and _digest(found[:count]) != digest:
             _delete_passages(sql, key)
             count, has_removed = 0, True
         row = (key, session_id, stamp, read_ns, len(found), _digest(found))

@@ -23,6 +23,7 @@ from dsh_session_query_sqlite._passages import passages
 T = TypeVar("T")
 
 _ATTEMPTS = 3
+_WORTH_A_NOTICE = 200
 _BATCH_CHARACTERS = 2_000_000
 """What is written at once. It bounds the wait of another dsh, and the loss to a cancellation."""
 _CLOCK_TICK_MS = 2000
@@ -49,7 +50,7 @@ class Searcher:
     async def forget(self, session_ids: Collection[str]) -> None:
         async with self._turn:
             with suppress(IndexLostError):
-                await self._run(lambda sql: _index.remove(sql, session_ids))
+                await self._erase(session_ids)
 
     async def _search(
         self, question: Question, is_wanted: Callable[[SessionHeader], bool]
@@ -58,7 +59,7 @@ class Searcher:
         known = await self._run(_index.stamps) if self._path.exists() else {}
         stored = {each.header.id: each for each in await self._store.list()}
         if gone := known.keys() - stored.keys():
-            await self._run(lambda sql: _index.remove(sql, gone))
+            await self._erase(gone)
         if not (wanted := {key: each for key, each in stored.items() if is_wanted(each.header)}):
             return []
         changed = [each for key, each in wanted.items() if known.get(key) != _stamp(each)]
@@ -66,6 +67,8 @@ class Searcher:
         return await self._run(lambda sql: _index.find(sql, question, wanted))
 
     async def _catch_up(self, changed: Sequence[LogSummary]) -> None:
+        if len(changed) >= _WORTH_A_NOTICE:
+            self._events.emit(NOTICE, f"Indexing {len(changed):,} sessions for searches.")
         batch, size = [], 0
         for summary in changed:
             batch.append(reading := await self._read(summary))
@@ -86,6 +89,10 @@ class Searcher:
                 self._events.emit(NOTICE, f"Session {session_id} was not searched. {error}")
             return Reading(session_id, "", now, ())
         return Reading(session_id, _stamp(summary) * is_settled, now, passages(log.events))
+
+    async def _erase(self, session_ids: Collection[str]) -> None:
+        work = partial(_index.remove, session_ids=session_ids)
+        await to_thread.run_sync(partial(transact, self._path, work, erases=True))
 
     async def _run(self, work: Callable[[Connection], T]) -> T:
         return await to_thread.run_sync(transact, self._path, work)
