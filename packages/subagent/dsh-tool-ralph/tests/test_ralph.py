@@ -75,14 +75,15 @@ async def test_complete_counts_only_if_the_verifier_agrees(family):
         prove = [("bash", {"command": "touch proof", "description": "Prove it"})]
         told, prompts = await play(f, report("complete"), prove, report("complete"))
         assert told.startswith("Outcome: complete, in round 2.")
-        assert "The verifier disagrees. It ended with 1.\ncat: proof" in prompts[1]
+        assert "The verifier disagrees. It printed:\ncat: proof" in prompts[1]
+        assert "[exit 1]" in prompts[1]
 
 
 async def test_a_verifier_that_hangs_disagrees(family):
     async with family(*SHELL, ralph(verifier="sleep 60", verifier_timeout=0.1)) as f:
         told, _ = await play(f, report("complete"), maxRounds=1)
         assert told.startswith("Outcome: budget-limited")
-        assert "It timed out." in told
+        assert "[timed out]" in told
 
 
 @pytest.mark.parametrize(

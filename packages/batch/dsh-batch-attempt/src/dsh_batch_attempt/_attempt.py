@@ -10,7 +10,7 @@ from anyio import to_thread
 
 from dsh_batch import PATCH, TRANSCRIPT, Attempt, Meter, Outcome, Result, Verdict
 from dsh_batch_attempt._blueprints import Planned, planned
-from dsh_batch_attempt._commands import Commands, ending, succeeded
+from dsh_batch_attempt._commands import Commands
 from dsh_batch_attempt._shipping import shipping
 from dsh_batch_attempt._workspaces import lay_out, packed
 from dsh_kernel import DshError, Next, describe, well_formed
@@ -101,9 +101,9 @@ class _Trial:
         return "passed" if await self._passes(commands, "verify", script) else "failed"
 
     async def _passes(self, commands: Commands, name: str, script: str) -> bool:
-        done = await commands.run(script)
-        self.files[f"{name}.txt"] = f"{done.output}\n[{ending(done)}]\n".encode(errors="replace")
-        return succeeded(done)
+        verdict = await commands.run(script)
+        self.files[f"{name}.txt"] = verdict.report.encode(errors="replace")
+        return verdict.passed
 
 
 async def _furnished(attempt: Attempt, scratch: Path) -> Planned:

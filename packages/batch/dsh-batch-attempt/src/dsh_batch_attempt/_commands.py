@@ -1,13 +1,13 @@
 """Commands in an attempt's workspace. They are confined as the agent is: it may have planted
 anything there."""
 
-import math
 from base64 import b64decode
 from pathlib import Path
 from typing import NamedTuple
 
 from dsh_kernel import DshError
-from dsh_shell import Command, Finished, Shell
+from dsh_shell import Shell
+from dsh_verifier import Verdict, verify
 
 MAX_PATCH_BYTES = 24 << 20
 
@@ -47,9 +47,8 @@ class Commands(NamedTuple):
     local: Path | None
     """The workspace, if it is on this machine."""
 
-    async def run(self, script: str, max_output_bytes: int | None = None, **env: str) -> Finished:
-        command = Command(script, math.inf, env=env, max_output_bytes=max_output_bytes)
-        return await self.shell.run(command)
+    async def run(self, script: str, max_output_bytes: int | None = None, **env: str) -> Verdict:
+        return await verify(self.shell, script, max_output_bytes=max_output_bytes, env=env)
 
     async def baseline(self) -> str:
         """Record the files as they are now. An empty workspace needs no record."""
@@ -64,10 +63,11 @@ class Commands(NamedTuple):
         return self.local is not None and not any(self.local.iterdir())
 
     async def _git(self, script: str, **env: str) -> str:
-        done = await self.run(_PRELUDE + script, MAX_PATCH_BYTES * 7 // 5, **env)
-        if not succeeded(done):
+        verdict = await self.run(_PRELUDE + script, MAX_PATCH_BYTES * 7 // 5, **env)
+        done = verdict.done
+        if not verdict.passed:
             raise DshError(
-                "PATCH_FAILED", f"git made no patch ({ending(done)}): {done.stderr.text}"
+                "PATCH_FAILED", f"git made no patch ({verdict.ending}): {done.stderr.text}"
             )
         if done.stdout.omitted:
             remedy = "List what is generated in the workspace's .gitignore."
@@ -75,11 +75,3 @@ class Commands(NamedTuple):
                 "PATCH_FAILED", f"The patch is over {MAX_PATCH_BYTES >> 20} MiB. {remedy}"
             )
         return done.stdout.text
-
-
-def succeeded(done: Finished) -> bool:
-    return done.code == 0 and not done.timed_out
-
-
-def ending(done: Finished) -> str:
-    return "timed out" if done.timed_out else done.signal or f"exit {done.code}"

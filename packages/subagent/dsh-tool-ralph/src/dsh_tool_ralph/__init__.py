@@ -8,10 +8,11 @@ from pydantic import Field
 
 from dsh_agent import Agent
 from dsh_kernel import Config, DshError, plugin
-from dsh_shell import Command, Shell
+from dsh_shell import Shell
 from dsh_subagent import Subagents, Task
 from dsh_tool_ralph._report import Report, read_report
 from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, parameters_of, tool
+from dsh_verifier import verify
 
 __all__ = ["RalphConfig", "tool_ralph"]
 
@@ -98,19 +99,14 @@ class Rounds:
     async def _verify(self) -> str | None:
         if not (self.shell and self.config.verifier):
             return None
-        done = await self.shell.run(
-            Command(
-                self.config.verifier,
-                self.config.verifier_timeout,
-                session=self.parent.session,
-                max_output_bytes=_VERIFIER_BYTES,
-            )
+        verdict = await verify(
+            self.shell,
+            self.config.verifier,
+            timeout=self.config.verifier_timeout,
+            session=self.parent.session,
+            max_output_bytes=_VERIFIER_BYTES,
         )
-        if done.timed_out:
-            return f"It timed out.\n{done.output}"
-        return (
-            None if done.code == 0 else f"It ended with {done.signal or done.code}.\n{done.output}"
-        )
+        return None if verdict.passed else f"It printed:\n{verdict.report}"
 
     def _handover(self) -> str:
         report = f"\n\nLast report:\n{self.report.model_dump_json()}" if self.report else ""
