@@ -267,6 +267,12 @@ def test_searching_sessions(run, code):
     assert output.count("prompt: A leap year") == 2
 
 
+@runs("goals.md", "--until")
+def test_a_goal(run, dsh, code):
+    (dsh.workspace / "test_it.py").write_text("def test_it():\n    open('fixed').close()\n")
+    assert "Goal met." in run(code)
+
+
 @runs("worktrees.md", "dsh worktrees merge")
 def test_a_worktree(run, dsh, code):
     run("git init -q; git config user.name Test; git config user.email test@example.com")

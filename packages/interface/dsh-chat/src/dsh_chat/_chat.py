@@ -24,6 +24,7 @@ from dsh_chat._style import styled
 from dsh_chat._view import OWN_COMMAND, View
 from dsh_chat.settings import ChatConfig
 from dsh_command import limits_from, one_line, set_planning
+from dsh_goal import GOAL
 from dsh_interactive import Status, answered_by, carried_permission, is_planning, status_of
 from dsh_kernel import DshError, describe, task_group, well_formed
 from dsh_llm import Llm, Message
@@ -186,6 +187,8 @@ class Chat(Frontend, Occupant):
             lines += ["", f"{spinner} {styled(f'{doing} · Esc interrupts', 'dim')}"]
             todos = [t for t in self._agent.session.project(TODOS) if t.status != "completed"]
             lines += formatting.todo_lines(todos[:3], width)
+        if (goal := self._agent.session.project(GOAL)) and goal.state != "met":
+            lines += [""] * (not running) + [styled(one_line(goal.summary, width), "cyan")]
         queued = self._agent.session.project(TRANSCRIPT).waiting
         waiting = [*(message.text for message in queued), *self._typed]
         return lines + [styled(f"  ↳ {one_line(text, width - 4)}", "cyan") for text in waiting]

@@ -9,6 +9,7 @@ from dsh_chat import _formatting as formatting
 from dsh_chat._blocks import Blocks, Piece
 from dsh_chat._style import styled
 from dsh_command import one_line
+from dsh_goal import GOAL, GoalChecked, GoalCheckStarted
 from dsh_jobs import JobSettled
 from dsh_kernel import DshError
 from dsh_llm import Delta, Message, ReasoningDelta, TextDelta
@@ -155,6 +156,8 @@ class View:
                 self.activity = "waiting for the model"
             case Notice(kind="compacting"):
                 self.activity = "summarising the history"
+            case Other(record=GoalCheckStarted()):
+                self.activity = "checking the goal"
 
     def _on_news(self, entry: Entry) -> None:
         match entry:
@@ -169,6 +172,11 @@ class View:
                 self._show(
                     "", styled("● To do", "bold"), *formatting.todo_lines(todos, self._width())
                 )
+            case Other(record=GoalChecked() as check):
+                self._folded.append(lambda: [styled(check.output)])
+                self._show("", styled(check.summary, "green" if check.passed else "yellow"))
+                if not check.passed:
+                    self._show(*formatting.output_lines(check.output, self._width()))
             case Other(record=JobSettled(id=job, status=status, detail=detail)):
                 self._note(f"Job {job}: {status}{f', {detail}' if detail else ''}")
 
@@ -236,6 +244,9 @@ class View:
             self._show("", styled("Interrupted. The session is kept.", "yellow"))
         elif reason.kind != "completed":
             self._show("", styled(f"Stopped: {reason.reason or reason.kind}.", "yellow"))
+        goal = None if self._replaying else self._session.project(GOAL)
+        if goal and goal.state == "paused" and reason.kind in ("aborted", "limit"):
+            self._show("The goal is paused. /goal resume takes it up again.")
 
     def _note(self, text: str) -> None:
         self._show("", styled(text, "dim"))

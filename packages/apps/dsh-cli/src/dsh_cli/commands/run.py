@@ -3,8 +3,8 @@
 import os
 import stat
 import sys
-from argparse import ArgumentParser, Namespace
-from contextlib import AsyncExitStack
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -47,6 +47,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--stdin", action="store_true", help="add piped input; - is short for this")
     add_agent_options(parser)
     add_worktree_option(parser)
+    until = partial(parser.add_mutually_exclusive_group().add_argument, dest="until", default=None)
+    until("--until", type=_command, metavar="COMMAND", help="keep working until it succeeds")
+    until("--no-until", action="store_false", help="drop a resumed session's goal")
     parser.add_argument("--json", action="store_true", help="print the session's events instead")
     parser.add_argument(
         "--output-schema", type=Path, metavar="FILE", help="answer in JSON that fits this schema"
@@ -61,10 +64,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def _command(text: str) -> str:
+    if not text.strip():
+        raise ArgumentTypeError('it needs a command, such as "make test"')
+    return well_formed(text)
+
+
+def _may_have_a_goal(options: Namespace) -> bool:
+    return any(getattr(options, name, None) for name in ("until", "resume", "latest"))
+
+
 def main(options: Namespace) -> int:
     if options.task is None and _is_a_task(options.worktree):
         options.task, options.worktree = options.worktree, True
     blueprint = offer_trust(options)
+    if _may_have_a_goal(options):
+        blueprint = blueprint.with_defaults("goals")
     output = _read_schema(options.output_schema) if options.output_schema else None
     may_hold_tasks = (blueprint.profile.model or "").startswith("replay/")
     try:
@@ -72,6 +87,8 @@ def main(options: Namespace) -> int:
         is_recorded = options.task is None and may_hold_tasks and not piped
         task = None if is_recorded else _read_task(options.task, piped=piped)
     except DshError as error:
+        if error.code == "EMPTY_TASK" and options.task is None and _may_have_a_goal(options):
+            return run_until_signal(lambda: run_task(blueprint, "", options, output))
         if error.code == "EMPTY_TASK" and isinstance(name := options.worktree, str):
             taken = f'"{name}" was taken as the name of the worktree.'
             message = f'{taken} Say what to do: dsh run --worktree NAME "Fix the failing test"'
@@ -102,16 +119,24 @@ async def run_task(
         conversation = await stack.enter_async_context(agent_from(options, harness))
         agent, replay = conversation.agent, harness.scope.find(Replay)
         recorded = await replay.next_task(agent) if replay and task is None else None
+        goal = None
+        if _may_have_a_goal(options):
+            from dsh_cli._goal import take_up
+
+            goal = take_up(agent, options)
         message = recorded or await with_attachments(
-            task or _read_task(None), options.attach, agent
+            task or (goal.task if goal else _read_task(task)), options.attach, agent
         )
         answer = partial(_answer, conversation, output=output)
         stack.enter_context(asking_at_the_terminal(agent))
         start = len(agent.session.events)
         async with showing_progress(agent) as progress:
-            result = await (
-                play_all(agent, replay, message, answer) if replay and recorded else answer(message)
-            )
+            with goal.shown() if goal else nullcontext():
+                result = await (
+                    play_all(agent, replay, message, answer)
+                    if replay and recorded
+                    else answer(message)
+                )
             if result.error and result.error.code != "REPLAY_DIFFERS":
                 note(f"dsh: {result.error.message}", "red")
                 progress.failed()
@@ -122,6 +147,7 @@ async def run_task(
             if not options.json:
                 _print_answer(result, structured=output is not None)
             code = _EXIT_CODES.get(result.reason, FAILED)
+            code = goal.exit_code(result.reason, code) if goal else code
             if verdict := replay and replay.verdict(agent):
                 return report(verdict, result.error) if recorded else report_part(verdict) or code
             return code
