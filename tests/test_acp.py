@@ -485,3 +485,32 @@ async def test_a_patch_shows_a_diff_for_each_file(dsh):
         ("new", "two\n"),
         ("old", "1\n"),
     ]
+
+
+async def test_a_goal_is_set_shown_and_cancelled_from_an_editor(dsh):
+    (skill := dsh.workspace / ".agents/skills/tidy").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: tidy\ndescription: Tidies\n---\nTidy up.")
+    script = ["Nearly", call("bash", command="touch fixed"), "Fixed", "Waiting", "Noted"]
+    with ModelServer(script) as server:
+        async with editing(dsh, server) as editor:
+            await editor.new()
+            assert await editor.prompt("/goal") == "end_turn"
+            [listed] = editor.seen("available_commands_update")
+            assert {"goal", "tidy"} <= {each.name for each in listed.available_commands}
+            mention = schema.ResourceContentBlock(name="a", uri=(dsh.workspace / "a").as_uri())
+            with pytest.raises(RequestError, match="no mention"):
+                await editor.prompt("/goal cat ", mention)
+            assert await editor.prompt("/goal test -e fixed") == "end_turn"
+            waiting = asyncio.create_task(editor.prompt("/goal touch checking; sleep 60"))
+            await anyio.to_thread.run_sync(dsh.wait_until, (dsh.workspace / "checking").exists)
+            await editor.agent.cancel(session_id=editor.id)
+            assert await waiting == "cancelled"
+            assert await editor.prompt("/undo is not a command here") == "end_turn"
+    for remark in (
+        "There is no goal.",
+        "Goal not met (exit 1).",
+        "Goal met.",
+        "The goal is paused.",
+    ):
+        assert f"[dsh: {remark}" in editor.text()
+    assert editor.text().endswith("Noted")

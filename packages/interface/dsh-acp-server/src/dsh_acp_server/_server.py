@@ -120,7 +120,9 @@ class AcpServer:
 
     async def _prompt(self, request: schema.PromptRequest) -> schema.PromptResponse:
         thread = self._thread(request.session_id)
-        return schema.PromptResponse(stop_reason=await thread.prompt(parts_of(request)))
+        is_plain = all(isinstance(block, schema.TextContentBlock) for block in request.prompt)
+        ending = await thread.prompt(parts_of(request), is_plain=is_plain)
+        return schema.PromptResponse(stop_reason=ending)
 
     async def _cancel(self, request: schema.CancelNotification) -> None:
         if thread := self._threads.get(request.session_id):
@@ -164,10 +166,11 @@ class AcpServer:
 
         handle = await start_agent(harness, self._options, resume=resume, setup=setup)
         thread = self._threads[handle.agent.id] = Thread(handle, self._connection, notices)
+        await thread.list_commands()
         return thread
 
     async def _workspace(self, cwd: str) -> _Workspace:
-        blueprint = blueprint_for(self._options, cwd, self._options.model)
+        blueprint = blueprint_for(self._options, cwd, self._options.model).with_defaults("editor")
         notices: list[str] = []
 
         def on_notice(text: str) -> None:

@@ -8,6 +8,7 @@ from acp import schema
 from pydantic import BaseModel
 
 from dsh_acp_server._choices import Choices
+from dsh_acp_server._commands import EditorCommands
 from dsh_acp_server._permission import Permission
 from dsh_acp_server._updates import Updates
 from dsh_agent import MODEL_DELTA, AgentHandle
@@ -26,6 +27,7 @@ class Thread:
         self.agent = handle.agent
         self.choices = Choices(self.agent)
         self.updates = Updates(self.agent, self.update)
+        self._commands = EditorCommands(self.agent, self.updates.remark)
         self._dispose = handle.dispose
         self._connection = connection
         self._notices = notices
@@ -40,7 +42,12 @@ class Thread:
         ):
             self._listeners.enter_context(listener)
 
-    async def prompt(self, parts: Sequence[str | Upload]) -> schema.StopReason:
+    async def list_commands(self) -> None:
+        """After the reply, from which the editor learns of the session."""
+        params = {"sessionId": self.agent.id, "update": as_json(await self._commands.available())}
+        self._connection.notify_after_reply("session/update", params)
+
+    async def prompt(self, parts: Sequence[str | Upload], *, is_plain: bool) -> schema.StopReason:
         self.require_idle()
         agent, start = self.agent, len(self._entries)
         self._prompting, self._cancelled = True, False
@@ -48,7 +55,12 @@ class Thread:
             message = await user_message(agent, parts)
             if not self._cancelled:  # A cancel can come while images are being stored.
                 agent.options = replace(agent.options, model=self.choices.model)
-                agent.followup(message)
+                if not await self._commands.dispatch(message.text, is_plain=is_plain):
+                    agent.followup(message)
+                elif agent.status == "idle":
+                    return "end_turn"
+                if self._cancelled:  # It came while the command was being looked up.
+                    agent.cancel("user")
                 self._show_notices()
                 await agent.when_idle()
         finally:

@@ -7,9 +7,20 @@ from pydantic import BaseModel
 
 from dsh_acp_server import _tool_calls
 from dsh_agent import Agent, ModelDelta
+from dsh_goal import GOAL, GoalChecked
 from dsh_llm import Llm, Message, Reasoning, ReasoningDelta, Text, TextDelta, Usage
 from dsh_session import Appended, Session
-from dsh_transcript import TRANSCRIPT, Answer, Call, Notice, Prompt, Result, entry_of
+from dsh_transcript import (
+    TRANSCRIPT,
+    Answer,
+    Call,
+    Notice,
+    Other,
+    Prompt,
+    Result,
+    TurnEnd,
+    entry_of,
+)
 
 
 class Updates:
@@ -30,6 +41,8 @@ class Updates:
                 case Prompt(message=message) | Answer(message=message):
                     self._show(message)
                 case Notice(was_announced=True, text=text):
+                    self.remark(text)
+                case Other(record=GoalChecked(summary=text)):
                     self.remark(text)
                 case Call() | Result() as part:
                     self._show_call(session, part)
@@ -53,6 +66,11 @@ class Updates:
             case Notice(kind="attempt") if own and self._streamed:
                 self._streamed = False
                 self.remark("That reply broke off, and is discarded.")
+            case Other(record=GoalChecked(summary=text)):
+                self.remark(text)
+            case TurnEnd(reason=reason) if own and reason.kind in ("aborted", "limit"):
+                if (goal := appended.session.project(GOAL)) and goal.state == "paused":
+                    self.remark("The goal is paused. /goal resume takes it up again.")
 
     def shown_id(self, agent: Agent, call_id: str) -> str:
         running = reversed(agent.session.project(TRANSCRIPT).running)

@@ -33,12 +33,18 @@ class Connection:
         self._outbox, self._unsent = anyio.create_memory_object_stream[
             tuple[str, JsonValue] | anyio.Event
         ](math.inf)
+        self._after_reply: dict[int, list[tuple[str, JsonValue]]] = {}
+        """By the task that answers each request."""
         self._harnesses: list[Harness] = []
         self._ending = anyio.Event()
 
     def notify(self, method: str, params: JsonValue) -> None:
         """It never waits, so an event's listener may call it."""
         self._outbox.send_nowait((method, params))
+
+    def notify_after_reply(self, method: str, params: JsonValue) -> None:
+        """For a method, in its own task. Nothing is sent if it then fails."""
+        self._after_reply[anyio.get_current_task().id].append((method, params))
 
     async def request(self, method: str, params: JsonValue) -> JsonValue:
         await self._flush()
@@ -93,10 +99,15 @@ class Connection:
     async def _answer(self, method: str, params: JsonValue) -> JsonValue:
         if method not in self._methods:
             raise RpcError.no_method(method)
+        later = self._after_reply[task := anyio.get_current_task().id] = []
         try:
-            return await self._methods[method](params)
+            result = await self._methods[method](params)
         finally:
+            del self._after_reply[task]
             await self._flush()
+        for notification in later:  # The peer queues the reply before any other task runs.
+            self.notify(*notification)
+        return result
 
     async def _hear(self, method: str, params: JsonValue) -> None:
         # Anything else could wait for the client, while nothing reads what the client says.

@@ -44,7 +44,9 @@ class AcpAgent(Program):
     async def converse(self, run: Run) -> Result:
         async with run.connect(partial(_hear, run), self._answer) as peer:
             session_id = await _open_session(run, peer)
-            prompt: JsonValue = [{"type": "text", "text": run.task.prompt}]
+            # The agent takes a leading slash for its user's command, and a model wrote this.
+            text = " " * run.task.prompt.startswith("/") + run.task.prompt
+            prompt: JsonValue = [{"type": "text", "text": text}]
             reply = await peer.request(
                 "session/prompt", {"sessionId": session_id, "prompt": prompt}
             )
