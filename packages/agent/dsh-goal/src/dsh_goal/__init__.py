@@ -71,7 +71,7 @@ class Goal:
     @property
     def summary(self) -> str:
         """The command comes last, so that a line which is cut keeps the rest."""
-        facts = [] if self.state == "working" else [self.state]
+        facts: list[str] = [] if self.state == "working" else [self.state]
         if self.last and not self.last.passed:
             facts.append(f"check {self.checks}: {self.last.ending}")
         return f"Goal ({', '.join(facts)}): {self.command}" if facts else f"Goal: {self.command}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import anyio
 import pytest
+from typing_extensions import override
 
 from dsh_agent import Agent, AgentOptions, AgentRegistry, Limits
 from dsh_goal import GOAL, Goal, Goals
@@ -25,6 +26,7 @@ class _Stopping(Adapter):
     def __init__(self) -> None:
         self.heard: list[str] = []
 
+    @override
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         self.heard.append("\n".join(message.text for message in request.messages))
         return Reply((Text(text="Done."),), "stop", None)
