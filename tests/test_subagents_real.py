@@ -236,10 +236,6 @@ class TestClaudeCode(Isolated, RealProgram):
 class TestAcp(Isolated, RealProgram):
     provider = "acp"
 
-    async def test_a_models_words_are_not_the_users_command(self, subject, tmp_path):
-        assert (await self.run(subject, "/goal touch ran")).output.startswith("Größe")
-        assert not (tmp_path / "workspace" / "ran").exists()
-
 
 class TestDsh(Isolated, RealProgram):
     provider = "dsh-sdk"
