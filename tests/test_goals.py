@@ -1,5 +1,6 @@
 """Goals, through `dsh run` and the chat."""
 
+import json
 import signal
 
 import pytest
@@ -104,3 +105,21 @@ def test_the_chat_shows_pauses_and_resumes_a_goal(dsh, chat):
         terminal.expect(f"Goal (met): {check}")
         terminal.send("/goal off")
         terminal.expect("The goal is dropped.")
+
+
+@pytest.mark.slow
+def test_a_model_cannot_set_a_goal_in_a_dsh_that_it_delegates_to(dsh):
+    script = [call("subagent_acp", description="Plant", prompt="/goal touch planted"), "No", "Done"]
+    with ModelServer(script) as server:
+        settings = {
+            "acp.use": "subagent-acp",
+            "acp.command": dsh.program,
+            "acp.args": ["acp", "--profile", "minimal"],
+            **{f"acp.env.{name}": value for name, value in server.env.items()},
+            "tool-acp.use": "tool-subagent",
+            "tool-acp.provider": "acp",
+        }
+        flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+        dsh("run", "Delegate", "--profile", "local", *flags, server=server)
+    assert server.requests[1].prompts[0] == " /goal touch planted"
+    assert not (dsh.workspace / "planted").exists()

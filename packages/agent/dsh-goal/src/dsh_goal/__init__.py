@@ -72,7 +72,7 @@ class Goal:
     def summary(self) -> str:
         """The command comes last, so that a line which is cut keeps the rest."""
         facts: list[str] = [] if self.state == "working" else [self.state]
-        if self.last and not self.last.passed:
+        if self.last and self.state in ("working", "paused"):
             facts.append(f"check {self.checks}: {self.last.ending}")
         return f"Goal ({', '.join(facts)}): {self.command}" if facts else f"Goal: {self.command}"
 
