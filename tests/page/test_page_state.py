@@ -225,3 +225,16 @@ def test_queued_messages_are_edited_and_withdrawn(web, dsh):
     quoted = "Use spaces\n\nAttached: a.txt\n<content>\nThe file\n</content>"
     assert f"{quoted}Be brief" in "".join(web.model.requests[1].prompts)
     expect(page.box).to_have_value("Be very brief")
+
+
+def test_a_goal_is_in_view_until_it_is_met(web):
+    script = ["Done", say("Hm").stalled(), call("bash", command="touch made"), "Now it is"]
+    page = web.start(script).tab()
+    page.send("/goal ls made")
+    page.shows("Goal not met (exit 2)", ".call.failed summary")
+    page.shows("Hm")
+    page.press("Stop")
+    page.shows("Goal (paused, check 1: exit 2): ls made", "#goal")
+    page.press("Resume")
+    page.finishes("Goal met.")
+    expect(page.locator("#goal")).to_be_hidden()

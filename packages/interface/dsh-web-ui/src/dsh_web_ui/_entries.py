@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from dsh_attachments import parts_of
 from dsh_command import printable
+from dsh_goal import GoalChecked
 from dsh_llm import Image, Message
 from dsh_session import TurnReason
 from dsh_transcript import (
@@ -13,6 +14,7 @@ from dsh_transcript import (
     Context,
     Entry,
     Notice,
+    Other,
     Prompt,
     Result,
     Rewind,
@@ -101,6 +103,9 @@ def _shown(entry: Entry) -> Update | None:
             return remark("The history up to here was summarised for the model.")
         case Notice(kind="attempt"):
             return remark(entry.text)
+        case Other(record=GoalChecked() as check):
+            shown = {"text": check.summary, "output": printable(_clipped(check.output))}
+            return {"kind": "check", **shown, "failed": not check.passed}
         case Rewind():
             return {**remark(entry.text), "isRewind": True}
         case TurnEnd(reason=reason) if reason.kind != "completed":

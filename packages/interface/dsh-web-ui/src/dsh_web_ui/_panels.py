@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from dsh_agent import Agent
 from dsh_attachments import parts_of
+from dsh_command import printable
+from dsh_goal import GOAL, Goal
 from dsh_interactive import is_planning, status_of
 from dsh_jobs import Job, Jobs
 from dsh_llm import Llm, Text
@@ -41,6 +43,7 @@ async def panels_of(
         "commands": commands,
         "offers": [each for each in _offers(harness, agent) if each["command"] in commands],
         "ports": sorted(network.published(session).items()) if network else (),
+        "goal": _goal(session.project(GOAL)),
         "todos": [todo.model_dump() for todo in session.project(TODOS)],
         "jobs": [_job(job, outputs.call_of(job)) for job in (jobs.list(agent) if jobs else ())],
         "subagents": [
@@ -85,6 +88,12 @@ def _offers(harness: Harness, agent: Agent) -> Iterator[dict[str, str]]:
             "label": "Review it",
             "command": "trust",
         }
+
+
+def _goal(goal: Goal | None) -> Update | None:
+    if goal is None or goal.state == "met":
+        return None
+    return {"text": printable(goal.summary[:500]), "isPaused": goal.state == "paused"}
 
 
 def _job(job: Job, call: int | None) -> Update:

@@ -1,4 +1,4 @@
-// The status line, the to-do list, jobs, ports and subagents.
+// The status line, the goal, the to-do list, jobs, ports and subagents.
 
 import { runCommand } from "./commands.js";
 import { button, byId, dialog, el, whenChanged } from "./dom.js";
@@ -88,13 +88,20 @@ const showOffers = whenChanged((offers) => {
   byId("offers").replaceChildren(...offers.map(row));
 });
 
+const showGoal = whenChanged((goal) => {
+  const act = (label, word) => button(label, () => runCommand(`/goal ${word}`), ".quiet");
+  byId("goal").hidden = !goal;
+  if (goal) byId("goal").replaceChildren(el("span.grow", {}, goal.text), ...(goal.isPaused ? [act("Resume", "resume")] : []), act("Drop", "off"));
+});
+
 function usage({ world, context, cost }) {
   const size = context?.window ? ` of ${compact.format(context.window)}` : "";
   const parts = [world, context && `${compact.format(context.tokens)}${size} tokens`, cost && `$${cost.toFixed(3)}`];
   return parts.filter(Boolean).join(" · ");
 }
 
-function showLists({ todos = [], jobs = [], subagents = [], ports = [], offers = [] }) {
+function showLists({ todos = [], jobs = [], subagents = [], ports = [], offers = [], goal = null }) {
+  showGoal(goal);
   showTodos(todos);
   showJobs(jobs);
   showSubagents(subagents);

@@ -106,6 +106,8 @@ export class Transcript {
         return this.#startCall(entry);
       case "result":
         return this.#finishCall(entry);
+      case "check":
+        return el(`details.call.${entry.failed ? "failed" : "done"}`, {}, el("summary", {}, entry.text), el("pre", {}, entry.output));
       case "table":
         return el("div.table", {}, el("table", {}, entry.rows.map((row) => el("tr", {}, row.map((cell) => el("td", {}, cell))))));
       case "diff":
