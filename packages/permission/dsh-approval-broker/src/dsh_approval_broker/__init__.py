@@ -124,6 +124,7 @@ class Broker(Approval):
                 return Answer("rejected")
             if action in agent.session.project(_GRANTS):
                 return Answer("allowed-once")
+            await agent.session.flush()  # An answer may take days, and the process may not last.
             return _checked(await agent.events.run(APPROVAL_REQUEST, request, _nobody))
         except Exception as error:
             _log.error("The request for approval failed: %s", describe(error))

@@ -163,8 +163,8 @@ class Approval(Service):
     async def request(self, request: ApprovalRequest) -> Answer:
         """Ask, and log both question and answer. It needs an open turn, or `between_turns`.
 
-        With no listener, or one that fails, the outcome is `unavailable`. Cancelling the call
-        withdraws the question.
+        The question is durable before anyone is asked. If it cannot be stored, or there is no
+        listener, or one fails, the outcome is `unavailable`. Cancelling the call withdraws it.
         """
 
     @abstractmethod
