@@ -244,6 +244,15 @@ def served(dsh, monkeypatch):
 
 
 @pytest.fixture
+def collector():
+    """An OTLP receiver. Give `dsh` the flag `--set=tracing.endpoint={collector.url}`."""
+    from dsh_testing.collector import Collector
+
+    with Collector() as receiver:
+        yield receiver
+
+
+@pytest.fixture
 def clone(tmp_path):
     """The working tree, committed in a repository of its own, as a stranger would get it."""
     folder = tmp_path.resolve() / "clone"
@@ -257,20 +266,26 @@ def clone(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def conda_python(tmp_path_factory):
-    """The path of conda-forge's build of an interpreter such as "3.13"."""
+def conda_prefix(tmp_path_factory):
+    """The folder in which a package of conda-forge is installed."""
 
     @cache
-    def conda_python(version):
+    def conda_prefix(package):
         with pytest.MonkeyPatch.context() as patch:
             patch.syspath_prepend(Path(__file__).parents[1] / "tools")
             from devtools.programs import conda_step
 
         prefix = tmp_path_factory.mktemp("conda") / "env"
-        subprocess.run(conda_step([f"python={version}"], prefix), env=AT_START, check=True)
-        return str(prefix / "bin/python")
+        subprocess.run(conda_step([package], prefix), env=AT_START, check=True)
+        return prefix
 
-    return conda_python
+    return conda_prefix
+
+
+@pytest.fixture(scope="session")
+def conda_python(conda_prefix):
+    """The path of conda-forge's build of an interpreter such as "3.13"."""
+    return lambda version: str(conda_prefix(f"python={version}") / "bin/python")
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,8 @@ class FileCredentials(Credentials):
         return await anyio.to_thread.run_sync(replace_entry, self._path, name, entry, is_expected)
 
     def _described(self, entry: Entry) -> StoredKey:
-        return StoredKey(entry.address, f"{'a command in ' * bool(entry.command)}{self._path}")
+        runs = bool(entry.command)
+        return StoredKey(entry.address, f"{'a command in ' * runs}{self._path}", runs)
 
     async def _replace(self, name: str, entry: Entry | None) -> None:
         await anyio.to_thread.run_sync(replace_entry, self._path, name, entry)

@@ -4,19 +4,22 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dsh_kernel import DshError, Service
+from dsh_kernel import DshError, Service, unpacks_first
 
 __all__ = ["MAX_KEY_LENGTH", "Credentials", "StoredKey", "checked_key"]
 
 MAX_KEY_LENGTH = 16_384
 
 
+@unpacks_first(2)
 class StoredKey(NamedTuple):
     """All that may be shown of a key."""
 
     address: str
     source: str
     """Where it is kept, in words."""
+    runs_command: bool = False
+    """Whether asking for it starts a program, which may want a password."""
 
     def is_for(self, address: str) -> bool:
         """The path counts too, as a gateway may tell its customers apart by it."""
