@@ -370,6 +370,7 @@ def test_an_editors_settings(dsh, code):
     assert json.loads(server.stdout.readline())["result"]["protocolVersion"] == 1
 
 
+take("embedding.md", "Starlette")  # test_embedding.py serves it.
 take("plugins.md")  # test_plugins.py runs these.
 PROFILES = [block for block in BLOCKS if block.language == "toml" and block not in TAKEN]
 TAKEN.update(PROFILES)

@@ -1,6 +1,7 @@
 """Which key a slot has: its own, the environment's, or else a stored one."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from dsh_credentials import Credentials, StoredKey
 from dsh_kernel import DshError, FromEnv
@@ -15,6 +16,7 @@ class Access:
     config: EndpointConfig
     slot: str
     credentials: Credentials | None = None
+    env: Mapping[str, str] | None = field(default=None, repr=False)
 
     @property
     def is_vendors(self) -> bool:
@@ -29,7 +31,7 @@ class Access:
     def account(self) -> Account:
         address, recommended = "", self.vendor.recommended if self.is_vendors else None
         try:
-            endpoint = find_endpoint(self.vendor, self.config, self.slot)
+            endpoint = find_endpoint(self.vendor, self.config, self.slot, self.env)
             address = endpoint.address
             stored = self._stored_key(endpoint)
         except DshError as error:
@@ -39,7 +41,7 @@ class Access:
 
     async def endpoint(self, *, fresh: bool = False) -> Endpoint:
         """`fresh` has a stored command print its key again."""
-        endpoint = find_endpoint(self.vendor, self.config, self.slot)
+        endpoint = find_endpoint(self.vendor, self.config, self.slot, self.env)
         try:
             if (stored := self._stored_key(endpoint)) and self.credentials:
                 key = await self.credentials.key(self.name, endpoint.address, fresh=fresh)

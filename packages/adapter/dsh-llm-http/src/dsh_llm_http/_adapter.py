@@ -54,8 +54,9 @@ class HttpAdapter(Adapter):
             source = not self._vendor.account and (account := self.account()).key_source
             return [Finding("ok", "key", f"{account.name}: {source}")] if source else []
 
-        if launch:  # An address may hold a token.
-            launch.secret_names.add(self._vendor.url_variable)
+        if launch:
+            launch.secret_names.add(self._vendor.url_variable)  # An address may hold a token.
+            self._access = replace(self._access, env=launch.env)
         register = llm.register_preset if self._vendor.is_preset else llm.register_adapter
         try:
             names = self._config.providers or [self._vendor.name]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
@@ -44,14 +45,17 @@ class Endpoint(NamedTuple):
         return excerpt(text, self.secrets).removesuffix(".")
 
 
-def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint:
+def find_endpoint(
+    vendor: Vendor, config: EndpointConfig, slot: str, env: Mapping[str, str] | None = None
+) -> Endpoint:
     """With the key from the slot or the environment, if there is one."""
+    env = os.environ if env is None else env
     base_url, url_source = config.base_url, f"[{slot}] base_url"
     if not (is_vendors_slot(vendor, config) or base_url):
         message = f"{url_source} is not set. Give the address of the service that it is for."
         raise LlmError.of("INVALID_BASE_URL", message)
     if not base_url:
-        base_url, url_source = os.environ.get(vendor.url_variable), vendor.url_variable
+        base_url, url_source = env.get(vendor.url_variable), vendor.url_variable
     url = _parse(base_url or vendor.base_url, url_source, vendor)
     own = urlsplit(vendor.base_url)
     if url.netloc == own.netloc and url.path in ("", "/v1"):  # Other clients add the path.
@@ -60,7 +64,7 @@ def find_endpoint(vendor: Vendor, config: EndpointConfig, slot: str) -> Endpoint
         name.lower(): _header_value(value, f"[{slot}] headers.{name}")
         for name, value in config.headers.items()
     }
-    key, key_source = _find_key(vendor, config, slot)
+    key, key_source = _find_key(vendor, config, slot, env)
     is_bearer = key_source == vendor.token_variable
     return Endpoint(url, url_source, key or None, key_source, headers, is_bearer)
 
@@ -70,15 +74,17 @@ def is_vendors_slot(vendor: Vendor, config: EndpointConfig) -> bool:
     return config.providers is None or vendor.name in config.providers
 
 
-def _find_key(vendor: Vendor, config: EndpointConfig, slot: str) -> tuple[str, str]:
+def _find_key(
+    vendor: Vendor, config: EndpointConfig, slot: str, env: Mapping[str, str]
+) -> tuple[str, str]:
     if isinstance(config.api_key, FromEnv):
         variable = config.api_key.env
     elif config.api_key is not None or not is_vendors_slot(vendor, config):
         return _header_value(config.api_key or "", source := f"[{slot}] api_key"), source
     else:
         named = filter(None, (vendor.key_variable, vendor.token_variable))
-        variable = next(filter(os.environ.get, named), vendor.key_variable)
-    return _header_value(os.environ.get(variable, ""), variable), variable
+        variable = next(filter(env.get, named), vendor.key_variable)
+    return _header_value(env.get(variable, ""), variable), variable
 
 
 def _parse(text: str, source: str, vendor: Vendor) -> SplitResult:
@@ -94,7 +100,7 @@ def _parse(text: str, source: str, vendor: Vendor) -> SplitResult:
 
 
 def _header_value(secret: Secret, source: str) -> str:
-    value = (os.environ.get(secret.env, "") if isinstance(secret, FromEnv) else secret).strip()
+    value = (secret.look_up() if isinstance(secret, FromEnv) else secret).strip()
     if isinstance(secret, FromEnv) and not value:
         message = f"{secret.env} is not set, and {source} needs it: export {secret.env}=..."
         raise LlmError.of("MISSING_CREDENTIAL", message)

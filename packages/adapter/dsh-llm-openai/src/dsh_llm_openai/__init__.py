@@ -1,7 +1,7 @@
 """OpenAI's models, and any other server of Chat Completions or Responses."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
@@ -33,12 +33,12 @@ class OpenAiConfig(EndpointConfig):
     """OpenAI's own server gets the newer name. Others get the older one, which all of them know."""
 
 
-def _either_wire(config: OpenAiConfig) -> "Wire":
+def _either_wire(config: OpenAiConfig, env: Mapping[str, str]) -> "Wire":
     """Each wire knows the other, in case the server says that it must be used."""
     from dsh_llm_chat import ChatWire
     from dsh_llm_responses import ResponsesWire
 
-    url = config.base_url or os.environ.get(_OPENAI.url_variable) or _OPENAI.base_url
+    url = config.base_url or env.get(_OPENAI.url_variable) or _OPENAI.base_url
     is_own = f".{urlsplit(url.strip()).hostname}".endswith(".api.openai.com")
     usual = "max_completion_tokens" if is_own else "max_tokens"
     sending, cap_field = config.send_reasoning or "own", config.max_tokens_field or usual
@@ -59,6 +59,7 @@ async def llm_openai(
     launch: Launch | None,
     credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
-    adapter = HttpAdapter(_OPENAI, config, slot, lambda: _either_wire(config), credentials)
+    env = launch.environment if launch else os.environ
+    adapter = HttpAdapter(_OPENAI, config, slot, lambda: _either_wire(config, env), credentials)
     async with adapter.serve(llm, events, launch):
         yield

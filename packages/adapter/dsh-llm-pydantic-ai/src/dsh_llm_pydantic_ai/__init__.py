@@ -8,7 +8,8 @@ from anyio import to_thread
 from pydantic import Field
 from typing_extensions import override
 
-from dsh_kernel import plugin
+from dsh_kernel import DshError, plugin
+from dsh_launch import Launch
 from dsh_llm import Adapter, Llm, ModelInfo, OnDelta, Reply, Request
 from dsh_llm_http import ModelConfig, catalogued
 
@@ -76,7 +77,14 @@ class PydanticAiAdapter(Adapter):
 
 
 @plugin
-async def llm_pydantic_ai(config: PydanticAiConfig, llm: Llm) -> AsyncIterator[None]:
+async def llm_pydantic_ai(
+    config: PydanticAiConfig, llm: Llm, launch: Launch | None = None
+) -> AsyncIterator[None]:
+    if launch and launch.env is not None:
+        message = (
+            "pydantic-ai would take this process's keys, and not those in env. Use another adapter."
+        )
+        raise DshError("CANNOT_ISOLATE", message)
     adapter = PydanticAiAdapter(config)
     try:
         with llm.register_adapter(["pydantic-ai"], adapter):

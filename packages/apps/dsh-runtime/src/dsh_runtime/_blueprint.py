@@ -40,24 +40,34 @@ class Blueprint:
         model: str | None = None,
         overrides: Mapping[str, object] | None = None,
         project: bool = True,
+        home: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        isolated: bool = False,
     ) -> Self:
-        """`project` lays the workspace's own set-up over the profile, if the user trusts it."""
+        """`project` lays the workspace's own set-up over the profile, if the user trusts it.
+
+        The last three are those of `dsh_harness.open`.
+        """
+        if isolated or home is not None or env is not None:
+            from dsh_runtime._embedding import checked
+
+            home, env = checked(home, env, isolated=isolated)
         if not ((named := Path(cwd).expanduser()).is_absolute() or current_directory()):
             message = "The current directory has been deleted. Change to another, or pass --cwd."
             raise DshError("INVALID_CWD", message)
-        workspace, home = named.resolve(), dsh_home()
+        workspace, home = named.resolve(), dsh_home() if home is None else Path(home)
         if not workspace.is_dir():
             raise DshError("INVALID_CWD", f"The workspace {workspace} is not a directory.")
         folders = Folders(home / "profiles", shipped)
         name = profile if isinstance(profile, str) else os.path.abspath(profile)
         base, setup = load_profile(name, folders), None
         loaded = base.overridden(overrides or {})
-        if project and (setup := _setup_in(workspace, home, loaded, folders)):
+        if project and not isolated and (setup := _setup_in(workspace, home, loaded, folders)):
             loaded = setup.over(base, overrides or {})
         if model is not None:
             loaded = loaded.overridden({"model": model}, "--model")
         loaded = with_adapter(loaded)
-        launch = Launch(home, workspace, loaded.model, loaded.secret_names, name)
+        launch = Launch(home, workspace, loaded.model, loaded.secret_names, name, env, isolated)
         blueprint = cls(loaded, launch, folders, project=setup)
         if blueprint.model_origin == "shipped" and (remembered := remembered_model(home)):
             slot = adapter_slot(loaded, remembered.provider)
@@ -76,15 +86,26 @@ class Blueprint:
     def mounts(self) -> list[Mount]:
         """The checked plan. Raises `ProfileError`."""
         try:
-            return self.profile.mounts([Mount("launch", provided(Launch, self.launch))])
+            mounts = self.profile.mounts([Mount("launch", provided(Launch, self.launch))])
         except ProfileError as error:
             if self.project and any(str(s.path) in str(error) for s in self.project.sources):
                 remedy = "To start without this workspace's set-up, run `dsh trust --revoke`."
                 raise ProfileError(str(error), remedy) from None
             raise
+        if (env := self.launch.env) is None:
+            return mounts
+        from dsh_runtime._embedding import with_env
+        from dsh_runtime._isolation import require_isolable
+
+        if self.launch.isolated:
+            require_isolable(mounts, self.profile.path)
+        return [with_env(mount, env) for mount in mounts]
 
     def notices(self) -> list[str]:
         """What a launch has to say about the project's set-up."""
+        if self.launch.isolated:
+            names = ", ".join(map(str, setup_files(self.launch.cwd)))
+            return [f"Not loaded, as this harness is isolated: {names}."] * bool(names)
         notices = self.project.notices() if self.project else []
         if (root := repository_above(self.launch.cwd)) and (above := self.setup_in(root)):
             names = ", ".join(str(s.path) for s in above.sources if s.layers or s.error)

@@ -298,6 +298,10 @@ async def open_harness(
         for notice in blueprint.notices():
             scope.events.emit(NOTICE, notice)
         await scope.mount(*mounts)
+        if blueprint.launch.isolated:
+            from dsh_runtime._isolation import prove_isolation
+
+            await prove_isolation(scope)
         yield Harness(scope, blueprint)
 
 

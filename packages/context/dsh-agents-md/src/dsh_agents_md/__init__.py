@@ -49,7 +49,7 @@ async def agents_md(
 
     async def describe(context: str, agent: Agent) -> str | None:
         if agent.id not in by_agent:
-            by_agent[agent.id] = _Instructions(Finder(agent, launch.home, fs, policies))
+            by_agent[agent.id] = _Instructions(Finder(agent, launch, fs, policies))
         return await by_agent[agent.id].describe(context, agent)
 
     standing, nested = CONTEXTS

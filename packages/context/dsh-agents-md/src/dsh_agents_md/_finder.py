@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from dsh_agent import Agent
 from dsh_agents_md._found import Found, with_imports
 from dsh_agents_md._scoped import FOLDER, applying
 from dsh_agents_md._user import MAX_FILE_BYTES, UserFiles
 from dsh_fs import Entry, FileSystem, FsError
-from dsh_launch import NOTICE
+from dsh_launch import NOTICE, Launch
 from dsh_markdown_files import DocumentReader, Mentioned, MentionReader, Place, Unusable, tidied
 from dsh_sandbox import Policy, SandboxPolicy
 
@@ -22,10 +22,10 @@ class Finder:
     """One agent's."""
 
     def __init__(
-        self, agent: Agent, home: Path, world: FileSystem | None, policies: SandboxPolicy | None
+        self, agent: Agent, launch: Launch, world: FileSystem | None, policies: SandboxPolicy | None
     ) -> None:
         self._agent = agent
-        self._users = UserFiles(home, self._warn)
+        self._users = UserFiles(launch, self._warn)
         self._project = _ProjectFiles(agent, world, policies, self._warn) if world else None
         self._last: list[Found] = []
         self._notified: set[str] = set()

@@ -9,6 +9,7 @@ import anyio.to_thread
 from dsh_agents_md._found import Found, with_imports
 from dsh_disk.formats import format_of
 from dsh_disk.places import read_whole, reading
+from dsh_launch import Launch
 from dsh_markdown_files import Mentioned, is_a_path, mentions, tidied
 from dsh_portable.errors import HostError
 
@@ -16,8 +17,9 @@ MAX_FILE_BYTES = 1 << 20
 
 
 class UserFiles:
-    def __init__(self, home: Path, warn: Callable[[str], None]) -> None:
-        self._paths = (Path(os.path.expanduser("~/.claude/CLAUDE.md")), home / "AGENTS.md")
+    def __init__(self, launch: Launch, warn: Callable[[str], None]) -> None:
+        others = () if launch.isolated else (Path(os.path.expanduser("~/.claude/CLAUDE.md")),)
+        self._paths = (*others, launch.home / "AGENTS.md")
         self._warn = warn
 
     async def find(self) -> list[Found]:

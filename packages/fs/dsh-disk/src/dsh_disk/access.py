@@ -13,6 +13,7 @@ from dsh_portable.errors import HostError
 Policy = Optional[Mapping[str, Any]]
 
 _PROCESS_FILES = re.compile(r"/proc/\d+(/|$)")
+_KERNELS = ("/dev", "/proc", "/sys")
 _STORES = "the sandbox keeps sessions' private folders there, and nothing opens it"
 
 
@@ -22,6 +23,8 @@ def read_refusal(policy: Policy, path: str) -> str | None:
     # File tools run outside the sandbox, where these hold the harness's own keys.
     if _PROCESS_FILES.match(path):
         return "the sandbox hides other processes"
+    if policy.get("isolated") and _is_the_kernels(policy, path):
+        return "the sandbox hides the machine's devices and shared memory"
     if _is_in_the_stores(policy, path):
         return None if is_within(path, _redirected(policy)) else _STORES
     denied = _denying(policy["deny_read"], path)
@@ -30,6 +33,11 @@ def read_refusal(policy: Policy, path: str) -> str | None:
     if len(_granting(roots_of(policy), path)) > len(denied):
         return None
     return f"the sandbox denies access to {denied} (deny_read)"
+
+
+def _is_the_kernels(policy: Mapping[str, Any], path: str) -> bool:
+    """Commands have their own copy of these, while a file tool would see everyone's."""
+    return is_within(path, _KERNELS) and not is_within(path, roots_of(policy))
 
 
 def _stores(policy: Mapping[str, Any]) -> list[str]:
@@ -54,7 +62,7 @@ def refuses_some_of(policy: Policy, directory: str) -> bool:
     if directory == "/proc" or read_refusal(policy, directory):
         return True
     here = _folded(directory)
-    hidden = (*policy["deny_read"], *_stores(policy))
+    hidden = (*policy["deny_read"], *_stores(policy), *(_KERNELS if policy.get("isolated") else ()))
     return any(_folded(os.path.dirname(denied)) == here for denied in hidden)
 
 

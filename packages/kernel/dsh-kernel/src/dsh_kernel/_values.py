@@ -21,6 +21,10 @@ class FromEnv(Config):
 
     env: str
 
+    def look_up(self) -> str:
+        """Its value now, or nothing. A harness with an environment of its own looks there."""
+        return os.environ.get(self.env, "")
+
 
 Secret = str | FromEnv
 
@@ -29,7 +33,7 @@ def reveal(secret: Secret) -> str:
     """The value behind a setting. Call it at each use, and never log the result."""
     if isinstance(secret, str):
         return secret
-    if value := os.environ.get(secret.env):
+    if value := secret.look_up():
         return value
     raise DshError("MISSING_ENV", f"{secret.env} is not set. Set it: export {secret.env}=...")
 

@@ -1,6 +1,7 @@
 """Where dsh was started, and how plugins report to the person who started it."""
 
-from collections.abc import Awaitable, Callable, Iterable
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,15 @@ class Launch(Service):
     """
     profile: str = "default"
     """The profile as the user named it, for commands that a message suggests."""
+    env: Mapping[str, str] | None = field(default=None, repr=False)
+    """What an embedding program gave in place of the process's variables. Read `environment`."""
+    isolated: bool = False
+    """Whether the process serves other users too. Then nothing in its own `~` is this user's."""
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """Where this harness finds its keys, and what its commands inherit from."""
+        return os.environ if self.env is None else self.env
 
 
 def current_directory() -> Path | None:

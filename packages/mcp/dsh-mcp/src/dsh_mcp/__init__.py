@@ -57,7 +57,7 @@ async def mcp_file(
     credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
     """Every server of an `mcpServers` JSON file."""
-    variables = Variables()
+    variables = Variables(launch.environment)
     servers, problems = read_servers(config, variables.expand)
     launch.secret_names.update(variables.secrets)
 
@@ -88,7 +88,7 @@ async def _running(
     def warn(text: str) -> None:
         events.emit(NOTICE, text)
 
-    launcher = Launcher(warn, launch.cwd)
+    launcher = Launcher(warn, launch.cwd, launch.environment)
     servers = [
         Server(name, config, launcher, warn, secrets, launch, credentials)
         for name, config in configs.items()

@@ -1,7 +1,7 @@
 """A server's process, on the harness's machine whatever the agent's world is."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -23,15 +23,21 @@ _GRACE = 1.0
 class Launcher:
     """Nothing that it starts outlives `close`, or the harness."""
 
-    def __init__(self, warn: Callable[[str], None], workspace: Path) -> None:
+    def __init__(
+        self,
+        warn: Callable[[str], None],
+        workspace: Path,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
+        self._environment = environment
         self._withheld: set[str] = set()
-        self._supervisor = Supervisor(self._withheld, warn)
+        self._supervisor = Supervisor(self._withheld, warn, environment)
         self._workspace = workspace
 
     @asynccontextmanager
     async def started(self, command: str, config: McpConfig) -> AsyncIterator[Process]:
         # A supervisor passes on every variable that it is not told to withhold.
-        self._withheld |= os.environ.keys() - STARTUP_VARIABLES
+        self._withheld |= self._environment.keys() - STARTUP_VARIABLES
         spawn = Spawn(
             argv=[os.path.expanduser(command), *map(reveal, config.args)],
             cwd=str(config.cwd or self._workspace),

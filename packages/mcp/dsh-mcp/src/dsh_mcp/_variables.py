@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from dsh_kernel import DshError
 from dsh_mcp._stdio import STARTUP_VARIABLES
@@ -12,7 +13,8 @@ _ORDINARY = re.compile(r"PWD|XDG_\w+|SSL_CERT_\w+|\w+_PROXY", re.IGNORECASE)
 
 
 class Variables:
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+        self._environment = environment
         self.secrets: dict[str, str] = {}
         """Those that were expanded, less the ordinary ones."""
 
@@ -21,7 +23,7 @@ class Variables:
         return _REFERENCE.sub(lambda match: self._value(*match.groups()), text[:end]) + text[end:]
 
     def _value(self, name: str, default: str | None) -> str:
-        value = os.environ.get(name)
+        value = self._environment.get(name)
         if not value and default is not None:
             return default
         if value is None:

@@ -8,8 +8,8 @@ from pydantic import JsonValue
 from dsh_agent import Agent, AgentRegistry
 from dsh_approval import KEPT_APPROVALS, Answer, Approval, ApprovalRequest, KeptQuery
 from dsh_kernel import Events
-from dsh_launch import NOTICE
-from dsh_network import HostDecided, PortDecided, Reason
+from dsh_launch import NOTICE, Launch
+from dsh_network import HostDecided, HostRule, PortDecided, Reason, is_public
 from dsh_session import Projection, SessionEvent, StepStarted, ToolCalled, ToolReturned
 
 Decided = HostDecided | PortDecided
@@ -59,6 +59,10 @@ class Owner:
     ) -> Answer:
         if not (self._agent and (approval := _approval_of(self._agent))):
             return Answer("unavailable")
+        launch = self._agent.scope.find(Launch)
+        if launch and launch.isolated and not _is_for_the_internet(arguments):
+            self.tell_model("only the profile can open this machine's ports and private addresses")
+            return Answer("rejected")
         request = ApprovalRequest(
             self._agent,
             tool_name,
@@ -103,6 +107,14 @@ class Owner:
 def _approval_of(agent: Agent) -> Approval | None:
     approval = agent.scope.find(Approval)
     return approval if approval and approval.policy(agent.session) == "ask" else None
+
+
+def _is_for_the_internet(arguments: Mapping[str, JsonValue]) -> bool:
+    """A service's user may approve no more. A name is asked about again if it leads inside."""
+    if "host" not in arguments or "address" in arguments:
+        return False
+    networks = HostRule.parse(str(arguments["host"])).networks
+    return all(each.num_addresses == 1 and is_public(str(each[0])) for each in networks)
 
 
 def _running_call(agent: Agent) -> str | None:

@@ -8,6 +8,7 @@ import anyio.to_thread
 from dsh_host.sandbox import SandboxHost
 from dsh_host_sandbox import SandboxConfig, serve_sandbox
 from dsh_kernel import BlockingCalls, Events, Scope, provider
+from dsh_launch import Launch
 from dsh_sandbox import Sandbox
 from dsh_subprocess import Subprocess
 
@@ -16,16 +17,21 @@ __all__ = ["SandboxConfig", "sandbox_local"]
 
 @provider(Sandbox, world="local")
 async def sandbox_local(
-    config: SandboxConfig, processes: Subprocess, scope: Scope, events: Events
+    config: SandboxConfig,
+    processes: Subprocess,
+    scope: Scope,
+    events: Events,
+    launch: Launch | None = None,
 ) -> AsyncIterator[Sandbox]:
-    host = SandboxHost(config.backend, config.runner_command, dsh_home="")
+    env = launch.env if launch else None
+    host = SandboxHost(config.backend, config.runner_command, dsh_home="", environment=env)
     confining = BlockingCalls()
 
     @cache
     def gateways() -> object:
         from dsh_host.gateway import Gateways  # Not needed before the first command.
 
-        return Gateways()
+        return Gateways(env)
 
     async def call(operation: str, arguments: Mapping[str, object]) -> object:
         if operation.startswith("gateway."):

@@ -156,10 +156,11 @@ def _in_words(policy: Policy) -> str:
             writable += f", as are {', '.join(policy.deny_write)}"
     # It holds under every backend, as the request must not wait for the choice of one.
     private = "Other writes fail, or go to a copy that the user never sees, as in /tmp and ~. "
+    hidden = "Other folders, /tmp too, are" if policy.isolated else "Credential stores are"
     network = "The network is on." if policy.network else "There is no direct network."
     return (
         f"Sandbox: {policy.mode}. You can write only in {writable}. "
-        f"{private if policy.private else ''}Credential stores are hidden. {network}"
+        f"{private if policy.private else ''}{hidden} hidden. {network}"
     )
 
 
@@ -173,11 +174,17 @@ async def sandbox_policy(
     prompt: SystemPrompt | None,
     agents: AgentRegistry | None,
 ) -> AsyncIterator[SandboxPolicy]:
+    if launch.isolated:
+        from dsh_sandbox_policy._isolation import IsolatedPolicies, isolated_policy
+
     def survey(config: PolicyConfig, workspace: str, temp: str) -> Awaitable[Policy]:
         warn = partial(events.emit, NOTICE)
+        if launch.isolated:
+            return isolated_policy(sandbox, config, launch, warn, workspace, temp)
         return surveyed_policy(sandbox, config, launch.home, warn, workspace, temp)
 
-    policies = SessionPolicies(config, survey, sandbox, processes, agents)
+    kind = IsolatedPolicies if launch.isolated else SessionPolicies
+    policies = kind(config, survey, sandbox, processes, agents)
     telling = prompt.context("sandbox", policies.describe) if prompt else nullcontext()
     with events.on(AGENT_DISPOSED, policies.forget), telling:
         yield policies

@@ -51,7 +51,9 @@ async def surveyed_policy(
     warn: Callable[[str], None],
     workspace: str,
     temp_directory: str,
+    git_within: str | None = None,
 ) -> Policy:
+    """With `git_within`, a worktree's repository stays shut if it lies elsewhere."""
     # Keys and stores are named apart, to stay hidden when the rest of the home is opened.
     apart = [str(home / name) for name in ("credentials.json", "sandbox")]
     secrets = [*CREDENTIAL_STORES, str(home), *apart, *config.deny_read]
@@ -59,6 +61,9 @@ async def surveyed_policy(
     chosen = [*config.writable_roots, *secrets, *shared, *config.allow_read, *config.deny_write]
     named = _unique([temp_directory, "~", str(home), *chosen])
     survey = await sandbox.survey(workspace, named)
+    if git_within:
+        near = [path for path in survey.git_roots if is_within(path, [git_within])]
+        survey = survey._replace(git_roots=near)
     real = dict(zip(named, survey.paths, strict=True))
     writable = [survey.workspace, *survey.git_roots, *(real[p] for p in config.writable_roots)]
     links = _Links(real, dict(zip(named, survey.links, strict=True)), writable, warn)

@@ -67,6 +67,9 @@ class Policy:
     """Make it `None` for a program that must not obey what the agent put in `/tmp` or the home."""
     deny_write: tuple[str, ...] = ()
     """Those of `protected` that the user named. They are guarded even while they do not exist."""
+    isolated: bool = False
+    """Whether it keeps a service's users apart. Then a backend with gaps runs nothing, commands
+    get `home` as their `HOME`, and file tools read nothing of `/dev`, `/proc` and `/sys`."""
 
 
 class Widened(NamedTuple):

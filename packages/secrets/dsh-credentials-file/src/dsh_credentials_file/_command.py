@@ -56,7 +56,9 @@ def safe_path(launch: Launch, path: str | None = None) -> str:
     projects = [each for each in places if not Path.home().is_relative_to(each)]
     return os.pathsep.join(
         folder
-        for folder in (os.get_exec_path() if path is None else path.split(os.pathsep))
+        for folder in (
+            os.get_exec_path(launch.environment) if path is None else path.split(os.pathsep)
+        )
         if os.path.isabs(folder)
         and not any(
             Path(spelling).is_relative_to(project)
@@ -71,7 +73,7 @@ async def _key_from(command: str, path: str, launch: Launch, timeout: float) -> 
     # A password manager needs its own session variables, so only other keys are withheld.
     env = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in launch.environment.items()
         if name not in launch.secret_names and not name.endswith(("_API_KEY", "_AUTH_TOKEN"))
     }
     try:

@@ -34,36 +34,45 @@ def secret_values(environment: Mapping[str, str]) -> list[str]:
 
 
 def child_environment(
-    secret_names: Collection[str], extra: Mapping[str, str], pass_env: Collection[str] = ()
+    secret_names: Collection[str],
+    extra: Mapping[str, str],
+    pass_env: Collection[str] = (),
+    environment: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """This process's environment less its secrets. `pass_env`, then `extra`, always survive."""
-    named = {name.upper() for name in (*secret_names, _own_variable())}
+    """`environment`, or this process's, less its secrets. `pass_env`, then `extra`, survive."""
+    parent = os.environ if environment is None else environment
+    named = {name.upper() for name in (*secret_names, _own_variable(parent))}
     inherited = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in parent.items()
         if name.upper() not in named and not _is_withheld(name, value)
     }
-    for name in os.environ.keys() - inherited.keys():
+    for name in parent.keys() - inherited.keys():
         # git refuses to run if GIT_CONFIG_COUNT promises a setting that is missing.
         if setting := re.fullmatch(r"GIT_CONFIG_(?:KEY|VALUE)_(\d+)", name):
             inherited[f"GIT_CONFIG_KEY_{setting[1]}"] = "dsh.withheld"
             inherited[f"GIT_CONFIG_VALUE_{setting[1]}"] = "true"
-    extra = {**{name: os.environ[name] for name in pass_env if name in os.environ}, **extra}
+    extra = {**{name: parent[name] for name in pass_env if name in parent}, **extra}
     if os.name == "nt":
         extra = {name.upper(): value for name, value in extra.items()}
     return {**inherited, **extra}
 
 
-def withheld_names(secret_names: Collection[str], pass_env: Collection[str]) -> list[str]:
+def withheld_names(
+    secret_names: Collection[str],
+    pass_env: Collection[str],
+    environment: Mapping[str, str] | None = None,
+) -> list[str]:
     """The variables that a child does not inherit, apart from dsh's own."""
-    inherited = child_environment(secret_names, {}, pass_env)
-    withheld = os.environ.keys() - inherited.keys() - {_own_variable()}
+    parent = os.environ if environment is None else environment
+    inherited = child_environment(secret_names, {}, pass_env, parent)
+    withheld = parent.keys() - inherited.keys() - {_own_variable(parent)}
     return sorted(name for name in withheld if not name.startswith("DSH_"))
 
 
-def _own_variable() -> str:
+def _own_variable(environment: Mapping[str, str]) -> str:
     """One that the `dsh` command set for itself, and that the user had not."""
-    return os.environ.get("DSH_OWN_VARIABLE", "")
+    return environment.get("DSH_OWN_VARIABLE", "")
 
 
 def _is_withheld(name: str, value: str) -> bool:

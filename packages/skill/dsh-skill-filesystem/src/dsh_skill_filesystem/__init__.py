@@ -47,7 +47,10 @@ class ProjectSkills(SkillProvider):
 
 
 class UserSkills(SkillProvider):
-    def __init__(self, home: Path, extra: Path | None, world: FileSystem | None) -> None:
+    def __init__(
+        self, home: Path, extra: Path | None, world: FileSystem | None, isolated: bool = False
+    ) -> None:
+        others = {} if isolated else _IN_HOME | _COMMANDS_IN_HOME
         self._reader = FolderReader(LocalFileSystem(str(home)), world)
         self._folders = [
             *([Folder(extra, 300)] if extra else []),
@@ -55,7 +58,7 @@ class UserSkills(SkillProvider):
             Folder(home / "commands", 800, has_commands=True),
             *(
                 Folder(Path(os.path.expanduser(path)), rank, has_commands=path in _COMMANDS_IN_HOME)
-                for path, rank in (_IN_HOME | _COMMANDS_IN_HOME).items()
+                for path, rank in others.items()
             ),
         ]
         self._extra = extra
@@ -80,5 +83,6 @@ async def skill_filesystem(
     project = (
         skills.register(f"{slot}: project", ProjectSkills(fs, policies)) if fs else nullcontext()
     )
-    with project, skills.register(slot, UserSkills(launch.home, config.folder, fs)):
+    own = UserSkills(launch.home, config.folder, fs, launch.isolated)
+    with project, skills.register(slot, own):
         yield

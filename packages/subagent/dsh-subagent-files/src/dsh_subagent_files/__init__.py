@@ -79,6 +79,6 @@ async def subagent_files(
     policies: SandboxPolicy | None,
     tools: Tools | None,
 ) -> AsyncIterator[None]:
-    roster = _Roster(Shelves(launch.home, fs, policies))
+    roster = _Roster(Shelves(launch, fs, policies))
     with events.around(ROLES, roster.roles), answer_checkup(events, partial(roster.examine, tools)):
         yield

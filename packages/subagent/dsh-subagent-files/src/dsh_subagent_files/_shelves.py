@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dsh_fs import FileSystem, FsError
 from dsh_fs_host import LocalFileSystem
+from dsh_launch import Launch
 from dsh_markdown_files import Document, DocumentError, DocumentReader, Place, Project, Unusable
 from dsh_sandbox import SandboxPolicy
 from dsh_session import Session
@@ -21,10 +22,13 @@ class Listing(NamedTuple):
 
 
 class Shelves:
-    def __init__(self, home: Path, fs: FileSystem | None, policies: SandboxPolicy | None) -> None:
+    def __init__(
+        self, launch: Launch, fs: FileSystem | None, policies: SandboxPolicy | None
+    ) -> None:
         self._world = (Project(fs, policies), DocumentReader(fs)) if fs else None
-        self._here = DocumentReader(LocalFileSystem(str(home)))
-        paths = [home / "agents", *(Path(os.path.expanduser(each)) for each in _IN_HOME)]
+        self._here = DocumentReader(LocalFileSystem(str(launch.home)))
+        others = () if launch.isolated else _IN_HOME
+        paths = [launch.home / "agents", *(Path(os.path.expanduser(each)) for each in others)]
         self._users = [Place(path) for path in paths]
 
     async def read(self, session: Session | None) -> Listing:

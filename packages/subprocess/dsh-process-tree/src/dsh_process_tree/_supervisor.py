@@ -22,7 +22,14 @@ from dsh_secrets import child_environment, withheld_names
 class Supervisor:
     """Nothing that it starts outlives `close`, or this process. Failures are `HostError`s."""
 
-    def __init__(self, secret_names: Collection[str], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        secret_names: Collection[str],
+        warn: Callable[[str], None],
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        """Children inherit from `environment`, or else from this process."""
+        self._environment = environment
         self._secret_names = secret_names
         self._warn = warn
         prefix = os.urandom(12).hex()
@@ -40,11 +47,12 @@ class Supervisor:
 
     def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:
         """Raises `EXECUTABLE_NOT_FOUND`, or `INVALID_EXECUTABLE` for a relative path."""
-        return find_executable(command, child_environment(self._secret_names, env or {}))
+        inherited = child_environment(self._secret_names, env or {}, (), self._environment)
+        return find_executable(command, inherited)
 
     def withheld_names(self, pass_env: Collection[str] = ()) -> list[str]:
         """The variables of this process that a command does not inherit."""
-        return withheld_names(self._secret_names, pass_env)
+        return withheld_names(self._secret_names, pass_env, self._environment)
 
     def temp_directory(self, session_id: str) -> str:
         self._require_open()
@@ -81,7 +89,7 @@ class Supervisor:
             message = f"The working directory {spawn.cwd} does not exist. Choose one that does."
             raise HostError("INVALID_CWD", message)
         name, cwd = spawn.argv[0], os.path.abspath(spawn.cwd)
-        env = child_environment(self._secret_names, spawn.env or {}, pass_env)
+        env = child_environment(self._secret_names, spawn.env or {}, pass_env, self._environment)
         env[_procfs.MARK] = next(self._marks)
         program = find_executable(os.path.join(cwd, name) if os.path.dirname(name) else name, env)
         streams = (spawn.stdin, spawn.stdout, spawn.stderr, "pipe" if spawn.report else "ignore")

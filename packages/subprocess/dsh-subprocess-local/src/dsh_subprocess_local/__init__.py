@@ -10,7 +10,6 @@ import dsh_process_tree as host
 from dsh_kernel import Events, provider
 from dsh_launch import NOTICE, Finding, Launch, answer_checkup
 from dsh_portable.errors import HostError
-from dsh_secrets import withheld_names
 from dsh_subprocess import (
     Collect,
     ExecutableNotFoundError,
@@ -105,8 +104,7 @@ def _descendants(supervisor: host.Supervisor) -> Finding:
     return Finding("warning", "processes", detail, "Stop such programs yourself.")
 
 
-def _withheld(secret_names: Collection[str], pass_env: Collection[str]) -> list[Finding]:
-    names = withheld_names(secret_names, pass_env)
+def _withheld(names: Collection[str]) -> list[Finding]:
     detail = f"Commands get these only if [subprocess] pass_env names them: {', '.join(names)}"
     return [Finding("ok", "environment", detail)] if names else []
 
@@ -115,10 +113,12 @@ def _withheld(secret_names: Collection[str], pass_env: Collection[str]) -> list[
 async def subprocess_local(
     launch: Launch, events: Events, config: SubprocessConfig = _DEFAULTS
 ) -> AsyncIterator[Subprocess]:
-    supervisor = host.Supervisor(launch.secret_names, lambda text: events.emit(NOTICE, text))
+    supervisor = host.Supervisor(
+        launch.secret_names, lambda text: events.emit(NOTICE, text), launch.env
+    )
 
     async def examine() -> list[Finding]:
-        return [_descendants(supervisor), *_withheld(launch.secret_names, config.pass_env)]
+        return [_descendants(supervisor), *_withheld(supervisor.withheld_names(config.pass_env))]
 
     try:
         with answer_checkup(events, examine):

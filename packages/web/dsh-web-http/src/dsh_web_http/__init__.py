@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from typing_extensions import override
 
 from dsh_kernel import Config, FromEnv, Secret
+from dsh_launch import Launch
 from dsh_secrets import excerpt, url_secrets
 from dsh_web import Found, SearchProvider, Source, WebError
 
@@ -37,7 +38,8 @@ class VendorSearch(SearchProvider):
     variable_prefix: ClassVar[str]
     """Before `_API_KEY` and `_BASE_URL`."""
 
-    def __init__(self, config: VendorConfig) -> None:
+    def __init__(self, config: VendorConfig, launch: Launch | None = None) -> None:
+        self._env = launch.environment if launch else os.environ
         self._config = config
         self._secret = config.api_key or FromEnv(env=f"{self.variable_prefix}_API_KEY")
 
@@ -83,13 +85,13 @@ class VendorSearch(SearchProvider):
         raise ValueError(f"no answer in {self._config.timeout:g} s")
 
     def _address(self) -> str:
-        base = self._config.base_url or os.environ.get(f"{self.variable_prefix}_BASE_URL")
+        base = self._config.base_url or self._env.get(f"{self.variable_prefix}_BASE_URL")
         base = (base or self.base_url).strip().rstrip("/")
         return (base.removesuffix("/v1") if "/v1/" in self.path else base) + self.path
 
     def _key(self) -> str:
         secret = self._secret
-        return (os.environ.get(secret.env, "") if isinstance(secret, FromEnv) else secret).strip()
+        return (self._env.get(secret.env, "") if isinstance(secret, FromEnv) else secret).strip()
 
     def _failure(self, reason: str) -> WebError:
         words = excerpt(reason, [self._key(), *url_secrets(self._address())], 500)

@@ -6,6 +6,7 @@ from pydantic import JsonValue
 from typing_extensions import override
 
 from dsh_kernel import Value, plugin
+from dsh_launch import Launch
 from dsh_web import Found, Source, Web
 from dsh_web_http import VendorConfig, VendorSearch
 
@@ -43,8 +44,8 @@ class DeepSeekSearch(VendorSearch):
     path = "/v1/messages"
     variable_prefix = "DEEPSEEK"
 
-    def __init__(self, config: DeepSeekConfig) -> None:
-        super().__init__(config)
+    def __init__(self, config: DeepSeekConfig, launch: Launch | None = None) -> None:
+        super().__init__(config, launch)
         self._model = config.model
 
     @override
@@ -76,6 +77,8 @@ class DeepSeekSearch(VendorSearch):
 
 
 @plugin
-async def web_search_deepseek(config: DeepSeekConfig, web: Web) -> AsyncIterator[None]:
-    with web.register_search(DeepSeekSearch.name, DeepSeekSearch(config)):
+async def web_search_deepseek(
+    config: DeepSeekConfig, web: Web, launch: Launch | None = None
+) -> AsyncIterator[None]:
+    with web.register_search(DeepSeekSearch.name, DeepSeekSearch(config, launch)):
         yield

@@ -6,6 +6,7 @@ from pydantic import JsonValue
 from typing_extensions import override
 
 from dsh_kernel import Value, plugin
+from dsh_launch import Launch
 from dsh_web import Found, Source, Web
 from dsh_web_http import VendorConfig, VendorSearch
 
@@ -48,6 +49,8 @@ class ExaSearch(VendorSearch):
 
 
 @plugin
-async def web_search_exa(config: VendorConfig, web: Web) -> AsyncIterator[None]:
-    with web.register_search(ExaSearch.name, ExaSearch(config)):
+async def web_search_exa(
+    config: VendorConfig, web: Web, launch: Launch | None = None
+) -> AsyncIterator[None]:
+    with web.register_search(ExaSearch.name, ExaSearch(config, launch)):
         yield

@@ -6,6 +6,7 @@ from pydantic import JsonValue
 from typing_extensions import override
 
 from dsh_kernel import Value, plugin
+from dsh_launch import Launch
 from dsh_web import Found, Source, Web
 from dsh_web_http import VendorConfig, VendorSearch
 
@@ -55,6 +56,8 @@ class PerplexitySearch(VendorSearch):
 
 
 @plugin
-async def web_search_perplexity(config: PerplexityConfig, web: Web) -> AsyncIterator[None]:
-    with web.register_search(PerplexitySearch.name, PerplexitySearch(config)):
+async def web_search_perplexity(
+    config: PerplexityConfig, web: Web, launch: Launch | None = None
+) -> AsyncIterator[None]:
+    with web.register_search(PerplexitySearch.name, PerplexitySearch(config, launch)):
         yield

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import socket
 from contextlib import suppress
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from dsh_host.gateway._connection import RefusedError
 from dsh_host.gateway._dialing import Route, addresses_of
@@ -22,7 +22,9 @@ _CONNECT_SECONDS = 5.0
 class Gateways:
     """Each public coroutine is an operation, whose arguments and result are JSON or bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        """`environment` is what commands inherit from, if that is not this process's."""
+        self._environment = environment
         self._open: dict[str, Gateway] = {}
         self._calls: dict[str, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
 
@@ -34,7 +36,8 @@ class Gateways:
         except OSError as error:
             await self.close(name)
             raise HostError("SANDBOX_UNAVAILABLE", f"The proxy cannot start: {error}") from None
-        return {"port": port, "env": proxy_variables(port, own_loopback=bool(python))}
+        env = proxy_variables(port, own_loopback=bool(python), environment=self._environment)
+        return {"port": port, "env": env}
 
     async def close(self, name: str) -> None:
         if gateway := self._open.pop(name, None):

@@ -20,6 +20,11 @@ _LOADER_VARIABLES = (
 )
 
 
+def loader_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that would act on a runner."""
+    return {name: environment[name] for name in _LOADER_VARIABLES if environment.get(name)}
+
+
 def entry(
     sh: str, argv: Sequence[str], env: Mapping[str, str], temp_directory: str
 ) -> tuple[list[str], dict[str, str]]:
@@ -28,7 +33,7 @@ def entry(
     The runner starts unconfined, so variables such as LD_PRELOAD must not act on it. They travel
     under other names, not as arguments, which every user of the machine could read.
     """
-    inherited = {name: os.environ[name] for name in _LOADER_VARIABLES if os.environ.get(name)}
+    inherited = loader_variables(os.environ)
     outer = dict.fromkeys(inherited, "")
     steps = []
     for number, (name, value) in enumerate({**inherited, "TMPDIR": temp_directory, **env}.items()):

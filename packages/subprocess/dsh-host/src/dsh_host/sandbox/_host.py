@@ -11,6 +11,7 @@ from typing import Iterator, Mapping, Sequence
 from dsh_disk.private import view_of
 from dsh_host.sandbox._backend import Backend, UnusableError, reason, required, trusted_pythons
 from dsh_host.sandbox._backends import Trial, first_usable
+from dsh_host.sandbox._entry import loader_variables
 from dsh_host.sandbox._named import mount_named
 from dsh_host.sandbox._path_policy import PathPolicy, inside, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
@@ -24,9 +25,17 @@ class SandboxHost:
     """A policy is a dict with the fields of `dsh_sandbox.Policy`."""
 
     def __init__(
-        self, backend: str = "auto", runner_command: Sequence[str] = (), dsh_home: str = "~/.dsh"
+        self,
+        backend: str = "auto",
+        runner_command: Sequence[str] = (),
+        dsh_home: str = "~/.dsh",
+        environment: Mapping[str, str] | None = None,
     ) -> None:
-        """`dsh_home` is empty on the harness's own machine, where the harness knows it."""
+        """`dsh_home` is empty on the harness's own machine, where the harness knows it.
+
+        `environment` is what runners inherit, if that is not this process's.
+        """
+        self._environment = environment
         self._dsh_home = dsh_home and os.path.realpath(os.path.expanduser(dsh_home))
         self._wanted = "custom" if runner_command else backend
         self._runner_command = tuple(runner_command)
@@ -85,7 +94,7 @@ class SandboxHost:
                 argv, cwd = ["/bin/sh", "-c", 'cd -- "$0" && exec "$@"', cwd, *argv], "/"
             if checked.private and not backend.makes_private:
                 checked, env = self._sessions.redirects.apply(checked, env)
-            wrapped, outer_env = backend.wrap(argv, env, checked)
+            wrapped, outer_env = self._wrap(backend, argv, env, checked)
             return {
                 "cwd": cwd,
                 "argv": wrapped,
@@ -134,6 +143,19 @@ class SandboxHost:
         with self._lock:
             self._sessions.close()
 
+    def _wrap(
+        self, backend: Backend, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
+    ) -> tuple[list[str], dict[str, str]]:
+        if path_policy.isolated:  # Only here, since a program outside must not obey what is there.
+            env = {"HOME": path_policy.home, **env}
+        if self._environment is None:
+            return backend.wrap(argv, env, path_policy)
+        # A backend would carry this process's into the sandbox, and leave the others on the runner.
+        given = loader_variables(self._environment)
+        env = {**dict.fromkeys(loader_variables(os.environ), ""), **given, **env}
+        wrapped, outer_env = backend.wrap(argv, env, path_policy)
+        return wrapped, {**dict.fromkeys(given, ""), **outer_env}
+
     @contextmanager
     def _working(self) -> Iterator[None]:
         try:
@@ -170,6 +192,8 @@ class SandboxHost:
         key += ("",) if path_policy.private else ()
         if key not in self._chosen:
             self._chosen[key] = self._first_usable(_checked(path_policy))
+        if path_policy.isolated:
+            _require_no_gaps(*self._chosen[key], path_policy)
         if path_policy.private and self._chosen[key][0].makes_private:
             make_store(path_policy.private.marker)
         return self._chosen[key]
@@ -207,6 +231,14 @@ def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
     if inside_any(_own_source(), path_policy.writable):
         gaps["harness"] = "commands can change dsh's own code, so install it outside the workspace"
     return gaps
+
+
+def _require_no_gaps(backend: Backend, skipped: Sequence[str], path_policy: PathPolicy) -> None:
+    if gaps := _gaps(backend, path_policy):
+        raise UnusableError(
+            f"under {backend.name} {'; '.join([*gaps.values(), *skipped])}. To keep users apart, "
+            "install bubblewrap and util-linux, and allow user namespaces."
+        )
 
 
 @lru_cache(maxsize=None)

@@ -36,6 +36,7 @@ class PathPolicy(NamedTuple):
     home: str = ""
     private: Layout | None = None
     deny_write: tuple[str, ...] = ()
+    isolated: bool = False
     terminal: bool = True
     """Not of the policy: whether the command may be started on a terminal."""
     unmade: str = ""
