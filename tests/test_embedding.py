@@ -180,6 +180,7 @@ async def test_no_tool_reaches_another_user_or_the_service(
 
     assert said[0].startswith("given\nmine\n")
     assert all(text.startswith("Error: ") for text in said[3:12]), said
+    assert "is hidden" not in said[1] + said[2]
     assert model.key not in str(said)
     assert log.name not in said[-2]
     assert [
@@ -265,6 +266,14 @@ async def test_keys_come_from_env_and_never_from_the_process(model, tmp_path, mo
             async with opening as harness:
                 await harness.swap({"shell.timeout": 5})
                 assert (await harness.run("Go")).text == "Done."
+
+
+async def test_what_only_some_accounts_may_read_in_etc_is_hidden(open_for):
+    async with open_for("a") as harness:
+        said = await results(harness, bash("wc -c /etc/passwd /etc/shadow"), read("/etc/shadow"))
+    assert re.search(r"[1-9]\d* /etc/passwd", said[0])
+    assert not re.search(r"[1-9]\d* /etc/shadow", said[0])
+    assert "deny_read" in said[1]
 
 
 async def test_a_loader_variable_acts_only_inside_the_sandbox(open_for, users):
@@ -394,3 +403,24 @@ async def slow():
     await asyncio.wait([task])
     assert task.cancelled()
     assert (tmp_path / "stopped").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+async def test_many_users_come_and_go_and_leave_nothing_open(open_for, users):
+    async def visit(name):
+        async with open_for(name, env={"NAME": name}) as harness:
+            said = await results(harness, bash(f"echo $NAME > mine; cat {users}/*/work/mine"))
+        assert said == [name]
+
+    def held():
+        """Sockets are left out, since the model's server is in this process too."""
+        links = (os.path.realpath(path) for path in Path("/proc/self/fd").iterdir())
+        children = [path.read_text() for path in Path("/proc/self/task").glob("*/children")]
+        return sum("socket:" not in link for link in links), "".join(children).split()
+
+    await visit("first")
+    before = held()
+    for wave in range(3):
+        await asyncio.gather(*(visit(f"user-{wave}-{number}") for number in range(20)))
+    assert held() == before

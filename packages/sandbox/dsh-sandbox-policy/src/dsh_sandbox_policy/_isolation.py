@@ -5,10 +5,13 @@ harness's own machine.
 """
 
 import os
+import stat
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from anyio import to_thread
 from typing_extensions import override
 
 from dsh_kernel import DshError
@@ -70,8 +73,9 @@ async def isolated_policy(
     services = [os.path.realpath(path) for path in ("/usr/src", *_service_folders())]
     python = os.path.realpath(sys.base_prefix)
     holds_more = any(is_within(path, [python]) for path in (*services, home, cwd))
+    secret = await to_thread.run_sync(list, _not_for_everyone("/etc"))
     settings = {
-        "deny_read": [*config.deny_read, *_hidden(services, cwd)],
+        "deny_read": [*config.deny_read, *_hidden(services, cwd), *secret],
         "allow_read": [*config.allow_read, *([] if holds_more else [python])],
         "writable_roots": [*config.writable_roots, str(user)],
     }
@@ -116,6 +120,18 @@ def _hidden(services: Iterable[str], workspace: str) -> list[str]:
         and not any(is_within(each, [path]) for each in _NEEDED)
     ]
     return [*sorted(top), *among_the_system]
+
+
+def _not_for_everyone(folder: str) -> Iterator[str]:
+    """Such as a service's file of keys. Commands have its account, which may be root's."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in sorted(entries, key=lambda each: each.name):
+            with suppress(FileNotFoundError):
+                mode = entry.stat(follow_symlinks=False).st_mode
+                if not mode & stat.S_IROTH:
+                    yield entry.path
+                elif stat.S_ISDIR(mode):
+                    yield from _not_for_everyone(entry.path)
 
 
 def _require_neighbours_hidden(policy: Policy, path: str) -> None:

@@ -60,10 +60,13 @@ async def confinement_of(ran: Ran, sandbox: Sandbox, policies: SandboxPolicy) ->
     signs = [sign for sign in ran.confined.denial_signatures if not _is_offline(sign)]
     refusals = _lines_with(signs, errors)
     denials: list[Denial] = []
-    with suppress(DshError):  # The result matters more than its explanation.
-        denials += await _hidden(ran, _lines_with(_ABSENT_SIGNS, errors), sandbox)
-        unseen = [each.path for each in denials]
-        denials += await _unwritable(ran, refusals, unseen, sandbox, policies)
+    if policy.isolated:  # A hint would tell of other users' files, and no grant opens those.
+        refusals = refusals if policy.mode == "read-only" else []
+    else:
+        with suppress(DshError):  # The result matters more than its explanation.
+            denials += await _hidden(ran, _lines_with(_ABSENT_SIGNS, errors), sandbox)
+            unseen = [each.path for each in denials]
+            denials += await _unwritable(ran, refusals, unseen, sandbox, policies)
     return Confinement(
         policy.mode,
         policy.network,

@@ -234,6 +234,8 @@ def _gaps(backend: Backend, path_policy: PathPolicy) -> dict[str, str]:
 
 
 def _require_no_gaps(backend: Backend, skipped: Sequence[str], path_policy: PathPolicy) -> None:
+    if path_policy.network:
+        raise UnusableError("an isolated harness never shares the machine's network.")
     if gaps := _gaps(backend, path_policy):
         raise UnusableError(
             f"under {backend.name} {'; '.join([*gaps.values(), *skipped])}. To keep users apart, "
