@@ -11,7 +11,6 @@ from typing import Iterator, Mapping, Sequence
 from dsh_disk.private import view_of
 from dsh_host.sandbox._backend import Backend, UnusableError, reason, required, trusted_pythons
 from dsh_host.sandbox._backends import Trial, first_usable
-from dsh_host.sandbox._entry import loader_variables
 from dsh_host.sandbox._named import mount_named
 from dsh_host.sandbox._path_policy import PathPolicy, inside, inside_any, is_real, links_followed
 from dsh_host.sandbox._repository import git_paths
@@ -150,6 +149,8 @@ class SandboxHost:
             env = {"HOME": path_policy.home, **env}
         if self._environment is None:
             return backend.wrap(argv, env, path_policy)
+        from dsh_host.sandbox._entry import loader_variables  # It loads with the backend.
+
         # A backend would carry this process's into the sandbox, and leave the others on the runner.
         given = loader_variables(self._environment)
         env = {**dict.fromkeys(loader_variables(os.environ), ""), **given, **env}
