@@ -244,6 +244,15 @@ def served(dsh, monkeypatch):
 
 
 @pytest.fixture
+def collector():
+    """An OTLP receiver. Give `dsh` the flag `--set=tracing.endpoint={collector.url}`."""
+    from dsh_testing.collector import Collector
+
+    with Collector() as receiver:
+        yield receiver
+
+
+@pytest.fixture
 def clone(tmp_path):
     """The working tree, committed in a repository of its own, as a stranger would get it."""
     folder = tmp_path.resolve() / "clone"
@@ -257,26 +266,26 @@ def clone(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def from_conda(tmp_path_factory):
-    """The folder of the programs of a conda-forge package, for one that only slow tests need."""
+def conda_prefix(tmp_path_factory):
+    """The folder in which a package of conda-forge is installed."""
 
     @cache
-    def from_conda(package):
+    def conda_prefix(package):
         with pytest.MonkeyPatch.context() as patch:
             patch.syspath_prepend(Path(__file__).parents[1] / "tools")
             from devtools.programs import conda_step
 
         prefix = tmp_path_factory.mktemp("conda") / "env"
         subprocess.run(conda_step([package], prefix), env=AT_START, check=True)
-        return prefix / "bin"
+        return prefix
 
-    return from_conda
+    return conda_prefix
 
 
 @pytest.fixture(scope="session")
-def conda_python(from_conda):
+def conda_python(conda_prefix):
     """The path of conda-forge's build of an interpreter such as "3.13"."""
-    return lambda version: str(from_conda(f"python={version}") / "python")
+    return lambda version: str(conda_prefix(f"python={version}") / "bin/python")
 
 
 @pytest.fixture(scope="session")

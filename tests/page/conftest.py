@@ -115,8 +115,8 @@ def web(dsh, chromium):
 
 
 @pytest.fixture
-def web_in_firefox(dsh, playwright, from_conda):
+def web_in_firefox(dsh, playwright, conda_prefix):
     """From 1.65, Playwright sends a command that Firefox 157 lacks, so it is pinned below that."""
-    program = from_conda("firefox") / "firefox"
+    program = conda_prefix("firefox") / "bin/firefox"
     with closing(playwright.firefox.launch(channel="moz-firefox", executable_path=program)) as fox:
         yield from _web(dsh, fox)

@@ -43,7 +43,8 @@ async def test_a_damaged_one_is_set_aside_and_a_full_disk_is_reported(tmp_path, 
     file.write_bytes(file.read_bytes()[:-5])
     assert opened(tmp_path).summary("a") == ""
     assert "cannot be read" in capsys.readouterr().err
-    assert b"Word" in (aside := file.with_suffix(".unreadable")).read_bytes()
+    aside = file.with_suffix(".unreadable")
+    assert b"Word" in aside.read_bytes()
     drafts = opened(aside / "drafts")
     with pytest.raises(DshError, match="only until dsh stops"):
         await drafts.write("a", "message", "More")
