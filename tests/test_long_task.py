@@ -11,13 +11,21 @@ import pytest
 
 from dsh_testing.model_server import ROUTES, ModelServer, call
 
-CHECK = 'test -e built && test "$(sha256sum < answer)" = "$(cat expected)"'
+CHECK = 'grep -q new 49.txt && test "$(sha256sum < answer)" = "$(cat expected)"'
 SETTINGS = {
     "model": ROUTES["openai"],
     "compaction.window": 12_000,
     "session-query.use": "session-query-sqlite",
     "recall.use": "tool-session-search",
+    "code-runner.use": "code-python",
+    "tool-code.use": "tool-code",
+    "rules.deny": ["edit(17.txt)"],
 }
+EDIT_ALL = """
+edits = (tools.edit(file_path=f"{n}.txt", old_string="old", new_string="new") for n in range(50))
+results = await asyncio.gather(*edits, return_exceptions=True)
+print(*(f"{n} {each.code}" for n, each in enumerate(results) if isinstance(each, ToolError)))
+"""
 
 
 class Model:
@@ -56,8 +64,8 @@ class Model:
             yield call("bash", command=f"echo page {page}").saying(f"Page {page} is dull. " * 400)
 
     def build(self):
-        """The bulk of the work. It must leave the file `built`."""
-        yield call("bash", command="touch built")
+        seen = yield call("run_code", code=EDIT_ALL)
+        assert seen.last_result == "17 DENIED"
 
     def recall(self):
         seen = yield call("session_search", query="release code")
@@ -72,19 +80,23 @@ def flags(settings):
 
 
 @pytest.mark.only_on("linux")
-def test_a_goal_is_reached_through_two_compactions_and_a_kill(dsh):
+def test_a_goal_is_reached_through_two_compactions_and_a_kill(dsh, collector):
+    settings = flags(SETTINGS | {"tracing.endpoint": collector.url})
+    for number in range(50):
+        (dsh.workspace / f"{number}.txt").write_text("old\n")
     code = secrets.token_hex(8)
     (dsh.workspace / "ticket").write_text(f"The release code is {code}\n")
     (dsh.workspace / "expected").write_text(f"{sha256(code.encode()).hexdigest()}  -")
     with ModelServer(Model()) as server:
         first = dsh.start(
-            "run", "Ship it", "--until", CHECK, *flags(SETTINGS), server=server, stderr=DEVNULL
+            "run", "Ship it", "--until", CHECK, *settings, server=server, stderr=DEVNULL
         )
         dsh.wait_until(lambda: (dsh.workspace / "waiting").exists() or first.poll() is not None)
         assert first.poll() is None, dsh.events("turn/end")
+        dsh.wait_until(lambda: len(collector.named("chat")) == len(server.requests))
         first.kill()
         first.wait()
-        done = dsh("run", "--continue", *flags(SETTINGS), server=server)
+        done = dsh("run", "--continue", *settings, server=server)
     assert done.stdout == "The goal is reached.\n"
     assert (dsh.workspace / "answer").read_text() == code
     story = ("goal/set", "goal/check", "compaction/end", "turn/end")
@@ -94,3 +106,18 @@ def test_a_goal_is_reached_through_two_compactions_and_a_kill(dsh):
     ]
     assert [each["passed"] for each in dsh.events("goal/check")] == [False, True]
     assert [end["reason"]["kind"] for end in dsh.events("turn/end")] == ["interrupted", "completed"]
+    assert [file.name for file in dsh.workspace.glob("*.txt") if "old" in file.read_text()] == [
+        "17.txt"
+    ]
+
+    outline = collector.outline()
+    assert [line for line in outline if not line.startswith(" ")] == ["invoke_agent dsh"] * 2
+    program = outline.index("  execute_tool run_code")
+    assert outline[program + 1 : program + 51] == ["    execute_tool edit"] * 50
+    assert "  execute_tool session_search" in outline[program + 51 :]
+    assert [span.attributes.get("error.type") for span in collector.named("execute_tool edit")] == [
+        "DENIED" if number == 17 else None for number in range(50)
+    ]
+    purposes = [span.attributes.get("dsh.purpose") for span in collector.named("chat")]
+    assert (len(purposes), purposes.count("compaction")) == (len(server.requests), 2)
+    assert not any(code.encode() in body for _, body in collector.requests)
