@@ -176,11 +176,21 @@ def test_sessions_in_worktrees_are_merged_dropped_and_resumed(web, dsh):
     )
     touch = [call("bash", command=f"echo x > {name}") for name in ("kept", "lost")]
     page = web.start([touch[0], "Made one"]).tab()
-    page.new_session("In a worktree")
-    page.send("Make a file")
+    page.box.fill("Left behind")
+    page.press("In a worktree")
+    page.keyboard.type("Make a file\n", delay=15)
     page.finishes("Made one")
+    assert "Make a file" in web.model.requests[0].prompts
     assert not (dsh.workspace / "kept").exists()
+    used = page.url
+    page.press("Left behind", "#sessions")
+    expect(page.box).to_have_value("Left behind")
+    page.send("/worktree")
+    page.send("/status")
+    page.shows("worktrees", "#transcript table")
+    web.tab(used)
     web.stop()
+    assert len(json.loads(dsh("worktrees", "--json").stdout)) == 1, "an empty worktree was kept"
 
     page = web.start([touch[1], "Made two", "Back"]).tab()
     page.locator("#worktree").click()
@@ -188,12 +198,14 @@ def test_sessions_in_worktrees_are_merged_dropped_and_resumed(web, dsh):
     page.press("Merge into main")
     page.shows("Merged into main")
     assert (dsh.workspace / "kept").exists()
+    page.send("/permission danger-full-access")
     page.send("/fork And another")
     page.finishes("Made two")
     page.locator("#worktree").click()
     page.press("Drop it for good")
     page.shows("is dropped")
     expect(page.locator("#worktree")).to_be_hidden()
+    page.shows("workspace-write", "#permission")
     assert json.loads(dsh("worktrees", "--json").stdout) == []
     assert not (dsh.workspace / "lost").exists()
     page.locator("#sessions button").last.click()

@@ -32,7 +32,8 @@ ANSWER = f"""\
 > |---|--:|
 > | {"words and " * 30} | 1,234,567.89 |
 
-![A chart](https://example.com/leak?key=1) [js](javascript:alert(1)) <javascript:alert(2)> [file](src/a.py)
+![A chart](https://example.com/leak?key=1)
+[js](javascript:alert(1)) <javascript:alert(2)> [file](src/a.py)
 """
 # Each is written for this test, to meet one section of the CommonMark specification.
 SAMPLES = [
@@ -53,8 +54,10 @@ OUTLINE = """(root) => {
         if (node.nodeType === Node.TEXT_NODE) return node.data;
         const tag = node.localName, inner = () => [...node.childNodes].map(outline).join("");
         if (tag === "button") return "";
-        if (tag === "pre") return `<pre>${JSON.stringify(node.textContent.replace(node.dataset.end ? /\\n$/ : /$^/, ""))}</pre>`;
-        if (tag === "img") return `<a ${node.getAttribute("src")}>${node.alt ? `Image: ${node.alt}` : "Image"}</a>`;
+        const code = () => node.textContent.replace(/\\n$/, node.dataset.end ? "" : "\\n");
+        const words = () => (node.alt ? `Image: ${node.alt}` : "Image");
+        if (tag === "pre") return `<pre>${JSON.stringify(code())}</pre>`;
+        if (tag === "img") return `<a ${node.getAttribute("src")}>${words()}</a>`;
         if (tag === "a") return `<a ${node.getAttribute("href") ?? node.title}>${inner()}</a>`;
         if (["div", "body"].includes(tag)) return inner();
         return `<${tag}${tag === "ol" ? ` ${node.start}` : ""}>${inner()}</${tag}>`;
@@ -70,6 +73,11 @@ READ = f"""(pages) => pages.map((html) => {{
     for (const block of body.querySelectorAll("pre")) block.dataset.end = "newline";
     return ({OUTLINE})(body);
 }})"""
+LINES_OF = """(cell) => {
+    const range = new Range();
+    range.selectNodeContents(cell);
+    return range.getClientRects().length;
+}"""
 AROUND_BLOCKS = re.compile(r"\n*(</?(?:p|h\d|[uo]l|li|blockquote|hr|br|pre)\b[^>]*>)\n*")
 
 
@@ -85,9 +93,11 @@ def assert_drawn_as_parsed(web, sources):
 
 
 def test_each_kind_of_block_is_drawn_as_the_parser_reads_it(web):
-    """`DSH_COMMONMARK_SPEC` names the specification's spec.txt, whose examples then join in."""
+    """`DSH_COMMONMARK_SPEC` may name the specification's spec.txt, to add its examples."""
     spec = Path(path).read_text() if (path := os.environ.get("DSH_COMMONMARK_SPEC")) else ""
-    examples = re.findall(r"^`{32} example\n(.*?)^\.$", spec.replace("→", "\t"), re.M | re.S)
+    examples = re.findall(
+        r"^`{32} example\n(.*?)^\.$", spec.replace("→", "\t"), re.MULTILINE | re.DOTALL
+    )
     assert len(examples) > 600 or not spec
     assert_drawn_as_parsed(web, [*SAMPLES, *examples])
 
@@ -115,8 +125,7 @@ def test_what_models_write(web, is_streaming):
     page.shows("[js](javascript:alert(1)) <javascript:alert(2)>")
     number = page.locator("td:last-child")
     expect(number).to_have_css("text-align", "right")
-    lines = "cell => { const r = new Range(); r.selectNodeContents(cell); return r.getClientRects().length }"
-    assert number.evaluate(lines) == 1
+    assert number.evaluate(LINES_OF) == 1
     for index, code in enumerate([CODE, "ls -l"]):
         page.locator(".code button").nth(index).click()
         expect(page.locator(".code button").nth(index)).to_have_text("Copied")

@@ -1,5 +1,6 @@
 """What the page says of each session, and that nothing typed in it is lost."""
 
+import pytest
 from playwright.sync_api import expect
 
 from dsh_testing.model_server import call, http_error, say
@@ -50,7 +51,9 @@ def test_every_tab_knows_how_each_session_stands(web, dsh):
 
     second.send("Stalling")
     second.shows("Hm")
+    web.tab()
     web.process.kill()
+    web.process.wait()
     second.shows("connection to dsh was lost", "#connection")
     expect(second.locator("#transcript")).to_have_attribute("aria-busy", "false")
     expect(second.locator("#stop")).to_be_hidden()
@@ -58,8 +61,11 @@ def test_every_tab_knows_how_each_session_stands(web, dsh):
 
     page = web.start([]).tab()
     state(page, "Long job").to_have_text("failed")
+    state(page, "Stalling").to_have_text("failed")
     page.press("Stalling", "#sessions")
     page.shows("dsh ended unexpectedly during this turn")
+    web.stop()
+    assert len([*(dsh.home / "sessions").glob("*.jsonl")]) == 2, "a blank session was kept"
 
 
 def test_a_session_that_ends_out_of_sight_is_unread_until_it_is_seen(web, dsh):
@@ -130,7 +136,7 @@ def test_failures_refusals_and_notices_are_told_apart_and_stay_in_place(web, dsh
     )
     page = web.start(script, "--set", "llm-retry.first_delay=0").tab()
     page.send("Go")
-    page.press("Deny")
+    page.get_by_label("Why not").press_sequentially("Not there\n")
     page.shows("denied", ".call.denied small")
     page.get_by_text("Subagents · 1 running").click()
     page.press("Scout", "#panels")
@@ -139,6 +145,7 @@ def test_failures_refusals_and_notices_are_told_apart_and_stay_in_place(web, dsh
     page.shows("No", "dialog .remark.failed")
     page.press("Close")
     page.finishes("Noted")
+    expect(page.box).to_have_value("")
     page.shows("Jobs · 1 failed", "#panels")
     page.shows("Subagents · 1 failed", "#panels")
     order = page.locator("#transcript > .batch > *")
@@ -186,10 +193,12 @@ def test_drafts_stay_with_their_session_through_a_reload_and_a_restart(web, dsh)
     assert len([*(dsh.home / "web/drafts").iterdir()]) == 1
 
 
-def test_what_is_typed_while_dsh_is_away_reaches_its_next_run_on_the_same_port(web):
+@pytest.mark.parametrize("was_blank", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_what_is_typed_while_dsh_is_away_reaches_its_next_run_on_the_same_port(web, was_blank):
     page = web.start([]).tab()
-    page.box.fill("Before")
-    page.shows("Before", "#sessions")
+    if not was_blank:
+        page.box.fill("Before")
+        page.shows("Before", "#sessions")
     web.stop()
     page.shows("dsh was stopped", "#connection")
     page.box.fill("Before and after")
@@ -197,7 +206,8 @@ def test_what_is_typed_while_dsh_is_away_reaches_its_next_run_on_the_same_port(w
     page.shows("dsh has started again", "#connection")
     page.goto(web.link)
     expect(page.locator("#connection")).to_be_hidden()
-    expect(web.tab().box).to_have_value("Before and after")
+    page.shows("Before and after", "#sessions")
+    expect(web.tab(page.url).box).to_have_value("Before and after")
 
 
 def test_queued_messages_are_edited_and_withdrawn(web, dsh):

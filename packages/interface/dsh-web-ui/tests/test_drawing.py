@@ -119,7 +119,7 @@ def test_gits_diff_is_read_by_file_and_line(tmp_path):
         "b/a b.py": "1\r\n++ y\ndiff --git a/x b/x\n3",
         "né": "same\n" * 9,
         "bin": "\0\0",
-        "empty": "",
+        'em"p\tté': "",
     }
     git("init", "-q")
     trees = []
@@ -134,7 +134,7 @@ def test_gits_diff_is_read_by_file_and_line(tmp_path):
     assert [file[:4] for file in files] == [
         ("b/a b.py", "", 3, 2),
         ("bin", "binary or very large", 0, 0),
-        ("empty", "new", 0, 0),
+        ('em"p\tté', "new", 0, 0),
         ("gone", "deleted", 0, 1),
         ("né", "moved from old", 0, 0),
     ]

@@ -15,19 +15,20 @@ from dsh_session import POSITION
 from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT
 from dsh_web_ui import command
+from dsh_web_ui._server import _last_seen
 from dsh_web_ui._tab import Tab
 from dsh_web_ui._workspaces import New, Workspaces
 
 
 @asynccontextmanager
-async def open_tab(cwd, *arguments):
+async def open_tab(cwd, *arguments, session=None):
     parser = ArgumentParser()
     parser.set_defaults(shipped_profiles=SHIPPED_PROFILES)
     command.add_arguments(parser)
     async with task_group() as tasks:
         workspaces = Workspaces(parser.parse_args(["--cwd", str(cwd), *arguments]), tasks)
         await workspaces.start()
-        await (tab := Tab(workspaces)).open(New())
+        await (tab := Tab(workspaces)).open(session or New())
         yield tab
 
 
@@ -93,3 +94,35 @@ async def test_a_message_that_is_withdrawn_starts_no_turn(tmp_path):
         withdraw(tab.agent.session, [message.id])
         await tab.agent.when_idle()
         assert not tab.agent.session.project(POSITION).turn
+
+
+async def mode(tab):
+    return (await status_of(tab.chat.harness, tab.agent)).permission
+
+
+async def test_another_workspace_keeps_its_own_narrower_mode_and_its_model(tmp_path):
+    (here := tmp_path / "here").mkdir()
+    (other := tmp_path / "other/.dsh").mkdir(parents=True)
+    (other / "profile.toml").write_text(
+        'model = "openai/theirs"\n[sandbox-policy]\nmode = "read-only"'
+    )
+    async with open_tab(here) as tab:
+        tab.workspaces.harnesses.blueprint(str(other.parent)).project.decide(trusted=True)
+        await tab.open(New(str(other.parent), tab.carried))
+        assert (await mode(tab), tab.agent.options.model.route) == ("read-only", "openai/theirs")
+        tab.quit()
+        await tab.workspaces._closed(tab._chat.harness)
+        await tab.open(New(str(here), tab.carried))
+        assert await mode(tab) == "read-only"
+        assert tab.agent.options.model.route != "openai/theirs"
+
+
+async def test_a_session_that_comes_back_unasked_loses_full_access(tmp_path):
+    async with open_tab(tmp_path) as tab:
+        await tab.run_command("/permission danger-full-access")
+        tab.agent.inject(Message.from_user("Later"))
+        session = tab.agent.id
+    for flag, expected in (("danger-full-access",) * 2, (None, "workspace-write")):
+        async with open_tab(tmp_path, session=session) as tab:
+            assert await _last_seen(tab.workspaces, flag) == session
+            assert await mode(tab) == expected

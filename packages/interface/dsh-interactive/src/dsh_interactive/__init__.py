@@ -4,7 +4,7 @@ from dsh_interactive._changes import Changes, uncommitted
 from dsh_interactive._notices import Notices
 from dsh_interactive._setup import answered_by, carried_permission, interactive, is_planning
 from dsh_interactive._status import Status, status_of
-from dsh_interactive._unused import forget_if_unused, was_used
+from dsh_interactive._unused import forget_if_unused, is_blank, was_used
 
 __all__ = [
     "Changes",
@@ -14,6 +14,7 @@ __all__ = [
     "carried_permission",
     "forget_if_unused",
     "interactive",
+    "is_blank",
     "is_planning",
     "status_of",
     "uncommitted",

@@ -1,17 +1,28 @@
 """A session in which nothing was said is not kept."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from dsh_agent import Agent
 from dsh_kernel import DshError
 from dsh_runtime import Harness
-from dsh_session import AssistantMessage, InboxSpliced, SessionPersistence, UserMessage
+from dsh_session import (
+    AssistantMessage,
+    InboxSpliced,
+    SessionEvent,
+    SessionPersistence,
+    UserMessage,
+)
 
 _SAID = (InboxSpliced, UserMessage, AssistantMessage)
 
 
+def is_blank(events: Iterable[SessionEvent]) -> bool:
+    return not any(isinstance(event.record, _SAID) for event in events)
+
+
 def was_used(agent: Agent) -> bool:
-    return any(isinstance(event.record, _SAID) for event in agent.session.events)
+    return not is_blank(agent.session.events)
 
 
 async def forget_if_unused(harness: Harness, agent: Agent) -> None:

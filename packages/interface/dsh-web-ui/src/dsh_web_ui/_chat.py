@@ -30,6 +30,7 @@ from dsh_transcript import (
 )
 from dsh_web_ui._answer import ArrivingAnswer
 from dsh_web_ui._bell import Bell
+from dsh_web_ui._carried import Carried
 from dsh_web_ui._drafts import Drafts
 from dsh_web_ui._entries import for_page, remark, undone
 from dsh_web_ui._outbox import Outbox, Update
@@ -57,6 +58,7 @@ class Chat:
         self.closed = anyio.Event()
         self._notices, self._drafts, self._on_state = notices, drafts, on_state
         self._outcome: str | None = None
+        self._last_carried: Carried | None = None
         self._remarks: list[Update] = []
         self._subagent_ends: dict[str, str] = {}
         self._answer = ArrivingAnswer()
@@ -76,6 +78,11 @@ class Chat:
         has_jobs = jobs is not None and any(not job.over for job in jobs.list(self.agent))
         return self.agent.status == "running" or has_jobs
 
+    @property
+    def carried(self) -> Carried:
+        """Also once it has closed."""
+        return self._last_carried or Carried.of(self.harness, self.agent)
+
     async def set_up(self, scope: Scope) -> None:
         await self._notices.follow(scope)
         await answered_by(self.prompts)(scope)
@@ -91,7 +98,11 @@ class Chat:
             events.on(COMMAND_STARTED, self._on_command),
             events.around(APPROVAL_REQUEST, self.prompts.approve),
         ):
-            yield
+            try:
+                yield
+            finally:
+                with suppress(DshError):  # The agent may have ended by itself.
+                    self._last_carried = self.carried
 
     def catch_up(self) -> None:
         """With what the log gained while this was not listening."""

@@ -41,7 +41,7 @@ async def _worktree(frontend: Frontend, _: str) -> None:
     tab = cast("Tab", frontend)
     chat = tab.chat
     if (held := tab.workspaces.worktrees.get(chat)) is None:
-        await tab.open(New(chat.harness.cwd, chat.agent, worktree=True))
+        await tab.open(New(chat.harness.cwd, chat.carried, worktree=True))
         return
     _require_idle(_sharing(tab, held), "this worktree")
     work = await held.service.work(held.worktree)
@@ -65,7 +65,7 @@ async def _worktree(frontend: Frontend, _: str) -> None:
 
 async def _drop(tab: Tab, held: Held, work: Work) -> None:
     sharing, held.discarding = _sharing(tab, held), work
-    await tab.open(New(tab.chat.harness.cwd, tab.agent))
+    await tab.open(New(tab.chat.harness.cwd, tab.carried))
     for chat in sharing:
         chat.close()
     await held.released.wait()

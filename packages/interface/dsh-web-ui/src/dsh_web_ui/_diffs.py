@@ -47,10 +47,18 @@ def files_of(diff: str) -> list[FileDiff]:
             if fact.startswith("rename to "):
                 path = fact.removeprefix("rename to ")
             elif fact.startswith("rename from "):
-                notes.append(f"moved from {fact.removeprefix('rename from ')}")
+                notes.append(f"moved from {_unquoted(fact.removeprefix('rename from '))}")
+        path = _unquoted(path)
         counts = hunks.count("\n+"), hunks.count("\n-")
         files.setdefault(path, FileDiff(path, ", ".join(notes), *counts, mark[1:] + hunks))
     return list(files.values())
+
+
+def _unquoted(path: str) -> str:
+    """git writes a name with a quote, a backslash or a control as a string of C."""
+    if not (path.startswith('"') and path.endswith('"')):
+        return path
+    return path[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def lines_of(hunks: str) -> Iterator[Line]:

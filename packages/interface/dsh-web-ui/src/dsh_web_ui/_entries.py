@@ -100,6 +100,12 @@ def _shown(entry: Entry) -> Update | None:
             }
         case Result(call=Call() as call):
             return _result(entry, call)
+    return _event(entry)
+
+
+def _event(entry: Entry) -> Update | None:
+    """What befell the conversation, and is no message of it."""
+    match entry:
         case Context(kind="summary"):
             return remark("The history up to here was summarised for the model.")
         case Notice(kind="attempt"):

@@ -1,7 +1,7 @@
 """A harness for each workspace in use."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -13,6 +13,8 @@ from dsh_interactive import Notices, interactive
 from dsh_runtime import Blueprint, Harness, open_harness
 from dsh_slash import SlashCommand, SlashCommands
 
+_CLOSING_SECONDS = 30
+
 
 @dataclass
 class _Running:
@@ -22,7 +24,14 @@ class _Running:
 
 
 class Harnesses:
-    def __init__(self, options: Namespace, tasks: TaskGroup, on_notice: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        options: Namespace,
+        tasks: TaskGroup,
+        on_notice: Callable[[], None],
+        before_stop: Callable[[Harness], Awaitable[None]],
+    ) -> None:
+        self._before_stop = before_stop
         self.commands: Sequence[SlashCommand] = ()
         """The page's own, for every harness that starts."""
         self._options, self._tasks, self._on_notice = options, tasks, on_notice
@@ -66,7 +75,11 @@ class Harnesses:
                     for command in self.commands:
                         registered.enter_context(registry.register(command))
                 task_status.started(running := _Running(harness, notices))
-                await running.stop.wait()
+                try:
+                    await running.stop.wait()
+                finally:
+                    with anyio.move_on_after(_CLOSING_SECONDS, shield=True):
+                        await self._before_stop(harness)
 
 
 def _key(blueprint: Blueprint) -> str:

@@ -1,12 +1,16 @@
 """The list of sessions and how each stands, the same in every page."""
 
+import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
+from pydantic import PositiveInt
 
+from dsh_interactive import is_blank
 from dsh_kernel import DshError
 from dsh_session import LogSummary, SessionPersistence
 from dsh_web_ui._bell import Bell
@@ -17,6 +21,7 @@ from dsh_web_ui._outbox import Outbox, Update
 
 _PAUSE_SECONDS, _POLL_SECONDS = 0.2, 10
 _FLUSH_MILLISECONDS = 2000
+_UNSETTLED = (None, "running", "waiting")
 
 
 class _Mark(Stored):
@@ -26,6 +31,10 @@ class _Mark(Stored):
     unread: bool
     until: int
     """A log that was written later has gone on elsewhere."""
+    process: PositiveInt
+
+    def holds_for(self, log: LogSummary) -> bool:
+        return self.state not in _UNSETTLED and log.updated_at <= self.until
 
 
 class Listing:
@@ -55,13 +64,23 @@ class Listing:
 
     async def mark(self, chat: Chat) -> None:
         self.refresh()
-        if (state := chat.state) in (None, "running", "waiting"):
-            return
-        until = time.time_ns() // 1_000_000 + _FLUSH_MILLISECONDS
-        with suppress(DshError):  # Only a label is lost.
-            await self._marks.put(
-                _Mark(key=chat.agent.id, state=state, unread=chat.is_unread, until=until)
-            )
+        await self._put(chat.agent.id, chat.state, unread=chat.is_unread)
+
+    async def unmark(self, session_id: str) -> None:
+        with suppress(DshError):
+            await self._marks.delete(session_id)
+
+    async def clear_up(self) -> None:
+        """After a dsh that was killed: its turns have failed, and its blank sessions can go."""
+        for key, mark in list(self._marks.records.items()):
+            if mark.state in _UNSETTLED and not _is_alive(mark.process):
+                if mark.state:
+                    await self._put(key, "failed", unread=True)
+                elif not self._drafts.summary(key):
+                    with suppress(DshError):
+                        if is_blank((await self._store().inspect(key)).events):
+                            await self._store().delete(key)
+                    await self.unmark(key)
 
     def is_unread(self, session_id: str) -> bool:
         return bool((mark := self._marks.records.get(session_id)) and mark.unread)
@@ -90,12 +109,18 @@ class Listing:
                     await self.rows()
             await anyio.sleep(_PAUSE_SECONDS)
 
+    async def _put(self, key: str, state: str | None, *, unread: bool) -> None:
+        until = time.time_ns() // 1_000_000 + _FLUSH_MILLISECONDS
+        mark = _Mark(key=key, state=state, unread=unread, until=until, process=os.getpid())
+        with suppress(DshError):  # Only a label is lost.
+            await self._marks.put(mark)
+
     def _row(self, log: LogSummary) -> Update | None:
         header, draft = log.header, self._drafts.summary(log.header.id)
         state, unread = None, False
         if chat := self._chats.get(header.id):
             state, unread = chat.state, chat.is_unread
-        elif (mark := self._marks.records.get(header.id)) and log.updated_at <= mark.until:
+        elif (mark := self._marks.records.get(header.id)) and mark.holds_for(log):
             state, unread = mark.state, mark.unread
         if not (log.title or draft or state):
             return None
@@ -112,3 +137,11 @@ class Listing:
             "unread": unread,
             "hasDraft": bool(draft),
         }
+
+
+def _is_alive(process: int) -> bool:
+    if sys.platform != "win32" and process != os.getpid():  # On Windows, this would end it.
+        with suppress(OSError):
+            os.kill(process, 0)
+            return True
+    return False

@@ -39,7 +39,7 @@ class _File(Value):
         return Upload.from_base64(self.data, well_formed(self.name))
 
 
-_SWITCHING = ("/new", "/clear", "/fork", "/resume")
+_SWITCHING = ("/new", "/clear", "/fork", "/resume", "/worktree")
 _Picker = TypeVar("_Picker", bound=DirectoryPicker)
 _Method = TypeVar("_Method", bound=Callable[..., Awaitable[object]])
 _METHODS: dict[str, Callable[..., Awaitable[object]]] = {}
@@ -74,7 +74,7 @@ class Methods:
     async def hello(self) -> Update:
         kinds = {"native": NativePicker, "browse": BrowsePicker}
         kind = next((name for name in kinds if isinstance(self._picker(), kinds[name])), None)
-        return {"picker": kind}
+        return {"picker": kind, "switching": _SWITCHING}
 
     @_method
     async def sessions(self) -> list[Update]:
@@ -98,8 +98,7 @@ class Methods:
         self, session: str | None = None, cwd: str | None = None, worktree: bool = False
     ) -> None:
         """A new one keeps the model and the mode in view, unless that mode has no sandbox."""
-        after = self._tab.agent if self._tab.has_chat else None
-        await self._tab.open(session or New(cwd, after, full_access=False, worktree=worktree))
+        await self._tab.open(session or New(cwd, self._tab.carried, worktree=worktree))
 
     @_method
     async def look(self, watched: bool) -> None:
@@ -140,9 +139,12 @@ class Methods:
         await self._drafts.detach(chat.agent.id, attached)
 
     @_method
-    async def draft(self, session: str, text: str, field: str = MESSAGE) -> None:
+    async def draft(self, session: str, text: str, field: str = MESSAGE) -> bool:
+        """Whether it is kept. If not, the session is gone, as a blank one is after a restart."""
         session, field, text = map(well_formed, (session, field, text))
-        await self._drafts.write(session, field, text, self._tab.outbox)
+        if exists := await self._workspaces.exists(session):
+            await self._drafts.write(session, field, text, self._tab.outbox)
+        return exists
 
     @_method
     async def attach(self, session: str, file: _File) -> None:

@@ -22,8 +22,10 @@ from typing_extensions import override
 from dsh_command import DONE, note, session_to_resume
 from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import DshError, Scope, open_scope, task_group
+from dsh_sandbox import SandboxPolicy
 from dsh_web_ui._app import create_app
 from dsh_web_ui._auth import LOOPBACK, Authenticator
+from dsh_web_ui._carried import narrow
 from dsh_web_ui._commands import COMMANDS
 from dsh_web_ui._workspaces import Workspaces
 
@@ -39,7 +41,7 @@ async def serve(options: Namespace) -> int:
             resume = await session_to_resume(harness, options)
             if resume and not await workspaces.stranded(resume):
                 await workspaces.chat(resume)
-            resume = resume or await _last_seen(workspaces)
+            resume = resume or await _last_seen(workspaces, options.permission)
             auth = Authenticator(listener.getsockname()[1], resume)
             async with _picker(workspaces) as picker:
                 print(auth.link, flush=True)
@@ -50,11 +52,16 @@ async def serve(options: Namespace) -> int:
     return DONE
 
 
-async def _last_seen(workspaces: Workspaces) -> str | None:
+async def _last_seen(workspaces: Workspaces, permission: str | None) -> str | None:
     """Unless it has been deleted or moved, or is open elsewhere."""
     with suppress(DshError):
         if (session := workspaces.last_seen) and not await workspaces.stranded(session):
-            await workspaces.chat(session)
+            chat = await workspaces.chat(session)
+            # Nobody asked for this session, so it gets no more than a new one would.
+            policies = chat.harness.scope.find(SandboxPolicy)
+            mode = permission or ((await policies.resolve()).mode if policies else None)
+            if narrow(chat.agent, mode):
+                chat.say(f"This session is back in {mode}, as dsh has started again.")
             return session
     return None
 

@@ -11,6 +11,7 @@ from dsh_kernel import DshError
 from dsh_session import StoredLog
 from dsh_slash import Choice, Frontend, SlashCommands
 from dsh_transcript import Transcript
+from dsh_web_ui._carried import Carried
 from dsh_web_ui._chat import Chat
 from dsh_web_ui._entries import for_page, remark, undone
 from dsh_web_ui._outbox import Outbox, Update
@@ -44,6 +45,11 @@ class Tab(Frontend):
         if self._chat is None or self._chat.closing.cancel_called:
             raise DshError("NO_SESSION", self._why_no_chat)
         return self._chat
+
+    @property
+    def carried(self) -> Carried | None:
+        """From the session in view, even if that has closed."""
+        return self._chat.carried if self._chat else None
 
     @property
     @override
@@ -93,7 +99,12 @@ class Tab(Frontend):
     @override
     async def switch(self, session_id: str | None) -> None:
         origin = self.agent.session.header.worktree
-        new = New(self.chat.harness.cwd, self.agent, worktree=origin.name if origin else False)
+        new = New(
+            self.chat.harness.cwd,
+            self.carried,
+            full_access=True,
+            worktree=origin.name if origin else False,
+        )
         await self.open(session_id or new)
 
     @override

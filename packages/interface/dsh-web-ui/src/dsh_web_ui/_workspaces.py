@@ -8,14 +8,15 @@ from typing import NamedTuple
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from dsh_agent import Agent, AgentHandle
+from dsh_agent import AgentHandle
 from dsh_command import limits_from, note, set_planning
-from dsh_interactive import carried_permission, forget_if_unused, is_planning, was_used
+from dsh_interactive import forget_if_unused, was_used
 from dsh_kernel import DshError, describe
 from dsh_llm import CallConfig
 from dsh_runtime import Harness, is_local
 from dsh_session import SessionHeader, SessionPersistence, Sessions, StoredLog
 from dsh_slash import SlashCommand
+from dsh_web_ui._carried import FULL_ACCESS, Carried, narrow
 from dsh_web_ui._chat import Chat
 from dsh_web_ui._drafts import Drafts
 from dsh_web_ui._folder import Folder, Stored
@@ -29,10 +30,9 @@ class New(NamedTuple):
     """What a new session starts with."""
 
     cwd: str | None = None
-    after: Agent | None = None
-    """The agent whose model and mode it takes."""
-    full_access: bool = True
-    """Whether that goes even for the mode with no sandbox."""
+    after: Carried | None = None
+    full_access: bool = False
+    """Whether even the mode with no sandbox is carried."""
     worktree: str | bool = False
     """One's name, or `True` for a new one."""
 
@@ -41,6 +41,8 @@ class _Choices(NamedTuple):
     model: CallConfig | None
     permission: str | None
     plan: bool | None
+    at_most: str | None = None
+    """A mode that holds only if it is the narrower."""
 
 
 class _LastSeen(Stored):
@@ -54,7 +56,7 @@ class Workspaces:
 
     def __init__(self, options: Namespace, tasks: TaskGroup) -> None:
         self.tasks = tasks
-        self.harnesses = Harnesses(options, tasks, self._on_notice)
+        self.harnesses = Harnesses(options, tasks, self._on_notice, self._closed)
         self.pages: dict[Outbox, str] = {}
         """Each page that shows a session, and which."""
         self.worktrees: dict[Chat, Held] = {}
@@ -62,6 +64,7 @@ class Workspaces:
         self._chats: dict[str, Chat] = {}
         self._last_models: dict[str, CallConfig | None] = {}
         self._reopening: set[Chat] = set()
+        self._unclosed: set[Chat] = set()
         self._held = HeldWorktrees(tasks)
         self._opening = anyio.Lock()
 
@@ -71,6 +74,7 @@ class Workspaces:
         self.drafts = Drafts(home / "drafts", self._on_draft)
         self.listing = Listing(home / "states", lambda: self._store, self._chats, self.drafts)
         self._last_seen = Folder(home / "last-seen", _LastSeen)
+        await self.listing.clear_up()
         self.tasks.start_soon(self.listing.run)
         return self.first
 
@@ -98,7 +102,8 @@ class Workspaces:
     async def chat(self, session: str | New) -> Chat:
         async with self._opening:
             if isinstance(session, New):
-                harness, choices = await self._harness(session.cwd), self._choices_for(session)
+                harness = await self._harness(session.cwd)
+                choices = self._choices_for(session, harness.cwd)
                 return await self._start(harness, None, choices, session.worktree)
             if chat := self._chats.get(session):
                 if not chat.closing.cancel_called:
@@ -109,6 +114,11 @@ class Workspaces:
             harness = await self._harness(origin.workspace if origin else header.cwd)
             choices = self._choices_kept(header)
             return await self._start(harness, header, choices, origin.name if origin else False)
+
+    async def exists(self, session_id: str) -> bool:
+        if session_id in self._chats or self.drafts.summary(session_id):
+            return True
+        return any(log.header.id == session_id for log in await self._store.list())
 
     async def stranded(self, session_id: str) -> StoredLog | None:
         """The log of a session that can only be read, as its workspace has moved."""
@@ -137,7 +147,8 @@ class Workspaces:
         """Start its workspace anew, with the settings that now apply. Its pages follow."""
         async with self._opening:
             stop = await self.harnesses.renew(harness)
-            self._reopening = set(chats := self.chats_of(harness))
+            chats = self.chats_of(harness)
+            self._reopening = {chat for chat in chats if chat.watchers}
             for chat in chats:
                 chat.closing.cancel()
             for chat in chats:
@@ -159,13 +170,15 @@ class Workspaces:
     async def _harness(self, cwd: str | None) -> Harness:
         return await self.harnesses.at(cwd) if cwd and self.are_local else self.first
 
-    def _choices_for(self, new: New) -> _Choices:
-        if new.after is None:
-            return _Choices(None, self._options.permission, self._options.plan)
-        permission = carried_permission(new.after, self._options.permission)
-        if permission == "danger-full-access" and not new.full_access:
-            permission = self._options.permission
-        return _Choices(new.after.options.model, permission, is_planning(new.after))
+    def _choices_for(self, new: New, workspace: str) -> _Choices:
+        after, flag = new.after, self._options.permission
+        if after is None:
+            return _Choices(None, flag, self._options.plan)
+        if after.workspace != workspace:  # Which may have a model and a mode of its own.
+            model = after.model if after.is_own_model else None
+            return _Choices(model, flag, after.plan, at_most=after.permission)
+        is_carried = new.full_access or after.permission != FULL_ACCESS
+        return _Choices(after.model, (is_carried and after.permission) or flag, after.plan)
 
     def _choices_kept(self, header: SessionHeader) -> _Choices:
         """What the person has chosen since launch, in it or its original, outranks the flags."""
@@ -174,7 +187,7 @@ class Workspaces:
         for key in (header.id, header.parent_session or ""):
             if key in models:
                 return _Choices(models[key], None, None)
-        return self._choices_for(New())
+        return _Choices(None, self._options.permission, self._options.plan)
 
     async def _start(
         self,
@@ -196,6 +209,8 @@ class Workspaces:
         task_status: TaskStatus[None],
     ) -> None:
         async with AsyncExitStack() as stack:
+            self._unclosed.add(chat)
+            stack.callback(self._unclosed.remove, chat)
             stack.callback(chat.closed.set)
             held = await self._enter(stack, chat, stored, worktree) if worktree else None
             handle = await chat.harness.start_agent(
@@ -211,10 +226,11 @@ class Workspaces:
             self.drafts.reread(session)
             chat.is_unread = self.listing.is_unread(session)
             with chat.closing, chat.following(handle.agent):
+                narrow(handle.agent, choices.at_most)
                 set_planning(handle.agent, on=choices.plan)
                 for remark in held.worktree.remarks if held else ():
                     chat.say(remark)
-                self.listing.refresh()
+                self._on_state(chat)
                 task_status.started()
                 await chat.run()
 
@@ -241,9 +257,16 @@ class Workspaces:
             await self.listing.mark(chat)
             if not (chat in self._reopening or self.drafts.summary(agent.id)):
                 await forget_if_unused(chat.harness, agent)
+                if not was_used(agent):
+                    await self.listing.unmark(agent.id)
         del self._chats[agent.id]
         self._last_models[agent.id] = agent.options.model
         self.listing.refresh()
+
+    async def _closed(self, harness: Harness) -> None:
+        """A session needs its harness to the last, as for a look at its worktree."""
+        for chat in [each for each in self._unclosed if each.harness is harness]:
+            await chat.closed.wait()
 
     def _on_state(self, chat: Chat) -> None:
         self.tasks.start_soon(self.listing.mark, chat)

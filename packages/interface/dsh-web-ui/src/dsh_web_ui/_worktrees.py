@@ -12,6 +12,8 @@ from dsh_kernel import DshError
 from dsh_runtime import Harness
 from dsh_worktree import Work, Worktree, Worktrees
 
+_SETTLING_SECONDS = 120
+
 
 @dataclass
 class Held:
@@ -56,8 +58,12 @@ class HeldWorktrees:
         try:
             async with harness.worktrees() as service, service.open(harness.cwd, name) as worktree:
                 task_status.started(held := Held(service, worktree))
-                await held.unused.wait()
-                await _settle(held)
+                try:
+                    await held.unused.wait()
+                finally:
+                    with anyio.move_on_after(_SETTLING_SECONDS, shield=True):
+                        await held.unused.wait()  # If dsh is stopping, its sessions close first.
+                        await _settle(held)
         finally:
             if held:
                 held.released.set()
@@ -69,5 +75,7 @@ async def _settle(held: Held) -> None:
         if held.discarding or (await held.service.work(held.worktree)).is_empty:
             await held.service.drop(held.worktree, discarding=held.discarding)
             held.is_kept = False
+        else:
+            note(f"The worktree {held.worktree.name} is kept, in {held.worktree.path}")
     except DshError as error:
         note(str(error), "red")

@@ -2,7 +2,7 @@
 
 import { steerCompletions } from "./completions.js";
 import { button, byId, report } from "./dom.js";
-import { keep, sendDraft } from "./drafts.js";
+import { keep, sendDraft, whileSwitching } from "./drafts.js";
 import { current } from "./sessions.js";
 import { on, request } from "./socket.js";
 
@@ -58,7 +58,9 @@ async function deliver(text) {
 function submit(event) {
   event.preventDefault();
   report(null);
-  return sendDraft("message", deliver);
+  const leaves = current.switching.includes(box.value.split(/\s/, 1)[0]);
+  const sending = sendDraft("message", deliver);
+  return leaves ? whileSwitching(sending) : sending;
 }
 
 box.onkeydown = (event) => {

@@ -37,7 +37,8 @@ on("connected", async () => {
   byId("connection").hidden = true;
   report(null);
   greeting = request("hello");
-  const [{ picker }] = await Promise.all([greeting, loadSessions().then(startNotifying), openFromAddress()]);
+  const [{ picker, switching }] = await Promise.all([greeting, loadSessions().then(startNotifying), openFromAddress()]);
+  current.switching = switching;
   const choose = () => pickers[picker]((cwd) => open({ cwd }));
   Object.assign(byId("workspace"), { onclick: choose, disabled: !pickers[picker] });
 });

@@ -2,13 +2,14 @@
 
 import { runCommand } from "./commands.js";
 import { button, byId, dialog, el, report, submitting } from "./dom.js";
+import { whileSwitching } from "./drafts.js";
 import { on, request } from "./socket.js";
 
 const PAGE = 200;
 const when = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "numeric" });
 
-/** `seq` is the entry that the session should open at, if not its end. */
-export const current = { id: null, cwd: null, seq: null, opening: Promise.resolve() };
+/** `seq` is the entry to open at, if not the end. `switching` has the commands that leave a session. */
+export const current = { id: null, cwd: null, seq: null, switching: [], opening: Promise.resolve() };
 export const sessions = new Map();
 const rows = new Map();
 let hits = new Map();
@@ -19,14 +20,16 @@ export const folderName = (path) => path.split(/[\\/]/).findLast(Boolean) ?? pat
 
 export function open(params, seq = null) {
   showSidebar(false);
-  return Object.assign(current, { seq, opening: request("open", params) }).opening;
+  const opening = request("open", params);
+  const stays = params.session && params.session === current.id;
+  return Object.assign(current, { seq, opening: stays ? opening : whileSwitching(opening) }).opening;
 }
 
 /** One that was never used is not kept, so an old address may name none. */
 export async function openFromAddress() {
   const session = new URLSearchParams(location.search).get("session");
   await open({ session }).catch(async (error) => {
-    if (session && !current.id) await open({}).catch(() => {});
+    if (session && !(current.id && sessions.has(session))) await open({ cwd: current.cwd }).catch(() => {});
     report(error);
   });
 }

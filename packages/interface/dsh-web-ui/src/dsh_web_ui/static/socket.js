@@ -41,7 +41,8 @@ export function connect() {
     const refused = code === WRONG_TOKEN;
     ending ??= code === SERVER_STOPPED ? "dsh was stopped." : "The connection to dsh was lost.";
     const anew = wasAdmitted ? "dsh has started again. Open the new link that it printed." : "Open the link that dsh web printed.";
-    const why = refused ? anew : `${ending} If you run dsh web again, its new link returns to this session and its draft.`;
+    const back = `Run dsh web again, and its link returns here. Add --port ${location.port} to keep what you type from now on.`;
+    const why = refused ? anew : `${ending} ${back}`;
     for (const { reject } of waiting.values()) reject(new Error(refused ? why : ending));
     waiting.clear();
     dispatch({ type: "disconnected", why });
