@@ -97,7 +97,7 @@ def test_hooks_rules_approval_and_the_reading_policy_bind_inner_calls(dsh, tmp_p
     hooks = {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}}
     (file := tmp_path / "hooks.json").write_text(json.dumps(hooks))
     code = f"""{TRYING}
-await attempt(tools.bash(command="touch forbidden"))
+await attempt(tools.bash(command="touch for" "bidden"))
 await attempt(tools.bash(command="rm kept"))
 await attempt(tools.bash(command="rm -f kept", sandbox_permissions="workspace-write"))
 await attempt(tools.bash(command="ls", sandbox_grants=["write:/usr"], justification="Why not"))
@@ -105,7 +105,8 @@ await attempt(tools.write(file_path="kept", content="lost"))
 print(len(await tools.bash(command="seq 10000")))
 """
     options = f"--set=hooks-claude-code.file={file}", '--set=rules.ask=["bash(rm *)"]'
-    (_, last), _ = run(dsh, [program(code)], *options)
+    (*_, last), _ = run(dsh, [program(code), program("open('forbidden', 'w')")], *options)
+    assert "hook" in last.results[1]
     unasked = ["APPROVAL_UNAVAILABLE"] * 3
     assert last.results[0].split() == ["DENIED", *unasked, "FS_NOT_OBSERVED", "48893"]
     assert [(each.name, each.read_text()) for each in dsh.workspace.iterdir()] == [("kept", "mine")]
@@ -198,6 +199,18 @@ def test_each_bad_program_costs_one_error_and_the_next_one_runs(dsh, sandboxed_w
     (*_, last), _ = run(dsh, map(program, said), *options, world=sandboxed_world())
     assert all(map(str.__contains__, last.results, said.values())), last.results
     assert [each.is_error for each in last.messages if each.role == "tool"] == [*[True] * 5, False]
+
+
+def test_calls_that_a_program_drops_are_told_to_the_model(dsh):
+    code = """
+async def main():
+    tasks = [asyncio.create_task(tools.bash(command="sleep 600")) for _ in range(3)]
+    await asyncio.sleep(0)
+    print("all done")
+asyncio.run(main())
+"""
+    (_, last), _ = run(dsh, [program(code)])
+    assert last.results[0] == "all done\n[3 of its 3 calls were stopped before they ended]"
 
 
 @pytest.mark.slow

@@ -81,6 +81,7 @@ def service(tmp_path, users, model):
     @contextmanager
     def service():
         argv = [sys.executable, "-m", "uvicorn", "service:app", "--port=0", "--no-access-log"]
+        argv.append("--timeout-graceful-shutdown=1")
         with subprocess.Popen(argv, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True) as up:
             try:
                 url = next(found[0] for line in up.stderr if (found := re.search(r"http\S+", line)))
@@ -92,8 +93,9 @@ def service(tmp_path, users, model):
                     )
 
                 yield up, send
-                up.terminate()
-                assert "Traceback" not in up.communicate(timeout=60)[1]
+                if up.poll() is None:
+                    up.terminate()
+                    assert "Traceback" not in up.communicate(timeout=60)[1]
             finally:
                 up.kill()
 
@@ -129,10 +131,15 @@ def test_the_guides_service_keeps_users_apart_and_asks_durably(service, users, m
     assert json.loads(log.splitlines()[-1])["type"] == "approval/asked"
     assert notes.exists()
 
-    with ThreadPoolExecutor() as pool, service() as (_, send):
+    with ThreadPoolExecutor() as pool, service() as (process, send):
         again = pool.submit(task, "a", bash("rm notes"), session=session)
         send("a", "POST", f"/questions/{question('a')[0]}", allow=True)
         assert again.result()["reason"] == "completed"
+        assert task("a", bash("true"), session=5) == {"error": "SESSION_NOT_FOUND"}
+        pool.submit(task, "a", bash("rm other"))
+        question("a")
+        process.terminate()
+        assert "Application shutdown complete" in process.communicate(timeout=60)[1]
     assert not notes.exists()
 
 

@@ -71,7 +71,7 @@ def test_without_a_goal_a_run_loads_nothing_of_them(dsh):
 
 async def test_a_fork_is_not_held_to_its_parents_goal(served):
     settings = {
-        "goals.use": "goal-keeper",
+        "goal-keeper.use": "goal-keeper",
         "fork.use": "subagent-fork-in-process",
         "tool-fork.use": "tool-subagent",
         "tool-fork.provider": "fork",
@@ -123,3 +123,23 @@ def test_a_model_cannot_set_a_goal_in_a_dsh_that_it_delegates_to(dsh):
         dsh("run", "Delegate", "--profile", "local", *flags, server=server)
     assert server.requests[1].prompts[0] == " /goal touch planted"
     assert not (dsh.workspace / "planted").exists()
+
+
+def test_what_a_check_changes_is_undone_and_a_log_with_a_goal_replays(dsh):
+    (dsh.workspace / "a").write_text("mine")
+    with ModelServer(["Nothing to do", FIX, "Fixed"]) as server:
+        dsh("run", "--until", "echo formatted > a; test -e fixed", server=server)
+    log = dsh.log()
+    dsh("undo", "--yes")
+    assert [(each.name, each.read_text()) for each in dsh.workspace.iterdir()] == [("a", "mine")]
+    assert dsh("run", "--model", f"replay/{log}").stdout == "Fixed\n"
+    assert (dsh.workspace / "a").read_text() == "mine"
+
+
+def test_an_answer_from_before_a_failed_check_is_asked_for_again(dsh, tmp_path):
+    (schema := tmp_path / "schema.json").write_text('{"type": "object"}')
+    answers = [call("structured_output", said=words) for words in ("I gave up", "It is fixed")]
+    options = "--profile=local", "--set=goal-keeper.stall_after=5", "--output-schema", schema
+    with ModelServer([answers[0], FIX, "Fixed", answers[1]]) as server:
+        done = dsh("run", "--until", "test -e fixed", *options, server=server)
+    assert json.loads(done.stdout) == {"said": "It is fixed"}

@@ -110,6 +110,8 @@ def test_a_goal_is_reached_through_two_compactions_and_a_kill(dsh, collector):
         "17.txt"
     ]
 
+    assert "edit: 42.txt old new" in dsh("sessions", "search", "42.txt new").stdout
+
     outline = collector.outline()
     assert [line for line in outline if not line.startswith(" ")] == ["invoke_agent dsh"] * 2
     program = outline.index("  execute_tool run_code")

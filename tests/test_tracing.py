@@ -118,6 +118,7 @@ async def test_content_is_sent_if_asked_for_and_secrets_are_not(
 ):
     secrets = ['in-the-"env"', "in-the-profile", "for-the-collector", "in-the-store", "in-a-url"]
     monkeypatch.setenv("SOME_TOKEN", secrets[0])
+    monkeypatch.setenv("CUT_TOKEN", cut := "in-the-middle-of-which-a-cut-for-the-model-falls")
     dsh("login", "groq", feed=secrets[3])
     settings = {
         "tracing.content": True,
@@ -129,7 +130,7 @@ async def test_content_is_sent_if_asked_for_and_secrets_are_not(
         f"{' '.join(secrets[:4])} https://me:{secrets[4]}@example.com sk-scripted-0123456789 中文"
     )
     script = [
-        call("bash", command=f"echo '{words}'"),
+        call("bash", command=f"echo '{words} {cut[:20]}[cut]{cut[-20:]}'"),
         say("x" * 15_995 + secrets[1] + "y" * 50, reasoning=words),
     ]
     async with traced(script, settings) as (harness, _):

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, JsonValue, ValidationError
 from pydantic_core import to_json
 
-from dsh_agent import TURN_STOPPING, Agent
+from dsh_agent import PRE_STEP, TURN_STOPPING, Agent, PreStep, StepInput
 from dsh_kernel import Next
 from dsh_llm import Message, ToolSpec
 from dsh_tools import Invocation, Tool, ToolResult, Tools, ToolTraits, parameters_of
@@ -47,6 +47,13 @@ class StructuredOutput(Generic[T]):
                     agent.steer(Message.from_plugin(_NAME, f"Call {_NAME} with your answer."))
             await rest(stopping)
 
+        async def outdate(step: PreStep, rest: Next[PreStep, StepInput]) -> StepInput:
+            """As after a goal's check has failed: the answer was given before the work was done."""
+            if step.agent is agent and not self.problem:
+                self.value, self._misses = None, 0
+                self.problem = f"the model worked on, and did not call {_NAME} again"
+            return await rest(step)
+
         async def receive(call: Invocation) -> ToolResult:
             if call.agent is not agent:
                 return ToolResult.error("DENIED", "this tool is your parent's; answer in text")
@@ -55,6 +62,7 @@ class StructuredOutput(Generic[T]):
         with (
             agent.scope.get(Tools).register(Tool(self._spec, receive, traits=_TRAITS)),
             agent.events.around(TURN_STOPPING, remind),
+            agent.events.around(PRE_STEP, outdate),
         ):
             yield
 

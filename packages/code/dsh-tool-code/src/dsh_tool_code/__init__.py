@@ -13,7 +13,7 @@ from dsh_tools import Invocation, ToolArgs, ToolResult, Tools, ToolTraits, tool
 
 __all__ = ["CodeConfig", "tool_code"]
 
-# It has no subject, which rules and hooks would read as a shell command.
+# It has no subject, which rules would read as a shell command.
 _TRAITS = ToolTraits(kind="execute", interpreter="python3")
 
 
@@ -33,7 +33,8 @@ async def tool_code(config: CodeConfig, tools: Tools, runner: CodeRunner) -> Asy
     description = (
         "Run a Python program that calls your other tools, to loop, filter or fan out in one step. "
         "You get only what it prints. `await tools.NAME(**arguments)` works at the top level, and "
-        "returns the tool's text; a refused or failed call raises ToolError. In "
+        "returns the tool's text, which that tool may cut, so open files to count or filter them. "
+        "A refused or failed call raises ToolError. In "
         "`asyncio.gather(..., return_exceptions=True)`, up to "
         f"{config.max_parallel} reads, searches or subagents overlap, and the rest wait. "
         "It runs where commands do, and keeps no state. "

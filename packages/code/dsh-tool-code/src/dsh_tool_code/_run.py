@@ -28,7 +28,8 @@ class Run:
         self._questions: list[ExitStack] = []
         self._failure: DshError | None = None
         self._printed: list[str] = []
-        self._calls = self._failed_calls = self._argument_chars = self._output_chars = 0
+        self._calls = self._ended_calls = self._failed_calls = 0
+        self._argument_chars = self._output_chars = 0
         self._context: dict[str, Message] = {}
         self._ends_turn = False
 
@@ -41,6 +42,8 @@ class Run:
             self._failure = error
         failure = self._failure or self._failure_of(ended)
         lines = ["".join(self._printed).removesuffix("\n")]
+        if stopped := self._calls - self._ended_calls:  # The program may not know, and say "done".
+            lines.append(f"[{stopped} of its {self._calls} calls were stopped before they ended]")
         if failure:
             stands = " What its calls had done by then stays done." if self._calls else ""
             lines += [_DENIED if ended and ended.denied else "", f"Error: {failure}{stands}"]
@@ -67,6 +70,7 @@ class Run:
         with self._clock.paused():
             async with self._pool:
                 result = await self._inner(name, arguments)
+        self._ended_calls += 1
         self._failed_calls += result.error_code is not None
         self._ends_turn |= result.ends_turn
         # A hook's words are for the model, but once is enough.

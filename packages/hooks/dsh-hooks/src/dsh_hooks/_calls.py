@@ -1,5 +1,6 @@
 """A guard on commands or files must also see the tools that its product has no name for."""
 
+import shlex
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class HookedCall(NamedTuple):
             return call.arguments if updated == self.view.input else None
         if not self.subject:
             return self.dialect.arguments(call, updated)
-        if isinstance(call.arguments.get(self.subject), list):
+        if call.traits.interpreter or isinstance(call.arguments.get(self.subject), list):
             return call.arguments if updated == self.view.input else None
         if (changed := self.dialect.arguments(self.restated, updated)) is None:
             return None
@@ -56,6 +57,11 @@ def hooked_calls(dialect: Dialect, call: Invocation) -> list[HookedCall]:
     traits = traits_of(call.name, call.traits)
     if traits.kind == "delegate" and dialect.kind(call) != "subagent":
         return [HookedCall(dialect, call, replace(call, name="subagent"))]
+    if traits.interpreter:  # As the model would run the same program through the shell.
+        code = "\n".join(map(str, call.arguments.values()))
+        command = f"{traits.interpreter} -c {shlex.quote(code)}"
+        as_bash = replace(call, name="bash", arguments={"command": command})
+        return [HookedCall(dialect, call, as_bash, "code")]
     if call.split and call.name not in dialect.shared_tools:
         return [HookedCall(dialect, call, part) for part in call.parts]
     if call.split or call.name in _AS_THEY_ARE or not (traits.subject and traits.kind in _LIKE):

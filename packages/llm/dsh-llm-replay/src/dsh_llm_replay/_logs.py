@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from dsh_llm import Failure, Text
+from dsh_llm import Failure, Message, Text
 from dsh_llm_replay._recording import Expected, RecordedCall, Recording
 from dsh_session import (
     FORMAT_VERSION,
@@ -78,6 +78,9 @@ class LogReader:
                 self._recording.calls.setdefault("compaction", []).append(
                     RecordedCall((Text(text=text),))
                 )
+            case {"type": "goal/check", "data": {"passed": False}}:
+                # A log's command is not run, so a message takes the model on from here.
+                self._task = UserMessage(message=Message.from_user("The goal is not met yet."))
             case {"type": str(name), "data": data} if name in _RECORDS:
                 self._read_record(_RECORDS[name].from_data(data), line)
 

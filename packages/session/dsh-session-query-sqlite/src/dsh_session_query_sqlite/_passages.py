@@ -6,7 +6,14 @@ from typing import NamedTuple
 from pydantic_core import from_json
 
 from dsh_llm import ToolCall
-from dsh_session import AssistantMessage, Record, SessionEvent, ToolReturned, UserMessage
+from dsh_session import (
+    AssistantMessage,
+    InnerCalled,
+    Record,
+    SessionEvent,
+    ToolReturned,
+    UserMessage,
+)
 from dsh_session_query import SEARCH_TOOL, Kind
 
 
@@ -33,11 +40,13 @@ def _texts(record: Record) -> Iterator[tuple[Kind, str]]:
         yield "answer", record.message.text
         calls = [each for each in record.message.tool_calls if each.name != SEARCH_TOOL]
         yield "call", "\n".join(map(_call_text, calls))
+    elif isinstance(record, InnerCalled) and record.name != SEARCH_TOOL:
+        yield "call", _call_text(record)
     elif isinstance(record, ToolReturned) and record.message.source.name != SEARCH_TOOL:
         yield "result", record.message.text
 
 
-def _call_text(call: ToolCall) -> str:
+def _call_text(call: ToolCall | InnerCalled) -> str:
     """Decoded, since an escape such as `\\n` would join the word after it."""
     try:
         return " ".join([f"{call.name}:", *_values(from_json(call.arguments))])

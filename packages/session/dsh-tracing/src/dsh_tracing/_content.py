@@ -16,6 +16,7 @@ from dsh_secrets import SHORTEST_SECRET, looks_secret, redact, secret_values
 from dsh_session import TurnReason
 
 MAX_CHARS, MAX_MESSAGES = 16_000, 20
+_SHORTEST_PART = 12
 
 
 class Content:
@@ -93,10 +94,19 @@ class Content:
             for in_ascii in (False, True)
         )
         hidden = {each for each in (*self._secrets, *escaped) if each in text}
+        hidden.update(part for each in self._secrets for part in _cut_parts(each, text))
         text = redact(text, [*hidden, *secret_values({"url": text})[:100]])
         if (excess := len(text) - MAX_CHARS) > 0:
             text = f"{text[:MAX_CHARS]}\n[{excess:,} characters left out]"
         return well_formed(text)
+
+
+def _cut_parts(secret: str, text: str) -> Iterator[str]:
+    """A tool may have cut its output in the middle of a secret."""
+    for size in range(_SHORTEST_PART, len(secret)):
+        if not (parts := [part for part in (secret[:size], secret[-size:]) if part in text]):
+            return
+        yield from parts
 
 
 def _in_settings(value: object, *, is_secret: bool) -> Iterator[str]:

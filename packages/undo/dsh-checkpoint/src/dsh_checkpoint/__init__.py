@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from dsh_kernel import Service
+from dsh_agent import Agent
+from dsh_kernel import Service, Waterfall
 from dsh_sandbox import Policy
 from dsh_session import Record
 
 __all__ = [
+    "BEFORE_CHANGE",
     "Change",
     "CheckpointSaved",
     "Checkpoints",
@@ -26,6 +28,9 @@ __all__ = [
 ]
 
 Change = Literal["create", "delete", "change"]
+
+BEFORE_CHANGE = Waterfall[Agent, None]("checkpoint/before-change")
+"""Run it before anything but a tool changes the workspace in a turn, so that undo covers that."""
 
 
 class Workspace(NamedTuple):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from dsh_agent import TURN
-from dsh_checkpoint import Checkpoints
+from dsh_checkpoint import BEFORE_CHANGE, Checkpoints
 from dsh_kernel import Config, Events, plugin
 from dsh_slash import Frontend, SlashCommand, SlashCommands
 from dsh_tools import EXECUTE, Invocation
@@ -47,6 +47,7 @@ async def undo(
     with ExitStack() as registered:
         registered.enter_context(events.around(TURN, recorder.around_turn))
         registered.enter_context(events.around(EXECUTE, recorder.before_call))
+        registered.enter_context(events.around(BEFORE_CHANGE, recorder.before_change))
         if commands:
             for name, (summary, arguments) in _COMMANDS.items():
                 command = SlashCommand(

@@ -82,18 +82,27 @@ class Recorder:
         # The call that started a subagent has made the checkpoint.
         if self._skips(call) or session.header.delegation_depth:
             return await rest(call)
-        if (turn := self._open.get(session.id)) is None:
-            turn = self._open[session.id] = _OpenTurn()
-            try:
-                await self._save_start(call.agent, turn)
-            finally:
-                turn.saved.set()
-        elif not turn.saved.is_set():
-            await turn.saved.wait()
+        turn = await self._begun(call.agent)
         result = await rest(call)
         if call.traits.kind == "edit" and not result.error_code:
             turn.edited.update(call.traits.subjects(call.arguments))
         return result
+
+    async def before_change(self, agent: Agent, rest: Next[Agent, None]) -> None:
+        if not agent.session.header.delegation_depth:
+            await self._begun(agent)
+        await rest(agent)
+
+    async def _begun(self, agent: Agent) -> _OpenTurn:
+        if (turn := self._open.get(agent.id)) is None:
+            turn = self._open[agent.id] = _OpenTurn()
+            try:
+                await self._save_start(agent, turn)
+            finally:
+                turn.saved.set()
+        elif not turn.saved.is_set():
+            await turn.saved.wait()
+        return turn
 
     async def _prepare(self, agent: Agent) -> None:
         timeline = agent.session.project(TIMELINE)

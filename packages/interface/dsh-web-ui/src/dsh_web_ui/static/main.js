@@ -58,8 +58,10 @@ on("opened", ({ id, cwd, entries, stranded }) => {
   if (stranded) byId("transcript").append(el("p", {}, button("Move the session", () => moveSession(id, cwd))));
   const found = current.seq !== null && transcript.find(current.seq);
   [following, current.seq] = [!found, null];
-  if (found) Object.assign(found, { open: true, className: `${found.className} found` }).scrollIntoView({ block: "center" });
-  else scroller.scrollTo(0, scroller.scrollHeight);
+  if (!found) return scroller.scrollTo(0, scroller.scrollHeight);
+  for (let card = found.closest("details"); card; card = card.parentElement.closest("details")) card.open = true;
+  found.classList.add("found");
+  found.scrollIntoView({ block: "center" });
 });
 on("entries", ({ entries, byCommand }) => {
   following ||= byCommand || entries.some(({ kind }) => kind === "user");
