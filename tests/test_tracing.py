@@ -144,7 +144,10 @@ async def test_content_is_sent_if_asked_for_and_secrets_are_not(
     assert json.loads(first["gen_ai.input.messages"])[0] == asked
     assert "You are dsh" in first["gen_ai.system_instructions"]
     [[made]] = (each["parts"] for each in json.loads(first["gen_ai.output.messages"]))
-    assert (made["type"], made["arguments"]) == ("tool_call", {"command": f"echo '{hidden}'"})
+    assert (made["type"], made["arguments"]) == (
+        "tool_call",
+        {"command": f"echo '{hidden} [hidden][cut][hidden]'"},
+    )
     assert [each["role"] for each in json.loads(second["gen_ai.input.messages"])] == ["tool"]
     assert "characters left out" in second["gen_ai.output.messages"]
     [tool] = collector.named("execute_tool")

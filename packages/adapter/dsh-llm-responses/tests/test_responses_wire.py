@@ -163,4 +163,4 @@ async def test_a_field_of_the_older_wire_changes_over_only_for_as_long_as_it_mus
     ],
 )
 def test_only_openais_own_address_starts_on_responses(url, path):
-    assert _either_wire(OpenAiConfig(base_url=url)).path("") == path
+    assert _either_wire(OpenAiConfig(base_url=url), {}).path("") == path

@@ -128,7 +128,7 @@ async def test_diff_shows_changes_and_runs_nothing_of_the_repository(tmp_path):
         subprocess.run(["git", *identity, *arguments], cwd=tmp_path, check=True)
 
     async with at_work(tmp_path) as person:
-        with pytest.raises(DshError, match="needs git and a repository"):
+        with pytest.raises(DshError, match="need git and a repository"):
             await person.type("/diff")
         git("init", "-q")
         (tmp_path / "a.txt").write_text("one\n")

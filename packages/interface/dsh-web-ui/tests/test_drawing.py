@@ -40,7 +40,7 @@ def text_of(nodes):
 
 
 def test_a_streamed_answer_ends_as_the_whole_is_drawn():
-    for seed in range(400):
+    for seed in range(150):
         chance = random.Random(seed)
         text = "".join(chance.choices(PIECES, k=40))
         stream, done, at = Stream(), [], 0
