@@ -16,6 +16,11 @@ REQUESTS = [
     ("reply", {"prompt": "1", "choice": "a", "text": "b"}),
     ("image", {"attachment": "sha256:" + "0" * 64}),
     ("transcript", {"session": "a"}),
+    ("draft", {"session": "a", "field": "message", "text": "b"}),
+    ("attach", {"session": "a", "file": {"name": "a.txt", "data": "YQ=="}}),
+    ("requeue", {"message": "a", "text": "b"}),
+    ("changed_lines", {"file": 0, "start": 1}),
+    ("search", {"query": "a"}),
 ]
 
 

@@ -20,7 +20,7 @@ from dsh_testing.model_server import ModelServer
 from dsh_web_ui._markdown import Stream
 
 DSH = Path(sys.executable).with_name("dsh")
-LAUNCHES, DELTAS, EVENTS = 3, 20_000, 5_000
+LAUNCHES, DRAWINGS, DELTAS, EVENTS = 3, 5, 20_000, 5_000
 PARAGRAPH = "Some **bold** words and `code`, then more of them to fill the line.\n\n- an item\n\n"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
@@ -117,9 +117,10 @@ def drawing(page: Page, shape: str, deltas: int) -> tuple[float, float]:
     return parsing, spent() - start
 
 
-def least(page: Page, shape: str, deltas: int) -> list[float]:
-    runs = [drawing(page, shape, deltas) for _ in range(LAUNCHES)]
-    return [min(each) for each in zip(*runs, strict=True)]
+def least(page: Page, shape: str) -> list[list[float]]:
+    """For a short answer and a long one. They take turns, as the machine's speed drifts."""
+    runs = [[drawing(page, shape, n) for n in (DELTAS // 4, DELTAS)] for _ in range(DRAWINGS)]
+    return [[*map(min, zip(*size, strict=True))] for size in zip(*runs, strict=True)]
 
 
 def long_log(home: Path, length: int) -> str:
@@ -148,7 +149,7 @@ def measure(page: Page, env: dict[str, str]) -> None:
         page.click("#new")
         page.wait_for_selector("#transcript:empty", state="attached")
         for shape in SHAPES:
-            shorts, longs = (least(page, shape, n) for n in (DELTAS // 4, DELTAS))
+            shorts, longs = least(page, shape)
             for what, short, long in zip(("parsing", "drawing"), shorts, longs, strict=True):
                 report(f"{what} {DELTAS:,} deltas, {shape}", long, quarter, 4 * short)
     with opened(page, env, "--resume", long_log(Path(env["DSH_HOME"]), 120)):
