@@ -126,3 +126,16 @@ async def test_a_session_that_comes_back_unasked_loses_full_access(tmp_path):
         async with open_tab(tmp_path, session=session) as tab:
             assert await _last_seen(tab.workspaces, flag) == session
             assert await mode(tab) == expected
+
+
+async def test_a_mode_that_was_only_carried_gives_way_to_a_set_up_once_trusted(tmp_path):
+    (tmp_path / ".dsh").mkdir()
+    (tmp_path / ".dsh/profile.toml").write_text('[sandbox-policy]\nmode = "read-only"')
+    async with open_tab(tmp_path) as tab:
+        await tab.open(New(None, tab.carried))
+        harness, session = tab.chat.harness, tab.agent.id
+        assert await mode(tab) == "workspace-write"
+        harness.blueprint.project.decide(trusted=True)
+        await tab.workspaces.reload(harness)
+        await tab.open(session)
+        assert await mode(tab) == "read-only"

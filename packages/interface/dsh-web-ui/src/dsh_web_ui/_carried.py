@@ -8,6 +8,7 @@ from dsh_interactive import carried_permission, is_planning
 from dsh_llm import CallConfig
 from dsh_permissions import Permissions
 from dsh_runtime import Harness
+from dsh_sandbox import SandboxPolicy
 
 FULL_ACCESS = "danger-full-access"
 _WIDTHS = {"read-only": 0, "workspace-write": 1, FULL_ACCESS: 2}
@@ -36,3 +37,10 @@ def narrow(agent: Agent, mode: str | None) -> bool:
     permissions.set(agent.session, mode)
     set_planning(agent, on=was_planning or None)
     return True
+
+
+async def narrow_as_if_new(harness: Harness, agent: Agent, flag: str | None) -> str | None:
+    """Give it no more than a new session would have. Returns the mode, if that changed."""
+    policies = harness.scope.find(SandboxPolicy)
+    mode = flag or ((await policies.resolve()).mode if policies else None)
+    return mode if narrow(agent, mode) else None

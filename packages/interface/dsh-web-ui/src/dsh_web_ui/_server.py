@@ -22,10 +22,9 @@ from typing_extensions import override
 from dsh_command import DONE, note, session_to_resume
 from dsh_directory_picker import DirectoryPicker
 from dsh_kernel import DshError, Scope, open_scope, task_group
-from dsh_sandbox import SandboxPolicy
 from dsh_web_ui._app import create_app
 from dsh_web_ui._auth import LOOPBACK, Authenticator
-from dsh_web_ui._carried import narrow
+from dsh_web_ui._carried import narrow_as_if_new
 from dsh_web_ui._commands import COMMANDS
 from dsh_web_ui._workspaces import Workspaces
 
@@ -58,9 +57,7 @@ async def _last_seen(workspaces: Workspaces, permission: str | None) -> str | No
         if (session := workspaces.last_seen) and not await workspaces.stranded(session):
             chat = await workspaces.chat(session)
             # Nobody asked for this session, so it gets no more than a new one would.
-            policies = chat.harness.scope.find(SandboxPolicy)
-            mode = permission or ((await policies.resolve()).mode if policies else None)
-            if narrow(chat.agent, mode):
+            if mode := await narrow_as_if_new(chat.harness, chat.agent, permission):
                 chat.say(f"This session is back in {mode}, as dsh has started again.")
             return session
     return None

@@ -16,7 +16,7 @@ from dsh_llm import CallConfig
 from dsh_runtime import Harness, is_local
 from dsh_session import SessionHeader, SessionPersistence, Sessions, StoredLog
 from dsh_slash import SlashCommand
-from dsh_web_ui._carried import FULL_ACCESS, Carried, narrow
+from dsh_web_ui._carried import FULL_ACCESS, Carried, narrow, narrow_as_if_new
 from dsh_web_ui._chat import Chat
 from dsh_web_ui._drafts import Drafts
 from dsh_web_ui._folder import Folder, Stored
@@ -64,6 +64,8 @@ class Workspaces:
         self._chats: dict[str, Chat] = {}
         self._last_models: dict[str, CallConfig | None] = {}
         self._reopening: set[Chat] = set()
+        self._reloaded: set[str] = set()
+        """Sessions that have not been open since their workspace's settings changed."""
         self._unclosed: set[Chat] = set()
         self._held = HeldWorktrees(tasks)
         self._opening = anyio.Lock()
@@ -113,7 +115,12 @@ class Workspaces:
             origin = header.worktree
             harness = await self._harness(origin.workspace if origin else header.cwd)
             choices = self._choices_kept(header)
-            return await self._start(harness, header, choices, origin.name if origin else False)
+            chat = await self._start(harness, header, choices, origin.name if origin else False)
+            if session in self._reloaded:
+                self._reloaded.remove(session)
+                if mode := await narrow_as_if_new(harness, chat.agent, self._options.permission):
+                    chat.say(f"This session is now in {mode}, as a new one here would be.")
+            return chat
 
     async def exists(self, session_id: str) -> bool:
         if session_id in self._chats or self.drafts.summary(session_id):
@@ -155,6 +162,7 @@ class Workspaces:
                 await chat.closed.wait()
                 if not was_used(chat.agent):  # The workspace may name a model.
                     self._last_models[chat.agent.id] = None
+                self._reloaded.add(chat.agent.id)
                 chat.broadcast({"type": "reopen"})
             self._reopening = set()
             stop()

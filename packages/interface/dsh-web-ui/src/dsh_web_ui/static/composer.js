@@ -41,7 +41,9 @@ function attach(added) {
 
 async function deliver(text) {
   // Messages go in order, with their files, to the session that was last asked for.
-  await Promise.allSettled([attaching, current.opening]);
+  const { opening } = current;
+  await Promise.allSettled([attaching, opening]);
+  if (opening !== current.opening) throw new Error("You left that session before the message went. It is kept as a draft.");
   const attached = files.map(({ id }) => id).filter((id) => !sent.has(id));
   if (!text.trim() && !attached.length) return;
   if (question && !attached.length && !text.startsWith("/")) return request("reply", { prompt: question.id, text });
