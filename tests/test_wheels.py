@@ -48,6 +48,7 @@ build-backend = "hatchling.build"
 CONDITIONAL = {
     "dsh_attachments_local._images": "It needs the extra",
     "dsh_host.sandbox._windows_launcher": "It needs Windows",
+    "dsh_testing.collector": "It needs the extra",
 }
 
 
