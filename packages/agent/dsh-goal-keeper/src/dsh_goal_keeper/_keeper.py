@@ -1,6 +1,6 @@
 """A goal is one long turn, so the turn's limits, interrupt and undo are the goal's too."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from typing_extensions import override
 
@@ -11,8 +11,7 @@ from dsh_kernel import DshError, Next, well_formed
 from dsh_llm import Message
 from dsh_plan import PlanMode
 from dsh_session import (
-    InboxSpliced,
-    InboxTarget,
+    INBOX,
     Projection,
     SessionEvent,
     ToolCalled,
@@ -37,11 +36,10 @@ class _Progress:
     has_worked: bool = False
     """Since the last check."""
     idle_checks: int = 0
-    inbox: dict[InboxTarget, list[Message]] = field(default_factory=dict)
 
 
 def _apply(progress: _Progress, event: SessionEvent) -> _Progress:
-    match record := event.record:
+    match event.record:
         case GoalSet():
             progress.was_set, progress.idle_checks = True, 0
         case TurnStarted():
@@ -51,8 +49,6 @@ def _apply(progress: _Progress, event: SessionEvent) -> _Progress:
         case GoalChecked():
             progress.idle_checks += not progress.has_worked
             progress.has_worked = False
-        case InboxSpliced():
-            record.apply(progress.inbox)
     return progress
 
 
@@ -88,7 +84,7 @@ class Keeper(Goals):
     async def before_stop(self, agent: Agent, rest: Next[Agent, None]) -> None:
         await rest(agent)
         session = agent.session
-        while (goal := _binding(agent)) and not session.project(_PROGRESS).inbox.get("next-step"):
+        while (goal := _binding(agent)) and not session.project(INBOX).get("next-step"):
             session.append(GoalCheckStarted())
             await session.flush()
             checked = await check(agent, goal.command)

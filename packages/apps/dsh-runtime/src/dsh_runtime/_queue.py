@@ -3,28 +3,17 @@
 from collections.abc import Collection
 
 from dsh_llm import Message
-from dsh_session import InboxSpliced, InboxTarget, Projection, Session, SessionEvent
-
-_Queues = dict[InboxTarget, list[Message]]
-
-
-def _apply(queues: _Queues, event: SessionEvent) -> _Queues:
-    if type(event.record) is InboxSpliced:
-        event.record.apply(queues)
-    return queues
-
-
-_QUEUES = Projection[_Queues](dict, _apply)
+from dsh_session import INBOX, InboxSpliced, Session
 
 
 def queued(session: Session) -> list[Message]:
-    return [message for queue in session.project(_QUEUES).values() for message in queue]
+    return [message for queue in session.project(INBOX).values() for message in queue]
 
 
 def withdraw(session: Session, ids: Collection[str], instead: Message | None = None) -> None:
     """Take back those of these messages that still wait. `instead` takes the place of each."""
     new = (instead,) if instead else ()
-    for target, queue in session.project(_QUEUES).items():
+    for target, queue in session.project(INBOX).items():
         for at in reversed([index for index, each in enumerate(queue) if each.id in ids]):
             session.append(
                 InboxSpliced(

@@ -134,7 +134,7 @@ class Chat:
         self.refresh()
 
     def mark_if_seen(self) -> None:
-        if self.is_unread and any(each.is_watched for each in self.watchers):
+        if self.is_unread and self._is_in_view:
             self.is_unread = False
             self._on_state(self)
 
@@ -206,6 +206,10 @@ class Chat:
                 has_news = await self._outputs.read(is_wanted=bool(self.watchers))
                 pause = _QUICKEST_READ if has_news else min(2 * pause, _SLOWEST_READ)
 
+    @property
+    def _is_in_view(self) -> bool:
+        return any(each.is_watched for each in self.watchers)
+
     def _show_notices(self) -> None:
         for notice in self._notices.unread():
             self.say(notice)
@@ -260,8 +264,7 @@ class Chat:
     def _on_status(self, change: StatusChange) -> None:
         self.refresh()
         if change.agent is self.agent:
-            is_seen = any(each.is_watched for each in self.watchers)
-            self.is_unread = change.status == "idle" and not is_seen
+            self.is_unread = change.status == "idle" and not self._is_in_view
             self.broadcast(self._status())
             self._on_state(self)
 

@@ -7,7 +7,7 @@ from dsh_attachments import parts_of
 from dsh_command import printable
 from dsh_goal import GoalChecked
 from dsh_llm import Image, Message
-from dsh_session import TurnReason
+from dsh_session import UNFINISHED_CODES, TurnReason
 from dsh_transcript import (
     Answer,
     Call,
@@ -29,7 +29,7 @@ from dsh_web_ui._outbox import Update
 
 _MAX_SHOWN = 100_000
 _DENIED = ("DENIED", "APPROVAL_", "NETWORK_DENIED", "FS_SANDBOX_DENIED")
-_STOPPED = ("ABORTED", "APPROVAL_CANCELLED", "TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
+_STOPPED = (*UNFINISHED_CODES, "APPROVAL_CANCELLED")
 # Advice is written for a terminal. None of these commands does anything before the person picks.
 _ADVICE = re.compile(
     r"(?P<model>(?<![\w-])--model\b(?: [\w.:-]+/[\w.:/-]*\w)?)"

@@ -7,6 +7,7 @@ from dsh_llm import Failure, Message, Text
 from dsh_llm_replay._recording import Expected, RecordedCall, Recording
 from dsh_session import (
     FORMAT_VERSION,
+    UNFINISHED_CODES,
     AssistantAttempt,
     AssistantMessage,
     Record,
@@ -29,7 +30,6 @@ _RECORDS: dict[str, type[Record]] = {
     )
 }
 _INTERRUPTED = Failure(code="ABORTED", message="The recorded answer was interrupted here.")
-_NEVER_FINISHED = ("ABORTED", "ABORTED_BEFORE_DISPATCH", "TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
 
 
 class LogReader:
@@ -97,7 +97,7 @@ class LogReader:
                     RecordedCall(message.content, unpaid, record.finish == "max-tokens", failure)
                 )
             case ToolReturned(message=message, error=error):
-                if not (error and error.code in _NEVER_FINISHED):
+                if not (error and error.code in UNFINISHED_CODES):
                     key = len(self._steps), message.tool_call_id or ""
                     code = error.code if error else None
                     self._recording.results[key] = Expected(

@@ -15,9 +15,11 @@ from dsh_session._persistence import (
     StoredLog,
     plain_title,
 )
-from dsh_session._projections import HISTORY, POSITION, USAGE, History, Position, Projection
+from dsh_session._projections import HISTORY, INBOX, POSITION, USAGE, History, Position, Projection
 from dsh_session._reading import TITLE_BYTES, read_events, read_header, read_title
 from dsh_session._records import (
+    CRASH_CODES,
+    UNFINISHED_CODES,
     AssistantAttempt,
     AssistantMessage,
     DirectoryChanged,
@@ -53,12 +55,15 @@ from dsh_session._service import SESSION_EVENT, Appended, Session, Sessions
 from dsh_session._spending import SPENDING, Spending, Tally
 
 __all__ = [
+    "CRASH_CODES",
     "FORMAT_VERSION",
     "HISTORY",
+    "INBOX",
     "POSITION",
     "SESSION_EVENT",
     "SPENDING",
     "TITLE_BYTES",
+    "UNFINISHED_CODES",
     "USAGE",
     "Appended",
     "AssistantAttempt",

@@ -9,6 +9,8 @@ from dsh_session._events import SessionEvent
 from dsh_session._records import (
     AssistantMessage,
     HistoryRewound,
+    InboxSpliced,
+    InboxTarget,
     MessageShortened,
     StepEnded,
     StepStarted,
@@ -122,6 +124,17 @@ def _apply_usage(usage: Usage, event: SessionEvent) -> Usage:
     return usage
 
 
+_Queues = dict[InboxTarget, list[Message]]
+
+
+def _apply_inbox(queues: _Queues, event: SessionEvent) -> _Queues:
+    if type(event.record) is InboxSpliced:
+        event.record.apply(queues)
+    return queues
+
+
+INBOX = Projection[_Queues](dict, _apply_inbox)
+"""The messages that wait for a step or a turn. A queue that was never used is absent."""
 HISTORY = Projection(History, _apply_history)
 POSITION = Projection(Position, _apply_position)
 USAGE = Projection(Usage, _apply_usage)

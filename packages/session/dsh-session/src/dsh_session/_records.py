@@ -198,6 +198,12 @@ class ToolCalled(_InStep):
     """Absent for an unknown tool, and in logs that are older than this field."""
 
 
+CRASH_CODES = ("TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
+"""Of the results that a resume gives to the calls which a crash left open."""
+UNFINISHED_CODES = ("ABORTED", "ABORTED_BEFORE_DISPATCH", *CRASH_CODES)
+"""Of calls that were interrupted or never began, and so have no outcome of their own."""
+
+
 class ToolFailure(Value):
     name: str
     code: str

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dsh_llm import CallConfig
 from dsh_session import (
+    CRASH_CODES,
     InboxSpliced,
     RequestHeaderChanged,
     SessionEvent,
@@ -16,7 +17,6 @@ from dsh_session import (
 )
 
 UNKNOWN_OUTCOME = "TOOL_OUTCOME_UNKNOWN"
-_OF_THE_REPAIR = (UNKNOWN_OUTCOME, "TOOL_NOT_STARTED")
 
 
 class KilledTurn(NamedTuple):
@@ -35,7 +35,7 @@ def killed_turn(events: Sequence[SessionEvent]) -> KilledTurn:
         match record := event.record:
             case StepEnded() | TurnEnded() | InboxSpliced():  # The repair may have added these.
                 continue
-            case ToolReturned(error=error) if error and error.code in _OF_THE_REPAIR:
+            case ToolReturned(error=error) if error and error.code in CRASH_CODES:
                 continue
             case ToolReturned(message=message):
                 calls.pop(message.tool_call_id, None)
