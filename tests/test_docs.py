@@ -273,6 +273,12 @@ def test_a_goal(run, dsh, code):
     assert "Goal met." in run(code)
 
 
+@runs("race.md", "--best-of")
+def test_a_race(run, dsh, code):
+    (dsh.workspace / "test_it.py").write_text("def test_it():\n    open('fixed').close()\n")
+    assert "is applied. It changed fixed." in run(code)
+
+
 @runs("worktrees.md", "dsh worktrees merge")
 def test_a_worktree(run, dsh, code):
     run("git init -q; git config user.name Test; git config user.email test@example.com")

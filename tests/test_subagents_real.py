@@ -63,6 +63,7 @@ def install_opencode():
         pytest.param(
             "TestAll::test_six_providers_edit_one_file_and_nothing_outside", marks=pytest.mark.slow
         ),
+        pytest.param("TestRace", marks=pytest.mark.slow),
         pytest.param("TestUnconfined", marks=pytest.mark.slow),
         pytest.param("TestAcp", marks=pytest.mark.slow),
         pytest.param("TestAll::test_none_writes_for_a_read_only_parent", marks=pytest.mark.slow),
@@ -276,6 +277,29 @@ class TestAll(Isolated):
         six = ["spawn", "fork", *EXTERNAL]
         self.delegate(dsh, tmp_path, six, "echo {name} >> signed", "--permission", "read-only")
         assert not list(dsh.workspace.iterdir())
+
+
+class TestRace(Isolated):
+    @pytest.mark.parametrize("winner", ["codex", "claude-code"])
+    def test_codex_and_claude_code_race_against_dsh(self, dsh, tmp_path, winner):
+        def script(seen):
+            if "Sign it" not in seen.text:
+                return "Noted"
+            assert "The word is plugh" in seen.text
+            name = {"openai": "codex", "anthropic": "claude-code"}.get(seen.wire, "dsh")
+            return f"{name} signed" if seen.results else shell_call(seen, f"echo {name} > signed")
+
+        with LenientServer(script) as model:
+            flags = ["--profile", write_profile(tmp_path, model)]
+            dsh("run", "The word is plugh", *flags, server=model)
+            flags += ["--with", "codex,claude-code,deepseek-official/deepseek-v4-pro"]
+            flags += ["--verify", f"grep -x {winner} signed"]
+            done = dsh("run", "--continue", "Sign it", *flags, server=model)
+        assert [each["changed"] for each in dsh.events("race/attempt")] == [1, 1, 1], done.stderr
+        assert (done.stdout, programs_left()) == (f"{winner} signed\n", [])
+        assert [(each.name, each.read_text()) for each in dsh.workspace.iterdir()] == [
+            ("signed", f"{winner}\n")
+        ]
 
 
 class TestUnconfined(Isolated):

@@ -33,6 +33,7 @@ COMMANDS = {
     "approvals": ([], 0),
     "workspaces": ([], 0),
     "worktrees": ([], 2),
+    "race": ([], 2),
     "chat": ([], 2),
     "resume": ([], 2),
     "trust": (["--yes"], 0),

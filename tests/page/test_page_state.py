@@ -248,3 +248,25 @@ def test_a_goal_is_in_view_until_it_is_met(web):
     page.press("Resume")
     page.finishes("Goal met.")
     expect(page.locator("#goal")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_a_race_shows_its_diffs_and_applies_the_one_that_is_picked(web, dsh):
+    def script(seen):
+        write = call("bash", command=f"echo '<b>{seen.model}</b>' > who")
+        return f"By {seen.model}" if seen.results else write
+
+    page = web.start(script).tab()
+    page.send("/race --with openai/first,openai/second Sign it")
+    page.shows("+<b>first</b>", "dialog .added >> nth=0")
+    page.shows("+<b>second</b>", "dialog .added >> nth=1")
+    assert not (dsh.workspace / "who").exists()
+    page.screenshot(path="/tmp/w/race1.png")
+    page.locator("dialog button", has_text="openai/second").click()
+    page.finishes("By second")
+    page.screenshot(path="/tmp/w/race2.png")
+    assert (dsh.workspace / "who").read_text() == "<b>second</b>\n"
+    page.press("Undo")
+    page.press("Yes")
+    page.shows("Turn 1 is undone")
+    assert not (dsh.workspace / "who").exists()

@@ -1,4 +1,7 @@
-"""What a checkpoint of a 10,000-file tree costs, start-up included, beside `git status`."""
+"""What a checkpoint of a 10,000-file tree costs, start-up included, beside `git status`.
+
+It also times a copy of that tree for an attempt of a race, beside `git worktree add`.
+"""
 
 import statistics
 import subprocess
@@ -14,7 +17,7 @@ import anyio
 import dsh_harness
 from dsh_checkpoint import Checkpoints, Workspace
 
-FILES, COMMITS, RUNS = 10_000, 50_000, 21
+FILES, COMMITS, RUNS, FORKS = 10_000, 50_000, 21, 9
 
 
 def git(root: Path, *arguments: str) -> float:
@@ -92,11 +95,30 @@ async def measure(root: Path, history: str) -> None:
         print(f"  {label:32} {seconds * 1000:5.0f} ms   {yardstick}   {seconds / status:.1f}x")
 
 
+async def measure_forks(root: Path) -> None:
+    workspace, forks, worktrees = Workspace(str(root)), list[float](), list[float]()
+    async with dsh_harness.open("local", cwd=root) as harness:
+        await (checkpoints := harness.get(Checkpoints)).save(workspace, "race")
+        for number in range(1, FORKS + 1):
+            began = time.perf_counter()
+            await checkpoints.fork(workspace, "race", number)
+            forks.append(time.perf_counter() - began)
+            worktrees.append(git(root, "worktree", "add", "--detach", f"../worktree{number}"))
+    fork, worktree = statistics.median(forks), statistics.median(worktrees)
+    yardstick = f"git worktree add {worktree * 1000:.0f} ms"
+    print(
+        f"A copy for an attempt (aim: 1x) {fork * 1000:.0f} ms   {yardstick}   {fork / worktree:.2f}x"
+    )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         plant(tree := Path(folder).resolve() / "workspace")
         environ["DSH_HOME"] = f"{folder}/short"
         anyio.run(measure, tree, "One commit, its objects loose")
+        plant(other := Path(folder).resolve() / "raced")
+        git(other, "gc")  # As in a clone, which is where git is quickest.
+        anyio.run(measure_forks, other)
         lengthen(tree)
         environ["DSH_HOME"] = f"{folder}/long"
         anyio.run(measure, tree, f"With {COMMITS:,} more commits, and 1 GB in .git")

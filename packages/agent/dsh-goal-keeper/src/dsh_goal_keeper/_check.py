@@ -1,7 +1,7 @@
 """One run of a goal's command, in words for the model and the user."""
 
 from dsh_agent import Agent
-from dsh_checkpoint import BEFORE_CHANGE
+from dsh_checkpoint import before_change
 from dsh_goal import GoalChecked
 from dsh_shell import Shell
 from dsh_spill import Spill, on_screen
@@ -13,7 +13,7 @@ _BYTES_WITHOUT_SPILL = 8000
 async def check(agent: Agent, command: str) -> GoalChecked:
     shell, spill = agent.scope.get(Shell), agent.scope.find(Spill)
     most = None if spill else _BYTES_WITHOUT_SPILL
-    await agent.events.run(BEFORE_CHANGE, agent, _nothing)  # It may format or generate files.
+    await before_change(agent)  # It may format or generate files.
     verdict = await verify(shell, command, session=agent.session, max_output_bytes=most)
     done = verdict.done
     streams = (done.stdout, done.stderr)
@@ -27,7 +27,3 @@ async def check(agent: Agent, command: str) -> GoalChecked:
         texts.append("[It ran in the sandbox, which may be why. Only the user can widen that.]")
     output = "\n".join(filter(None, texts)) or "(no output)"
     return GoalChecked(passed=verdict.passed, ending=verdict.ending, output=output)
-
-
-async def _nothing(_: Agent) -> None:
-    pass

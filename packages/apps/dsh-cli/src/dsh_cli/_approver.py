@@ -18,9 +18,13 @@ _WORDS = {"y": "once", "yes": "once", "a": "session", "always": "session"}
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 
 
+def has_a_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
 def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
     """Without a terminal nobody answers, and so whatever needs approval is denied."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not has_a_terminal():
         return nullcontext()
     one_at_a_time = anyio.Lock()
 
@@ -29,7 +33,7 @@ def asking_at_the_terminal(agent: Agent) -> AbstractContextManager[None]:
             _show(request)
             yes = "yes" if request.only_once else f"once, [a] {request.offers[1].extent}"
             try:
-                return _interpret(await _ask(_QUESTION.format(yes)), request)
+                return _interpret(await read_answer(_QUESTION.format(yes)), request)
             except anyio.get_cancelled_exc_class():
                 note("The question is withdrawn.", "dim")
                 raise
@@ -48,7 +52,7 @@ def _show(request: ApprovalRequest) -> None:
         note(_KEPT.format("" if request.portable else ", and after the files that it uses change"))
 
 
-async def _ask(question: str) -> str:
+async def read_answer(question: str) -> str:
     if sys.platform == "win32":
         note(question, "bold")
         return await to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)

@@ -28,6 +28,7 @@ _BUILT_IN = {
     "doctor": "check what works here, and how to fix what does not",
     "sandbox": "run a command in the sandbox, with no model",
     "sessions": "list, show, rename, export, fork or delete sessions",
+    "race": "show the attempts of a session's last race, or apply one",
     "worktrees": "list, merge or drop the worktrees of sessions",
     "profile": "list, show or check profiles",
     "plugins": "list the installed plugins by seam",

@@ -68,6 +68,8 @@ class Progress:
                     note(message.text.strip())
             case TurnEnd(reason=reason) if own:
                 self._activity, self._ending = None, reason
+            case Other(record=record) if record.type == "race/start":
+                self._activity = None  # The attempts report for themselves.
             case Other(record=record) if record.type in _QUESTIONS:
                 self._questions += _QUESTIONS[record.type]
         if own:

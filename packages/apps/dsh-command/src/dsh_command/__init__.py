@@ -32,7 +32,16 @@ from dsh_command._options import (
 )
 from dsh_command._services import mounts_providing, service_from, settings_from
 from dsh_command._sessions import chosen_session, expand_session_id, place_from, session_to_resume
-from dsh_command._terminal import Style, note, one_line, paint, print_json, print_table, printable
+from dsh_command._terminal import (
+    Style,
+    note,
+    one_line,
+    paint,
+    print_diff,
+    print_json,
+    print_table,
+    printable,
+)
 from dsh_command._trust import ask_for_trust, offer_trust
 
 __all__ = [
@@ -65,6 +74,7 @@ __all__ = [
     "paint",
     "place_from",
     "positive",
+    "print_diff",
     "print_json",
     "print_table",
     "printable",

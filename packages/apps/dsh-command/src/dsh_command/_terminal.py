@@ -10,6 +10,7 @@ from typing import Literal, TextIO
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 
 # C0 and C1 controls except tab and newline, and the marks that reorder what is displayed.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -47,3 +48,11 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in cells:
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         print(paint(line.rstrip(), "bold" if row is cells[0] else None, sys.stdout))
+
+
+def print_diff(diff: str, stream: TextIO) -> None:
+    for line in printable(diff).split("\n"):
+        is_heading = line.startswith(("diff ", "--- ", "+++ "))
+        print(
+            paint(line, "bold" if is_heading else _DIFF_STYLES.get(line[:1]), stream), file=stream
+        )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import anyio
 from typing_extensions import override
 
-from dsh_batch import Attempt, Meter, Outcome
+from dsh_batch import Attempt, CustomAttempt, Meter, Outcome
 from dsh_batch_attempt._attempt import run_attempt
 
 _STARTING_AT_ONCE = 4
@@ -56,7 +56,10 @@ class _Relay(Meter):
     async def _run(self, attempt: Attempt) -> None:
         outcome = None
         with self.life:
-            outcome = await run_attempt(attempt, self)
+            if isinstance(attempt, CustomAttempt):
+                outcome = await attempt.run(self)
+            else:
+                outcome = await run_attempt(attempt, self)
         self._tell(Ended(outcome))
 
     def _tell(self, message: Message) -> asyncio.Future[bool]:

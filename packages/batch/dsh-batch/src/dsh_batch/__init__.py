@@ -1,7 +1,8 @@
 """The batch seam: where the attempts of a batch run."""
 
+from dsh_batch._custom import CustomAttempt
 from dsh_batch._garbage import collect_rarely
-from dsh_batch._service import BatchRunner, Meter, RunAttempt
+from dsh_batch._service import BUDGET_SPENT, BatchRunner, Meter, RunAttempt
 from dsh_batch._values import (
     PATCH,
     TRANSCRIPT,
@@ -17,12 +18,14 @@ from dsh_batch._values import (
 )
 
 __all__ = [
+    "BUDGET_SPENT",
     "PATCH",
     "TRANSCRIPT",
     "Archive",
     "Attempt",
     "BatchRunner",
     "Checkout",
+    "CustomAttempt",
     "Folder",
     "Meter",
     "Outcome",

@@ -3,7 +3,11 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 
 from dsh_batch._values import Attempt, Outcome
-from dsh_kernel import Service
+from dsh_kernel import Next, Service
+from dsh_llm import LlmError, Reply, Streaming
+
+BUDGET_SPENT = "BUDGET_SPENT"
+"""The code with which a turn fails when the meter refuses a call."""
 
 
 class Meter(ABC):
@@ -16,6 +20,19 @@ class Meter(ABC):
     @abstractmethod
     async def charge(self, cost: float | None) -> None:
         """Count a call that has ended, in dollars. `None` is unknown."""
+
+    async def around_call(self, call: Streaming, rest: Next[Streaming, Reply]) -> Reply:
+        """The listener of `LLM_STREAM` that brings a harness's calls under this meter."""
+        if not await self.admit():
+            raise LlmError.of(BUDGET_SPENT, "The budget of all attempts is spent.")
+        try:
+            reply = await rest(call)
+        except LlmError as error:
+            if error.usage:
+                await self.charge(error.usage.cost)
+            raise
+        await self.charge(reply.usage.cost if reply.usage else None)
+        return reply
 
 
 RunAttempt = Callable[[Attempt], Coroutine[object, None, Outcome | None]]

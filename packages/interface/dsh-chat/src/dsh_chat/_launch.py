@@ -86,7 +86,7 @@ class Launcher:
             await screen.open(tasks)
             await to_thread.run_sync(import_module, "dsh_chat._chat")
         from dsh_chat._chat import Chat
-        from dsh_interactive import interactive
+        from dsh_interactive import interactive, race_command
         from dsh_runtime import open_harness
         from dsh_slash import SlashCommand, SlashCommands
 
@@ -99,7 +99,8 @@ class Launcher:
             place_from(harness, options) as (resume, worktree),
         ):
             commands = harness.get(SlashCommands)
-            with commands.register(keys), commands.register(demo):
+            race = race_command(lambda _: harness)
+            with commands.register(keys), commands.register(demo), commands.register(race):
                 chat = Chat(harness, screen, options, worktree)
                 try:
                     await screen.open(tasks)

@@ -166,6 +166,8 @@ class View:
                 self.activity = "summarising the history"
             case Other(record=GoalCheckStarted()):
                 self.activity = "checking the goal"
+            case Other(record=record) if record.type == "race/start":
+                self.activity = "waiting for the attempts"
 
     def _on_news(self, entry: Entry) -> None:
         match entry:

@@ -2,6 +2,7 @@
 
 from dsh_interactive._changes import Changes, uncommitted
 from dsh_interactive._notices import Notices
+from dsh_interactive._racing import race_command
 from dsh_interactive._setup import answered_by, carried_permission, interactive, is_planning
 from dsh_interactive._status import Status, status_of
 from dsh_interactive._unused import forget_if_unused, is_blank, was_used
@@ -16,6 +17,7 @@ __all__ = [
     "interactive",
     "is_blank",
     "is_planning",
+    "race_command",
     "status_of",
     "uncommitted",
     "was_used",

@@ -5,6 +5,7 @@ from typing import cast
 
 from dsh_command import one_line, printable
 from dsh_command.worktrees import merge_subject
+from dsh_interactive import race_command
 from dsh_kernel import DshError
 from dsh_slash import Choice, Frontend, SlashCommand
 from dsh_web_ui._chat import Chat
@@ -100,4 +101,5 @@ def _require_idle(chats: Sequence[Chat], place: str) -> None:
 COMMANDS = (
     SlashCommand("trust", "decide on this workspace's own set-up", _trust, gives_way=True),
     SlashCommand("worktree", "start in a worktree, or merge this one", _worktree, gives_way=True),
+    race_command(lambda frontend: cast("Tab", frontend).chat.harness),
 )

@@ -82,6 +82,8 @@ class Memory:
         self, agent: Agent, tool: str, arguments: _Arguments, *, portable: bool
     ) -> Grant | None:
         machine, workspace, mode = ground_of(agent)
+        if portable and (origin := agent.session.header.worktree):
+            workspace = origin.workspace  # A host serves the project, wherever its copy lies.
         mounts = (*self.scope.mounts, *agent.scope.mounts)
         is_local = all(mount.plugin.world in (None, "local") for mount in mounts)
         # A path alone does not name a remote workspace: two machines may share it.

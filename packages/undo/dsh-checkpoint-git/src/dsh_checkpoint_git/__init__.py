@@ -15,6 +15,7 @@ from typing_extensions import override
 from dsh_checkpoint import (
     Checkpoints,
     Comparison,
+    Fork,
     GitChange,
     Kept,
     Losses,
@@ -58,6 +59,9 @@ _MODULES = {
     "resume": "journal",
     "revert_pending": "journal",
     "kept": "keep",
+    "fork": "forks",
+    "save_fork": "forks",
+    "drop_forks": "forks",
 }
 
 
@@ -181,6 +185,21 @@ class GitCheckpoints(Checkpoints):
     @override
     async def kept(self, workspace: Workspace) -> Sequence[Kept]:
         return [Kept(*each) for each in await self._ask(workspace, "kept")]
+
+    @override
+    async def fork(self, workspace: Workspace, name: str, number: int) -> Fork:
+        return Fork(*await self._ask(workspace, "fork", name, number))
+
+    @override
+    async def save_fork(
+        self, workspace: Workspace, name: str, fork: Fork, new_name: str
+    ) -> Sequence[str]:
+        places = fork.root, fork.directory
+        return list(await self._ask(workspace, "save_fork", name, *places, new_name))
+
+    @override
+    async def drop_forks(self, workspace: Workspace, name: str) -> None:
+        await self._ask(workspace, "drop_forks", name)
 
     async def _ask(self, workspace: Workspace, verb: str, *arguments: object) -> Any:
         with anyio.move_on_after(self._config.timeout):

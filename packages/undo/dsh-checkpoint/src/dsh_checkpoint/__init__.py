@@ -5,9 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from dsh_agent import Agent
-from dsh_kernel import Service, Waterfall
-from dsh_sandbox import Policy
-from dsh_session import Record
+from dsh_checkpoint._wording import excerpt, shown, some
+from dsh_kernel import DshError, Scope, Service, Waterfall
+from dsh_sandbox import Policy, SandboxPolicy
+from dsh_session import Record, Session
+from dsh_subprocess import Subprocess
 
 __all__ = [
     "BEFORE_CHANGE",
@@ -15,6 +17,7 @@ __all__ = [
     "CheckpointSaved",
     "Checkpoints",
     "Comparison",
+    "Fork",
     "GitChange",
     "Kept",
     "Losses",
@@ -25,12 +28,27 @@ __all__ = [
     "Review",
     "Span",
     "Workspace",
+    "before_change",
+    "excerpt",
+    "root_of",
+    "shown",
+    "some",
+    "workspace_of",
 ]
 
 Change = Literal["create", "delete", "change"]
 
 BEFORE_CHANGE = Waterfall[Agent, None]("checkpoint/before-change")
 """Run it before anything but a tool changes the workspace in a turn, so that undo covers that."""
+
+
+async def before_change(agent: Agent) -> None:
+    """Run `BEFORE_CHANGE`."""
+
+    async def nothing(_: Agent) -> None:
+        pass
+
+    await agent.events.run(BEFORE_CHANGE, agent, nothing)
 
 
 class Workspace(NamedTuple):
@@ -45,6 +63,16 @@ class Workspace(NamedTuple):
     @classmethod
     def under(cls, policy: Policy | None, root: str) -> "Workspace":
         return cls(root, policy.deny_read, policy.writable_roots) if policy else cls(root)
+
+
+def root_of(scope: Scope, session: Session | None) -> str:
+    return (session.header.cwd if session else None) or scope.get(Subprocess).cwd
+
+
+async def workspace_of(scope: Scope, session: Session | None) -> Workspace:
+    policies = scope.find(SandboxPolicy)
+    policy = await policies.resolve(session) if policies else None
+    return Workspace.under(policy, root_of(scope, session))
 
 
 class Comparison(NamedTuple):
@@ -153,6 +181,16 @@ class Kept(NamedTuple):
     paths: Sequence[str]
 
 
+class Fork(NamedTuple):
+    """A copy of a workspace to work in, which sees what is installed in the original."""
+
+    root: str
+    directory: str
+    """Holds `root`, and for a workspace inside a repository, links to the rest of that."""
+    env: Mapping[str, str]
+    """Variables that make commands use the copy's code, such as an activated `PATH`."""
+
+
 class CheckpointSaved(Record):
     """The open turn is about to make its first change."""
 
@@ -255,3 +293,23 @@ class Checkpoints(Service):
     async def kept(self, workspace: Workspace) -> Sequence[Kept]:
         """Newest first."""
         return ()
+
+    async def fork(self, workspace: Workspace, name: str, number: int) -> Fork:
+        """Make one of a checkpoint's copies, where no session in another workspace can read it."""
+        raise self._cannot_fork()
+
+    async def save_fork(
+        self, workspace: Workspace, name: str, fork: Fork, new_name: str
+    ) -> Sequence[str]:
+        """Record a copy of `name` as one of the workspace's own checkpoints.
+
+        Returns the paths that changed in the copy and that no checkpoint can hold.
+        """
+        raise self._cannot_fork()
+
+    async def drop_forks(self, workspace: Workspace, name: str) -> None:
+        """Remove a checkpoint's copies. What was recorded of them stays."""
+
+    def _cannot_fork(self) -> DshError:
+        message = f'{type(self).__name__} makes no copies. Set checkpoint.use = "checkpoint-git".'
+        return DshError("CHECKPOINT_UNAVAILABLE", message)

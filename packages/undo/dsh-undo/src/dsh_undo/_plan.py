@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from dsh_checkpoint import Change, Checkpoints, GitChange, Move, Review, Span, Workspace
+from dsh_checkpoint import Change, Checkpoints, GitChange, Move, Review, Span, Workspace, some
 from dsh_kernel import DshError
 from dsh_undo._recorder import new_name
 from dsh_undo._timeline import Turn
-from dsh_undo._wording import some
 
 EDITED, SHARED = "edited since", "another session"
 

@@ -7,31 +7,26 @@ from contextlib import suppress
 import anyio
 
 from dsh_agent import Agent, PlannedTurn
-from dsh_checkpoint import Checkpoints, CheckpointSaved, Losses, Workspace
-from dsh_kernel import DshError, Next, Scope
+from dsh_checkpoint import (
+    Checkpoints,
+    CheckpointSaved,
+    Losses,
+    Workspace,
+    root_of,
+    some,
+    workspace_of,
+)
+from dsh_kernel import DshError, Next
 from dsh_launch import NOTICE
 from dsh_llm import Message
-from dsh_sandbox import SandboxPolicy
-from dsh_session import Session, TurnReason
-from dsh_subprocess import Subprocess
+from dsh_session import TurnReason
 from dsh_tools import Invocation, ToolResult
 from dsh_undo._records import CheckpointWarned
 from dsh_undo._timeline import TIMELINE
-from dsh_undo._wording import some
 
 
 def new_name() -> str:
     return os.urandom(8).hex()
-
-
-def root_of(scope: Scope, session: Session | None) -> str:
-    return (session.header.cwd if session else None) or scope.get(Subprocess).cwd
-
-
-async def workspace_of(scope: Scope, session: Session | None) -> Workspace:
-    policies = scope.find(SandboxPolicy)
-    policy = await policies.resolve(session) if policies else None
-    return Workspace.under(policy, root_of(scope, session))
 
 
 async def revert(checkpoints: Checkpoints, workspace: Workspace, own: str | None) -> list[str]:

@@ -1,6 +1,6 @@
 """An undo or a redo that was interrupted is finished or reverted before any other begins."""
 
-from dsh_checkpoint import Checkpoints, Restored, Workspace
+from dsh_checkpoint import Checkpoints, Restored, Workspace, some
 from dsh_kernel import DshError
 from dsh_session import Session
 from dsh_undo._plan import Planner
@@ -8,7 +8,6 @@ from dsh_undo._recorder import revert
 from dsh_undo._records import UndoEnded
 from dsh_undo._rewind import close, interrupted, left_in_git, named, outcome
 from dsh_undo._timeline import TIMELINE, Undone
-from dsh_undo._wording import some
 
 
 class Recovery:

@@ -4,7 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from dsh_checkpoint import Checkpoints, GitChange, Preview, Restoration, Restored, Workspace
+from dsh_checkpoint import (
+    Checkpoints,
+    GitChange,
+    Preview,
+    Restoration,
+    Restored,
+    Workspace,
+    excerpt,
+    shown,
+    some,
+)
 from dsh_command import one_line
 from dsh_kernel import DshError
 from dsh_session import POSITION, HistoryRewound, Session
@@ -12,7 +22,6 @@ from dsh_undo._plan import Plan, Planner
 from dsh_undo._recorder import new_name
 from dsh_undo._records import UndoEnded, UndoStarted
 from dsh_undo._timeline import TIMELINE, Timeline, Turn, Undone
-from dsh_undo._wording import excerpt, shown, some
 
 Only = Literal["files", "conversation", "git"]
 

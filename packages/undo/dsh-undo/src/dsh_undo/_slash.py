@@ -1,15 +1,13 @@
 """`/undo`, `/redo` and `/rewind`."""
 
-from dsh_checkpoint import Checkpoints, Workspace
+from dsh_checkpoint import Checkpoints, Workspace, some, workspace_of
 from dsh_command import one_line
 from dsh_kernel import DshError
 from dsh_session import Session
 from dsh_slash import Choice, Frontend
-from dsh_undo._recorder import workspace_of
 from dsh_undo._recovery import Recovery
 from dsh_undo._rewind import Only, Rewind, rest_of_last_undo
 from dsh_undo._timeline import TIMELINE
-from dsh_undo._wording import some
 
 Parts = tuple[Checkpoints, Workspace, Session]
 

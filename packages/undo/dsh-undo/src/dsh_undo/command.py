@@ -7,29 +7,24 @@ from collections.abc import Sequence
 
 import anyio
 
-from dsh_checkpoint import Checkpoints, Kept, Workspace
+from dsh_checkpoint import Checkpoints, Kept, Workspace, shown, workspace_of
 from dsh_command import (
     DONE,
     FAILED,
-    Style,
     add_profile_options,
     blueprint_from,
     chosen_session,
     note,
     paint,
+    print_diff,
     print_table,
-    printable,
     run_until_signal,
 )
 from dsh_kernel import DshError, Events
 from dsh_runtime import open_harness
 from dsh_session import Session, Sessions
-from dsh_undo._recorder import workspace_of
 from dsh_undo._recovery import Recovery
 from dsh_undo._rewind import Rewind, rest_of_last_undo
-from dsh_undo._wording import shown
-
-_DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -110,11 +105,7 @@ async def _ask_and_perform(rewind: Rewind, heading: str, options: Namespace) -> 
     git, overwrite = options.git or options.redo, options.overwrite
     rows, diff = await rewind.preview(git=git)
     if diff and not options.yes:
-        for line in printable(diff).split("\n"):
-            style = (
-                "bold" if line.startswith(("diff ", "--- ", "+++ ")) else _DIFF_STYLES.get(line[:1])
-            )
-            print(paint(line, style, sys.stdout))
+        print_diff(diff, sys.stdout)
         print()
     if rows:
         print_table(["WILL", "PATH", "DETAIL"], rows)

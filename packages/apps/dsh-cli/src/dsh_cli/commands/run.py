@@ -27,6 +27,7 @@ from dsh_command import (
     agent_from,
     note,
     offer_trust,
+    positive,
     print_json,
     printable,
     run_until_signal,
@@ -50,6 +51,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     until = partial(parser.add_mutually_exclusive_group().add_argument, dest="until", default=None)
     until("--until", type=_command, metavar="COMMAND", help="keep working until it succeeds")
     until("--no-until", action="store_false", help="drop a resumed session's goal")
+    add = parser.add_argument
+    add("--best-of", type=positive, metavar="N", help="make N attempts at once, and apply the best")
+    add("--verify", type=_command, metavar="COMMAND", help="what the best attempt must pass")
+    with_help = "the attempts' models, or codex or claude-code; repeatable"
+    add("--with", dest="entrants", action="append", default=[], metavar="A,B", help=with_help)
     parser.add_argument("--json", action="store_true", help="print the session's events instead")
     parser.add_argument(
         "--output-schema", type=Path, metavar="FILE", help="answer in JSON that fits this schema"
@@ -71,10 +77,26 @@ def _command(text: str) -> str:
 
 
 def _may_have_a_goal(options: Namespace) -> bool:
-    return any(getattr(options, name, None) for name in ("until", "resume", "latest"))
+    names = ("until", "resume", "latest")
+    return not _is_a_race(options) and any(getattr(options, name, None) for name in names)
+
+
+def _is_a_race(options: Namespace) -> bool:
+    return any(getattr(options, name, None) for name in ("best_of", "entrants"))
+
+
+def _check_race(options: Namespace) -> None:
+    if not _is_a_race(options):
+        if getattr(options, "verify", None):
+            remedy = "Add --best-of 3, or use --until to keep one agent working until it passes."
+            raise DshError("INVALID_USAGE", f"--verify chooses among attempts. {remedy}")
+    elif options.until or options.plan or options.output_schema:
+        message = "--best-of cannot go with --until, --plan or --output-schema. Leave one out."
+        raise DshError("INVALID_USAGE", message)
 
 
 def main(options: Namespace) -> int:
+    _check_race(options)
     if options.task is None and _is_a_task(options.worktree):
         options.task, options.worktree = options.worktree, True
     blueprint = offer_trust(options)
@@ -129,6 +151,10 @@ async def run_task(
         )
         answer = partial(_answer, conversation, output=output)
         stack.enter_context(asking_at_the_terminal(agent))
+        if _is_a_race(options):
+            from dsh_cli._race import as_a_race
+
+            stack.enter_context(as_a_race(harness, agent, message, options))
         start = len(agent.session.events)
         async with showing_progress(agent) as progress:
             with goal.shown() if goal else nullcontext():

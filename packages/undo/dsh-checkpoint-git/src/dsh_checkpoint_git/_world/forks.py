@@ -1,0 +1,125 @@
+"""Copies of a checkpoint to work in, and the way back from one into the store."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from dsh_checkpoint_git._world.fork_git import lend_repository
+from dsh_checkpoint_git._world.rules import Reader, Rules
+from dsh_checkpoint_git._world.save import DAY, Taking, give_name, record, valid
+from dsh_checkpoint_git._world.sharing import Sharing
+from dsh_checkpoint_git._world.since import uncover
+from dsh_checkpoint_git._world.snapshot import Snapshot, load, of_commit
+from dsh_checkpoint_git._world.store import LEFT_OUT, UNREAD, Store, content, status
+from dsh_checkpoint_git._world.survey import Survey
+from dsh_checkpoint_git._world.watch import is_rebuilt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dsh_checkpoint_git._world.store import Entries
+
+KEEP_DAYS = 7
+BLOBS_AT_ONCE = 5000
+
+
+def folder_of(store: Store, name: str = "") -> str:
+    """Among the stores, which sandboxes hide."""
+    return os.path.join(os.path.dirname(store.path), "forks", name and valid(name))
+
+
+def fork(store: Store, name: str, number: int) -> tuple[str, str, dict[str, str]]:
+    snapshot, directory = load(store, name), f"{folder_of(store, name)}/{number:d}"
+    if number == 1:
+        remove_old(store)
+    _, tree, repository, *_ = Reader(store).rules("")
+    # Under their own names, since some tools name a project after its folder.
+    top = f"{directory}/{os.path.basename(tree)}"
+    root = top + store.root[len(tree) :]
+    os.makedirs(directory, 0o700)
+    os.makedirs(root)
+    os.umask(0)  # Modes are given exactly.
+    write_out(store, snapshot.entries, root)
+    sharing, inside = Sharing(store, tree, top), store.root[len(tree) + 1 :]
+    for path in snapshot.left_out:
+        sharing.left_out(os.path.join(inside, path))
+    sharing.surroundings(inside)
+    if repository:
+        lend_repository(store, repository, top, inside)
+    for path, (mode, _) in sorted(snapshot.entries.items(), reverse=True):
+        if stat.S_ISDIR(mode):
+            os.chmod(f"{root}/{path}", stat.S_IMODE(mode))
+    return root, directory, sharing.variables()
+
+
+def write_out(store: Store, entries: Entries, root: str) -> None:
+    """Into a new directory, so it needs none of a restore's care for what is there."""
+    for path in sorted(path for path, (mode, _) in entries.items() if stat.S_ISDIR(mode)):
+        os.mkdir(f"{root}/{path}", 0o700)
+    files = [(path, mode, blob) for path, (mode, blob) in entries.items() if blob]
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    folder = os.open(root, os.O_RDONLY)
+    for start in range(0, len(files), BLOBS_AT_ONCE):
+        some = files[start : start + BLOBS_AT_ONCE]
+        blobs = store.blobs({blob for _, _, blob in some})
+        for path, mode, blob in some:
+            data = blobs[blob]
+            if stat.S_ISLNK(mode):
+                os.symlink(data, path, dir_fd=folder)
+                continue
+            fd = os.open(path, flags, stat.S_IMODE(mode), dir_fd=folder)
+            while data:
+                data = data[os.write(fd, data) :]
+            os.close(fd)
+
+
+def save_fork(store: Store, name: str, root: str, directory: str, new_name: str) -> list[str]:
+    before, original = load(store, name), store.root
+    store.root, store.untrusted = root, [*store.untrusted, directory]
+    survey = Survey(store, {}, set(), Rules(store, {}, has_files=False))
+    edits = Taking(store, remembers=False).file_edits(survey)
+    commit, tree = record(store, b"", edits) or (b"", b"")
+    taken, known = (
+        of_commit(store, commit.decode().strip()),
+        before.entries.keys() - before.left_out,
+    )
+    if hiding := taken.left_out & known:
+        commit, tree = record(store, tree, uncover(store, taken, hiding, known)) or (commit, tree)
+        taken = of_commit(store, commit.decode().strip())
+    give_name(store, new_name, commit)
+    unheld = (path for path, (mode, _) in taken.entries.items() if mode in (LEFT_OUT, UNREAD))
+    return sorted(path for path in unheld if is_work(store, before, original, path))
+
+
+def is_work(store: Store, before: Snapshot, original: str, path: str) -> bool:
+    """Whether a path that the copy's checkpoint leaves out is something to miss."""
+    if is_rebuilt(path) or path in store.hidden:
+        return False
+    if path not in before.left_out:
+        return True
+    seen, largest = status(store.root, path), store.settings["max_file_bytes"]
+    is_copied = bool(seen and stat.S_ISREG(seen.st_mode))
+    return is_copied and content(store.root, path, largest) != content(original, path, largest)
+
+
+def drop_forks(store: Store, name: str) -> None:
+    remove(folder_of(store, name))
+
+
+def remove_old(store: Store) -> None:
+    if os.path.isdir(folder := folder_of(store)):
+        for each in list(os.scandir(folder)):
+            if each.stat().st_mtime < time.time() - KEEP_DAYS * DAY:
+                remove(each.path)
+
+
+def remove(path: str) -> None:
+    import shutil
+
+    shutil.rmtree(path, ignore_errors=True)
+    for folder, names, _ in os.walk(path):  # What is left lies in read-only directories.
+        for each in (f"{folder}/{name}" for name in names):
+            if not os.path.islink(each):
+                os.chmod(each, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
