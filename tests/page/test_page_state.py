@@ -261,10 +261,8 @@ def test_a_race_shows_its_diffs_and_applies_the_one_that_is_picked(web, dsh):
     page.shows("+<b>first</b>", "dialog .added >> nth=0")
     page.shows("+<b>second</b>", "dialog .added >> nth=1")
     assert not (dsh.workspace / "who").exists()
-    page.screenshot(path="/tmp/w/race1.png")
     page.locator("dialog button", has_text="openai/second").click()
     page.finishes("By second")
-    page.screenshot(path="/tmp/w/race2.png")
     assert (dsh.workspace / "who").read_text() == "<b>second</b>\n"
     page.press("Undo")
     page.press("Yes")

@@ -17,6 +17,7 @@ _IN_A_PROJECT = {
         (".cursorrules", ".cursor/rules", ".windsurfrules", ".clinerules"), _INSTRUCTIONS
     ),
     **dict.fromkeys(("GEMINI.md", ".github/copilot-instructions.md"), _INSTRUCTIONS),
+    "AGENTS.override.md": _INSTRUCTIONS,
     **dict.fromkeys((".cursor/mcp.json", ".vscode/mcp.json"), _SERVERS),
     **dict.fromkeys((".codex/config.toml", ".gemini/settings.json", "opencode.json"), _SETTINGS),
     ".codex/hooks.json": "To run its hooks, name it as file under [hooks-codex] in your profile.",
@@ -24,12 +25,14 @@ _IN_A_PROJECT = {
     ".claude-plugin": "dsh has plugins of its own kind.",
 }
 _AT_HOME = {
-    ".claude/settings.json": "To run its hooks, name it as file under [hooks-claude-code].",
+    ".claude/settings.json": "Copy its permissions to [rules] in your profile. "
+    "To run its hooks, name it as file under [hooks-claude-code].",
     ".claude.json": _SERVERS,
     ".cursor/mcp.json": _SERVERS,
     ".codex/config.toml": _SETTINGS,
     ".codex/AGENTS.md": "Move what still holds to AGENTS.md in dsh's home.",
     ".codex/prompts": "Move them to commands in dsh's home.",
+    ".codex/skills": "Move them to skills in dsh's home.",
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import time
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from dsh_checkpoint_git._world.store import Entries
 
 KEEP_DAYS = 7
-BLOBS_AT_ONCE = 5000
+BLOBS_AT_ONCE, WORTH_A_WRITER, MOST_WRITERS = 5000, 1000, 4
 
 
 def folder_of(store: Store, name: str = "") -> str:
@@ -58,6 +59,27 @@ def write_out(store: Store, entries: Entries, root: str) -> None:
     for path in sorted(path for path, (mode, _) in entries.items() if stat.S_ISDIR(mode)):
         os.mkdir(f"{root}/{path}", 0o700)
     files = [(path, mode, blob) for path, (mode, blob) in entries.items() if blob]
+    # Making files is most of the cost, and the file system can do that side by side.
+    count = min(os.cpu_count() or 1, MOST_WRITERS, 1 + len(files) // WORTH_A_WRITER)
+    share, writers = len(files) // count + 1, []
+    for start in range(share, len(files), share):
+        if pid := os.fork():
+            writers.append(pid)
+            continue
+        try:
+            write_files(store, files[start : start + share], root)
+            os._exit(0)
+        except OSError as error:
+            os._exit(error.errno or errno.EIO)
+        finally:
+            os._exit(errno.EIO)
+    write_files(store, files[:share], root)
+    if failure := max([0, *(os.waitpid(pid, 0)[1] for pid in writers)]):
+        number = failure >> 8 or errno.EIO
+        raise OSError(number, os.strerror(number), root)
+
+
+def write_files(store: Store, files: list[tuple[str, int, str]], root: str) -> None:
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     folder = os.open(root, os.O_RDONLY)
     for start in range(0, len(files), BLOBS_AT_ONCE):

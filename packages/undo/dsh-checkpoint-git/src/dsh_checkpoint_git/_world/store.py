@@ -148,7 +148,8 @@ class Store:
         )
 
     def scratch(self) -> BinaryIO:
-        file = open(self.path + "/scratch", "w+b")  # noqa: SIM115 - the caller closes it
+        name = f"{self.path}/scratch{os.getpid()}"
+        file = open(name, "w+b")  # noqa: SIM115 - the caller closes it
         os.unlink(file.name)
         return file
 
