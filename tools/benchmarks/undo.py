@@ -106,9 +106,8 @@ async def measure_forks(root: Path) -> None:
             worktrees.append(git(root, "worktree", "add", "--detach", f"../worktree{number}"))
     fork, worktree = statistics.median(forks), statistics.median(worktrees)
     yardstick = f"git worktree add {worktree * 1000:.0f} ms"
-    print(
-        f"A copy for an attempt (aim: 1x) {fork * 1000:.0f} ms   {yardstick}   {fork / worktree:.2f}x"
-    )
+    label, ratio = "A copy for an attempt (aim: 1x)", fork / worktree
+    print(f"  {label:32} {fork * 1000:5.0f} ms   {yardstick}   {ratio:.2f}x")
 
 
 if __name__ == "__main__":
