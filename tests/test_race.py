@@ -226,8 +226,8 @@ def test_ctrl_c_leaves_the_workspace_and_keeps_the_attempts(dsh, sandboxed_world
     assert (process.returncode, files(world.workspace), sleepers()) == (130, {}, [])
     assert verdicts(dsh) == ["interrupted"] * 2
     assert len(dsh.events("usage/charged")) == 2
-    [line] = re.findall(r"To look at the attempts: dsh (.*)", said)
-    assert "+42" in dsh(*line.split(), "--diff", "2", env=world.env).stdout
+    assert ("To look at the attempts: dsh race" in said, "ssh.host" in said) == (True, False)
+    assert "+42" in dsh("race", "--diff", "2", world=world).stdout
 
 
 @pytest.mark.slow
@@ -265,11 +265,18 @@ def install_editable(root, venv):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("venv", "check"),
-    [(".venv", ".venv/bin/check"), (".venv", "PYTHONPATH= check"), ("../conda", "check")],
+    [
+        (".venv", ".venv/bin/check"),
+        (".venv", "PYTHONPATH= check"),
+        ("ignores-itself", "PYTHONPATH= ignores-itself/bin/check"),
+        ("../conda", "check"),
+    ],
 )
 def test_an_editable_install_leads_to_the_attempts_own_code(dsh, venv, check):
     write(dsh.workspace, {"src/calc.py": "answer = 0\n", ".gitignore": ".venv/\n__pycache__/\n"})
     install_editable(dsh.workspace, venv := (dsh.workspace / venv).resolve())
+    if venv.name == "ignores-itself":  # As uv's does.
+        write(venv, {".gitignore": "*"})
     before = files(venv)
     vandal = "echo 'ANSWER = 0' > .venv/lib/*/site-packages/dependency/__init__.py"
     with attempts(vandal=vandal, right="echo 'answer = 42' > src/calc.py") as server:
@@ -285,7 +292,7 @@ def test_a_package_of_a_monorepo_sees_its_node_modules_its_siblings_and_git(dsh)
         top,
         {
             ".gitignore": "node_modules/\n*.tmp\n",
-            "node_modules/dep/index.js": "module.exports = 30",
+            "node_modules/dep/index.js": "module.exports = 28 + require('@own/app')",
             "packages/lib/index.js": "module.exports = 10",
             "packages/app/index.js": "module.exports = 0",
             "packages/app/test.js": test,
@@ -410,6 +417,7 @@ def test_the_chat_shows_a_tie_applies_the_pick_and_undoes_it(dsh, chat):
         terminal.expect("+first", "+second", "Apply which attempt?")
         terminal.press("openai/b\r")
         terminal.expect("Attempt 2 (openai/b) is applied", "b saw:")
+        terminal.until(lambda: dsh.events("turn/end"))
         terminal.idle()
         assert (dsh.workspace / "who").read_text() == "second\n"
         terminal.send("/undo")
@@ -446,3 +454,65 @@ def test_dsh_run_asks_at_a_terminal(dsh, chat):
         terminal.press("2\r")
         terminal.expect("is applied")
     assert (dsh.workspace / "who").read_text() == "second\n"
+
+
+@pytest.mark.slow
+def test_no_path_lets_the_check_pass_on_the_users_own_code(dsh, tmp_path):
+    write(dsh.workspace, {"answer.txt": "42\n", "check.sh": f'cd "$(dirname "$0")"; {CHECK}'})
+    write(tmp_path, {"outside.sh": f"cd {dsh.workspace}; {CHECK}"})
+    with attempts(wrong="echo 0 > answer.txt", right="touch more") as server:
+        race(dsh, server, verify=f"sh {tmp_path}/outside.sh", expect=1)
+        assert verdicts(dsh) == ["failed", "failed"]
+        race(dsh, server, verify=f"sh {dsh.workspace}/check.sh")
+        assert verdicts(dsh) == ["failed", "passed"]
+
+
+@pytest.mark.slow
+def test_ignored_output_is_writable_never_looks_fresh_and_is_named_if_it_changed(dsh):
+    texts = {"answer.o": "0\n", "out/old": "0\n", "out/same": "0\n", ".gitignore": "*.o\nout/\n"}
+    write(dsh.workspace, {**texts, "answer.txt": "42\n"})
+    check = (
+        "[ answer.o -nt answer.txt ] || cp answer.txt answer.o; date > out/same; grep 42 answer.o"
+    )
+    right = 'echo 1 | tee out/old out/new; ln -s "$PWD/answer.txt" current'
+    with attempts(wrong="echo 7 > answer.txt", right=right) as server:
+        done = race(dsh, server, verify=f"set -e; {check}")
+    assert "being ignored, too large or blocked: out/new, out/old." in done.stderr
+    assert os.readlink(dsh.workspace / "current") == str(dsh.workspace / "answer.txt")
+    assert {name: (dsh.workspace / name).read_text() for name in texts} == texts
+
+
+@pytest.mark.slow
+def test_an_attempt_that_does_nothing_does_not_beat_one_that_worked(dsh):
+    with attempts(idle="true", busy="touch work") as server:
+        assert "No attempt is chosen" in race(dsh, server, verify="! ls work", expect=1).stderr
+
+
+@pytest.mark.slow
+def test_a_rule_that_names_the_workspace_by_its_path_holds_in_the_copy(dsh):
+    def edit(seen):
+        return seen.last_result or call("write", file_path="tests/a", content="")
+
+    with attempts(a=edit) as server:
+        race(dsh, server, "--set", f'rules.deny=["edit(/{dsh.workspace}/tests/**)"]', expect=1)
+    assert {"denies this" in seen.last_result for seen in server.requests if seen.results} == {True}
+
+
+@pytest.mark.slow
+def test_a_hook_script_in_the_workspace_runs_until_it_is_changed(dsh, chat, tmp_path):
+    write(dsh.workspace, {"guard.sh": "! grep -q forbidden || exit 2"})
+    hook = {"type": "command", "command": f"sh {dsh.workspace}/guard.sh"}
+    (path := tmp_path / "hooks.json").write_text(
+        json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}})
+    )
+    hooks = ["--set", "hooks.use=hooks-claude-code", "--set", f"hooks.file={path}"]
+    with attempts(a=f"{RIGHT}; touch forbidden", b=RIGHT) as server:
+        terminal = chat(*hooks, server=server)
+        terminal.send(line := f'/race {" ".join(server.flags)} --verify "{CHECK}" {TASK}')
+        terminal.expect("Attempt 2 (openai/b) is applied")
+        terminal.until(lambda: dsh.events("turn/end"))
+        terminal.idle()
+        write(dsh.workspace, {"guard.sh": "true"})
+        terminal.send(line)
+        terminal.expect("Review it")
+    assert len(dsh.events("race/start")) == 1

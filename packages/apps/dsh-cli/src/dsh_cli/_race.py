@@ -32,12 +32,11 @@ def as_a_race(
                 note(f"To look at the attempts: {race_line(agent.id, options)}", "dim")
 
 
-def race_line(session_id: str, options: Namespace) -> str:
-    """With the options that lead to the session's world."""
-    words = ["dsh", "race", session_id]
-    words += ["--profile", options.profile] * (options.profile != "default")
-    words += [word for each in options.set for word in ("--set", each) if "key" not in each.lower()]
-    return shlex.join(words)
+def race_line(session_id: str, options: Namespace, *more: str) -> str:
+    """The settings are not repeated, as one may hold a secret."""
+    profile = ["--profile", options.profile] * (options.profile != "default")
+    same = "   (with the same --set)" if options.set else ""
+    return shlex.join(["dsh", "race", session_id, *profile, *more]) + same
 
 
 async def _choose(agent: Agent, results: Results, attempts: Sequence[AttemptEnded]) -> int | None:

@@ -116,7 +116,7 @@ class _Run:
 
     async def _work_and_verify(self, harness: Harness) -> None:
         try:
-            await self._work(harness)
+            session_id = await self._work(harness)
         finally:
             # Its processes have ended, so what is recorded is what `verify` judges.
             with anyio.CancelScope(shield=True):
@@ -126,7 +126,13 @@ class _Run:
         if not (script := self._attempt.task.verify):
             self._note(verdict="unverified")
             return
-        verdict = await verify(harness.get(Shell), script)
+        # In the attempt's session, which knows the hosts that the user allows for the project.
+        options = AgentOptions(self._start.model)
+        handle = await harness.get(AgentRegistry).resume(options, session_id)
+        try:
+            verdict = await verify(harness.get(Shell), script, session=handle.agent.session)
+        finally:
+            await handle.dispose()
         (self._attempt.folder / "verify.txt").write_bytes(verdict.report.encode(errors="replace"))
         details = [] if verdict.passed else [verdict.ending]
         self._note(
@@ -134,7 +140,7 @@ class _Run:
             detail="; ".join(filter(None, [*details, self._ended.detail])),
         )
 
-    async def _work(self, harness: Harness) -> None:
+    async def _work(self, harness: Harness) -> str:
         start, entrant = self._start, self._ended.entrant
         is_own = is_external(entrant) or entrant == start.model.route
         model = start.model if is_own else CallConfig.parse(entrant)
@@ -149,6 +155,7 @@ class _Run:
         finally:
             await handle.dispose()
             self._keep_the_log(handle.agent.session)
+        return handle.agent.id
 
     def _header(self) -> SessionHeader:
         start, original = self._start, self._copy.original

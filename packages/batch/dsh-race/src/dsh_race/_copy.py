@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,14 +26,32 @@ class Copy:
     original: str
     policy: Policy | None
     """The racing session's own."""
+    imports: Sequence[str] = ()
+    """The original's folders that Python imports from."""
+    needed: Sequence[str] = ()
+    """What plugins read in the original."""
 
     def counterpart(self, path: str) -> str | None:
         origin = WorktreeOrigin(name="", checkout=self.original, workspace=self.original)
         return origin.counterpart(path, self.fork.root)
 
+    def redirected(self, command: str) -> str:
+        return re.sub(self._mention, lambda _: self.fork.root, command)
+
+    @property
+    def _mention(self) -> str:
+        return rf"(?<![\w./-]){re.escape(self.original)}(?![^/\s:;&|)'\"])"
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        env, sources = dict(self.fork.env), [*filter(None, map(self.counterpart, self.imports))]
+        if sources:
+            env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), *sources]))
+        return env
+
     def refuse_the_original(self, call: Invocation) -> str | None:
         """The conversation so far names the user's files by paths that now lead to stale ones."""
-        mention = re.compile(rf"(?<![\w./-]){re.escape(self.original)}(?![^/\s:;'\"])\S*")
+        mention = re.compile(rf"{self._mention}\S*")
         texts = call.traits.subjects(call.arguments)
         if call.traits.kind not in ("read", "edit", "execute") or all(
             _SHARED.search(path) for text in texts for path in mention.findall(text)
@@ -51,8 +70,8 @@ class Copy:
         for mount in users.mounts():
             if isinstance(mount.config, RemoteConfig):
                 settings[f"{mount.slot}.cwd"], launch = self.fork.root, users.launch
-            elif mount.plugin.provides is Shell and self.fork.env:
-                settings["race-variables.env"] = dict(self.fork.env)
+            elif mount.plugin.provides is Shell and self._variables:
+                settings["race-variables.env"] = self._variables
             elif mount.plugin.provides is SandboxPolicy and self.policy:
                 settings |= self._guards(users.profile, mount.slot, self.policy)
                 if self.policy.private:
@@ -62,7 +81,11 @@ class Copy:
         return Blueprint(profile, launch, users.folders)
 
     def _guards(self, profile: Profile, name: str, policy: Policy) -> dict[str, object]:
-        """Whatever is guarded in the original is guarded in both, and the original is read-only."""
+        """Whatever is guarded in the original is guarded in both.
+
+        The original's own files are hidden. So a path that still leads there fails, and no check
+        can pass on the user's code in place of the attempt's.
+        """
         slot = profile.slots[name]
 
         def listed(key: str) -> list[str]:
@@ -74,16 +97,18 @@ class Copy:
             return [*paths, *(path for path in copies if path != self.fork.root)]
 
         outside = [path for path in listed("writable_roots") if not self.counterpart(path)]
+        readable = tuple(path for path in listed("allow_read") if path != self.original)
         values = {
             "mode": policy.mode,
-            "deny_read": in_both(policy.deny_read),
+            "deny_read": [self.original, *in_both(policy.deny_read)],
             "deny_write": [self.original, *in_both(policy.deny_write)],
-            "allow_read": [*listed("allow_read"), self.fork.directory, *self._hidden_original()],
+            "allow_read": [
+                *in_both(readable),
+                self.fork.directory,
+                *self.fork.shared,
+                *self.needed,
+            ],
             "writable_roots": outside,
             "publish_ports": [],
         }
         return {f"{name}.{key}": value for key, value in values.items()}
-
-    def _hidden_original(self) -> list[str]:
-        """A worktree lies in dsh's home, where the copy's links would lead nowhere."""
-        return [self.original] if self.policy and self.original in self.policy.allow_read else []

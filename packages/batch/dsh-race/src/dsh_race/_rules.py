@@ -70,6 +70,10 @@ def require_possible(harness: Harness, agent: Agent, race: Race) -> None:
     require_writable(harness, agent)
     if foreign := {mount.plugin.world for mount in harness.scope.mounts} - _WORLDS:
         raise _refused(f"A race runs on this machine or over SSH, and not in {foreign.pop()}.")
+    if (project := harness.blueprint.project) and project.is_in_force:
+        now = harness.blueprint.setup_in(project.workspace)
+        if not (now and now.is_trusted):  # Each attempt would start its programs anew.
+            raise _refused("This workspace's set-up has changed. Review it with `dsh trust` first.")
     if race.verify is not None:
         if not race.verify.strip() or "\0" in race.verify:
             raise _refused('--verify needs a command, such as "make test".')

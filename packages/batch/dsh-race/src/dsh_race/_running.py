@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,15 +13,14 @@ from typing_extensions import override
 
 from dsh_agent import Agent, Limits
 from dsh_batch import BatchRunner, Meter, RunAttempt, Task
-from dsh_checkpoint import Checkpoints
-from dsh_kernel import open_scope
+from dsh_checkpoint import Checkpoints, Fork
+from dsh_kernel import DshError, open_scope
 from dsh_launch import NOTICE
 from dsh_llm import Message
 from dsh_race._attempt import REPORT, RaceAttempt, Report, Start
 from dsh_race._copy import Copy
 from dsh_race._records import AttemptEnded, RaceStarted
 from dsh_race._rules import is_external
-from dsh_sandbox import Policy
 from dsh_session import UsageCharged
 
 _KEEP_SECONDS = 7 * 86_400
@@ -49,14 +48,14 @@ class Attempts:
         self._unreported: dict[int, RaceAttempt] = {}
         self._noticed: set[str] = set()
 
-    async def run(self, policy: Policy | None) -> None:
+    async def run(self, copy_of: Callable[[Fork], Copy]) -> None:
         """Each attempt's end is logged, also after a cancellation."""
         await to_thread.run_sync(_make_room, self._folder)
         # Never the profile's own runner: a cluster has neither the copies nor what they link to.
         runner = self._start.blueprint.bundle("batch").mounts()
         try:
             numbers = range(1, len(self._race.entrants) + 1)
-            attempts = [await self._prepare(number, policy) for number in numbers]
+            attempts = [await self._prepare(number, copy_of) for number in numbers]
             async with (
                 open_scope(*runner) as scope,
                 scope.get(BatchRunner).start(_Budget(self._limits.max_cost)) as run,
@@ -68,7 +67,7 @@ class Attempts:
             for number in sorted(self._unreported):
                 self._report(number, None)
 
-    async def _prepare(self, number: int, policy: Policy | None) -> RaceAttempt:
+    async def _prepare(self, number: int, copy_of: Callable[[Fork], Copy]) -> RaceAttempt:
         start, race, limits = self._start, self._race, self._limits
         checkpoints = self._agent.scope.get(Checkpoints)
         fork = await checkpoints.fork(start.workspace, race.checkpoint, number)
@@ -77,8 +76,10 @@ class Attempts:
         prompt = _as_text(self._agent.session.derive_messages()) if is_external(entrant) else ""
         if tokens := limits.max_tokens_total:
             limits = replace(limits, max_tokens_total=max(1, tokens // len(race.entrants)))
-        task = Task(race.checkpoint, prompt, verify=race.verify)
-        copy = Copy(fork, start.workspace.root, policy)
+        if (copy := copy_of(fork)).counterpart(fork.root):
+            remedy = "Work in a narrower directory."
+            raise DshError("INVALID_USAGE", f"The copies would lie inside the workspace. {remedy}")
+        task = Task(race.checkpoint, prompt, verify=race.verify and copy.redirected(race.verify))
         attempt = RaceAttempt(task, number, entrant, None, limits, start, copy, folder)
         self._unreported[number] = attempt
         return attempt

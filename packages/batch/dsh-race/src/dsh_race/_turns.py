@@ -4,13 +4,16 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 
 from dsh_agent import Agent
-from dsh_checkpoint import Checkpoints, some, workspace_of
+from dsh_checkpoint import BEFORE_FORK, Checkpoints, some, workspace_of
 from dsh_kernel import DshError, well_formed
 from dsh_launch import NOTICE
 from dsh_llm import Failure, Message, Source, Text, Usage
 from dsh_race._attempt import Start
+from dsh_race._copy import Copy
+from dsh_race._editable import imported_from
 from dsh_race._records import AttemptApplied, AttemptEnded, RaceStarted, Results, last_race
 from dsh_race._rules import Race, limits_of, require_possible, require_writable
 from dsh_race._running import Attempts
@@ -41,9 +44,12 @@ def racing(
         fit = await distinct(agent, [e for e in results.recorded() if e.verdict == wanted])
         if not fit:
             return _without_winner(agent, _why_none(results))
-        if race.verify and not fit[1:]:
+        # Doing nothing passes a check that passed before, and is no reason to drop others' work.
+        is_idle = not fit[0].changed and any(each.changed for each in results.recorded())
+        if race.verify and not (fit[1:] or is_idle):
             return await _crown(agent, results, fit[0])
-        if choose and (number := await choose(results, fit)):
+        shown = results.recorded() if is_idle and not fit[1:] else fit
+        if choose and (number := await choose(results, shown)):
             return await _crown(agent, results, results.attempt(number))
         failure = Failure(code="RACE_UNDECIDED", message="No attempt is chosen yet.")
         return _without_winner(agent, TurnReason(kind="error", error=failure))
@@ -65,6 +71,7 @@ async def _run(harness: Harness, agent: Agent, race: Race, opening: Opening) -> 
     require_writable(harness, agent)  # The turn may have begun in a narrower mode.
     session, policies = agent.session, agent.scope.find(SandboxPolicy)
     policy = await policies.resolve(session) if policies else None
+    needed = await agent.events.run(BEFORE_FORK, agent, _nothing_needed)
     workspace, name = await workspace_of(agent.scope, session), os.urandom(8).hex()
     started = RaceStarted(checkpoint=name, entrants=race.field(agent), verify=race.verify)
     await agent.scope.get(Checkpoints).save(workspace, name)
@@ -84,8 +91,14 @@ async def _run(harness: Harness, agent: Agent, race: Race, opening: Opening) -> 
         workspace,
         name,
     )
-    await Attempts(agent, start, started, limits_of(harness, agent)).run(policy)
+    imports = await imported_from(agent, workspace.root)
+    copy_of = partial(Copy, original=workspace.root, policy=policy, imports=imports, needed=needed)
+    await Attempts(agent, start, started, limits_of(harness, agent)).run(copy_of)
     return last_race(session)
+
+
+async def _nothing_needed(_: Agent) -> list[str]:
+    return []
 
 
 def _why_none(results: Results) -> TurnReason:

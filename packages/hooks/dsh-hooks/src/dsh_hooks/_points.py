@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from dsh_agent import AGENT_DISPOSED, PRE_STEP, TURN_STOPPING, Agent, PreStep, Rejected, StepInput
+from dsh_checkpoint import BEFORE_FORK
 from dsh_hooks._calls import HookedCall, hooked_calls
 from dsh_hooks._dialect import Dialect, Json, ToolView
 from dsh_hooks._file import Hook, read_hooks
@@ -204,5 +205,6 @@ async def serve_hooks(
         events.around(TURN_STOPPING, points.before_stop),
         events.on(AGENT_DISPOSED, points.forget),
         answer_checkup(events, examine),
+        events.around(BEFORE_FORK, runner.before_fork),
     ):
         yield

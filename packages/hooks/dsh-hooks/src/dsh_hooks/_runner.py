@@ -11,9 +11,10 @@ from dsh_hooks._dialect import Dialect, Json
 from dsh_hooks._file import Hook
 from dsh_hooks._verdict import HookFailedError, Verdict, verdict_of
 from dsh_hooks._world import HooksConfig, Script, World, beneath, script_of
-from dsh_kernel import DshError
+from dsh_kernel import DshError, Next
 from dsh_launch import NOTICE
 from dsh_plan import PlanMode
+from dsh_sandbox import Policy
 from dsh_session import Record
 from dsh_shell import Command, Finished
 
@@ -96,6 +97,21 @@ class Runner:
             return Verdict(block=verdict.halt, halt=verdict.halt)
         return verdict
 
+    async def before_fork(self, agent: Agent, rest: Next[Agent, list[str]]) -> list[str]:
+        """A harness that starts now would pin a script as the agent has left it."""
+        policy = await self._world.policy(agent.session, confined=self._config.sandbox)
+        for command, (path, _) in self._pinned.items():
+            if await self._has_changed(command, policy):
+                message = f"The hook script {path} has changed. Review it, then restart dsh."
+                raise DshError("INVALID_HOOKS", message)
+        return [*(entry.path for _, entry in self._pinned.values()), *await rest(agent)]
+
+    async def _has_changed(self, command: str, policy: Policy | None) -> bool:
+        if not (self._world.fs and command in self._pinned):
+            return False
+        path, before = self._pinned[command]
+        return await self._world.fs.stat(path, policy=policy) != before
+
     async def _execute(self, hook: Hook, agent: Agent, fields: Json) -> tuple[Finished, float]:
         world, session = self._world, agent.session
         await session.flush()
@@ -104,10 +120,8 @@ class Runner:
         planning = plan.binding(agent) if plan else None
         mode = plan.afterwards(planning) if plan and planning is not None else None
         policy = await world.policy(session, confined=self._config.sandbox, mode=mode)
-        if world.fs and hook.command in self._pinned:
-            path, before = self._pinned[hook.command]
-            if await world.fs.stat(path, policy=policy) != before:
-                raise HookFailedError("its script has changed. Review it, then restart dsh")
+        if await self._has_changed(hook.command, policy):
+            raise HookFailedError("its script has changed. Review it, then restart dsh")
         unconfined = not world.policies or world.policies.mode(session) == "danger-full-access"
         given: Json = {
             "session_id": session.id,

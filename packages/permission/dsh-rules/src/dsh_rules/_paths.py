@@ -92,9 +92,10 @@ class Paths:
         bases = [self._spelt(pattern), *(self._real[base] for base in _bases(pattern))]
         if pattern.may_be_absolute:
             bases.append(f"/{pattern.literal}")
-        for path in place:
+        for path in (*place, *self._in_the_checkout(place.real)):
             if any(_is_under(base.lower(), pattern.glob.lower(), path.lower()) for base in bases):
                 return True
+        for path in place:
             # The directories that hold the workspace are not what a floating name means.
             shared = posixpath.commonpath(["/" + self._real["."], "/" + path])
             if pattern.floats and _is_under(
@@ -102,6 +103,13 @@ class Paths:
             ):
                 return True
         return False
+
+    def _in_the_checkout(self, path: str) -> list[str]:
+        """What is forbidden in the user's checkout is forbidden in a worktree or a copy of it."""
+        header = self._call.agent.session.header
+        if not (header.worktree and header.cwd and _is_under(header.cwd, "", path)):
+            return []
+        return [header.worktree.checkout + path[len(header.cwd) :]]
 
     def _spelt(self, pattern: PathPattern) -> str:
         start = "/" if pattern.start == "/" else self._real[pattern.start]

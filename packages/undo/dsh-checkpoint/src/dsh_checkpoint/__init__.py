@@ -13,6 +13,7 @@ from dsh_subprocess import Subprocess
 
 __all__ = [
     "BEFORE_CHANGE",
+    "BEFORE_FORK",
     "Change",
     "CheckpointSaved",
     "Checkpoints",
@@ -40,6 +41,12 @@ Change = Literal["create", "delete", "change"]
 
 BEFORE_CHANGE = Waterfall[Agent, None]("checkpoint/before-change")
 """Run it before anything but a tool changes the workspace in a turn, so that undo covers that."""
+
+BEFORE_FORK = Waterfall[Agent, list[str]]("checkpoint/before-fork")
+"""New harnesses are about to start in copies, and will take the files there for the user's own.
+
+Raise if that is unsafe. Add the paths in the original that they must be able to read.
+"""
 
 
 async def before_change(agent: Agent) -> None:
@@ -189,6 +196,8 @@ class Fork(NamedTuple):
     """Holds `root`, and for a workspace inside a repository, links to the rest of that."""
     env: Mapping[str, str]
     """Variables that make commands use the copy's code, such as an activated `PATH`."""
+    shared: Sequence[str]
+    """All that the copy needs to read of the original."""
 
 
 class CheckpointSaved(Record):

@@ -53,8 +53,8 @@ def main(options: Namespace) -> int:
                 print_json([each.model_dump() for each in results.in_order()])
             else:
                 _show(results)
-                line = race_line(agent.id, options)
-                note(f"To see one: {line} --diff N\nTo apply one: {line} --apply N", "dim")
+                note(f"To see one: {race_line(agent.id, options, '--diff', 'N')}", "dim")
+                note(f"To apply one: {race_line(agent.id, options, '--apply', 'N')}", "dim")
             return DONE
 
     return run_until_signal(run)

@@ -10,15 +10,17 @@ import time
 from dsh_checkpoint_git._world.fork_git import lend_repository
 from dsh_checkpoint_git._world.rules import Reader, Rules
 from dsh_checkpoint_git._world.save import DAY, Taking, give_name, record, valid
-from dsh_checkpoint_git._world.sharing import Sharing
+from dsh_checkpoint_git._world.sharing import Sharing, is_cache, names_in
 from dsh_checkpoint_git._world.since import uncover
-from dsh_checkpoint_git._world.snapshot import Snapshot, load, of_commit
-from dsh_checkpoint_git._world.store import LEFT_OUT, UNREAD, Store, content, status
+from dsh_checkpoint_git._world.snapshot import load, of_commit
+from dsh_checkpoint_git._world.store import LEFT_OUT, UNREAD, Store, content, put, status
 from dsh_checkpoint_git._world.survey import Survey
 from dsh_checkpoint_git._world.watch import is_rebuilt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from dsh_checkpoint_git._world.store import Entries
 
 KEEP_DAYS = 7
@@ -30,7 +32,7 @@ def folder_of(store: Store, name: str = "") -> str:
     return os.path.join(os.path.dirname(store.path), "forks", name and valid(name))
 
 
-def fork(store: Store, name: str, number: int) -> tuple[str, str, dict[str, str]]:
+def fork(store: Store, name: str, number: int) -> tuple[str, str, dict[str, str], list[str]]:
     snapshot, directory = load(store, name), f"{folder_of(store, name)}/{number:d}"
     if number == 1:
         remove_old(store)
@@ -48,10 +50,11 @@ def fork(store: Store, name: str, number: int) -> tuple[str, str, dict[str, str]
     sharing.surroundings(inside)
     if repository:
         lend_repository(store, repository, top, inside)
+        sharing.shared.add(repository[0])
     for path, (mode, _) in sorted(snapshot.entries.items(), reverse=True):
         if stat.S_ISDIR(mode):
             os.chmod(f"{root}/{path}", stat.S_IMODE(mode))
-    return root, directory, sharing.variables()
+    return root, directory, sharing.variables(), sorted(sharing.shared)
 
 
 def write_out(store: Store, entries: Entries, root: str) -> None:
@@ -109,20 +112,38 @@ def save_fork(store: Store, name: str, root: str, directory: str, new_name: str)
     if hiding := taken.left_out & known:
         commit, tree = record(store, tree, uncover(store, taken, hiding, known)) or (commit, tree)
         taken = of_commit(store, commit.decode().strip())
+    if links := list(links_turned_back(store, taken.entries, original)):
+        commit, tree = record(store, tree, links) or (commit, tree)
     give_name(store, new_name, commit)
     unheld = (path for path, (mode, _) in taken.entries.items() if mode in (LEFT_OUT, UNREAD))
-    return sorted(path for path in unheld if is_work(store, before, original, path))
+    return sorted(each for path in unheld for each in work_in(store, original, path))
 
 
-def is_work(store: Store, before: Snapshot, original: str, path: str) -> bool:
-    """Whether a path that the copy's checkpoint leaves out is something to miss."""
-    if is_rebuilt(path) or path in store.hidden:
-        return False
-    if path not in before.left_out:
-        return True
-    seen, largest = status(store.root, path), store.settings["max_file_bytes"]
-    is_copied = bool(seen and stat.S_ISREG(seen.st_mode))
-    return is_copied and content(store.root, path, largest) != content(original, path, largest)
+def links_turned_back(store: Store, entries: Entries, original: str) -> Iterator[bytes]:
+    """A link that names the copy would lead nowhere once that is removed."""
+    start = os.fsencode(store.root)
+    for path in (path for path, (mode, _) in entries.items() if stat.S_ISLNK(mode)):
+        if ((target := content(store.root, path, 0) or b"") + b"/").startswith(start + b"/"):
+            yield put(f"files/{path}", os.fsencode(original) + target[len(start) :])
+
+
+def work_in(store: Store, original: str, path: str) -> list[str]:
+    """What differs from the original at or below a path that is left out, and might be missed."""
+    above = os.path.dirname(path)
+    is_installed = any(status(store.root, f"{p}/pyvenv.cfg") for p in (path, above) if p)
+    if is_installed or is_rebuilt(path) or any(map(is_cache, path.split("/"))):
+        return []
+    if path in store.hidden or not (seen := status(store.root, path)):
+        return []
+    if not status(original, path):
+        return [path]
+    if stat.S_ISDIR(seen.st_mode):
+        inside = (f"{path}/{name}" for name in names_in(store.root, path))
+        return [found for each in inside for found in work_in(store, original, each)]
+    if not stat.S_ISREG(seen.st_mode):
+        return []
+    data = content(store.root, path, largest := store.settings["max_file_bytes"])
+    return [path] if data is None or data != content(original, path, largest) else []
 
 
 def drop_forks(store: Store, name: str) -> None:

@@ -19,7 +19,11 @@ OUTPUTS = (REBUILT_NAMES - {"node_modules", ".venv", "venv"}) | {".vite", ".vite
 # The folders of an installation in which something may name the project.
 IN_VENV = re.compile(r"bin|lib(64)?(/[^/]+(/site-packages)?)?")
 IN_NODE_MODULES = re.compile(r"\.bin|@[^/]+")
-SCRIPT_BYTES = 1 << 16
+SCRIPT_BYTES, MOST_COPIED_PATHS = 1 << 16, 500
+
+
+def is_cache(name: str) -> bool:
+    return name.startswith((".", "__")) and (name in OUTPUTS or name.endswith("_cache"))
 
 
 def names_in(root: str, path: str) -> list[str]:
@@ -36,19 +40,40 @@ class Sharing:
     def __init__(self, store: Store, tree: str, copy: str) -> None:
         self.store, self.tree, self.copy = store, tree, copy
         self.has_venv = False
+        self.shared: set[str] = set()
         self.mention = re.compile(re.escape(tree) + r"(?![^/\s:;'\"])")
 
     def left_out(self, path: str) -> None:
-        name = os.path.basename(path)
-        if name.lower() == ".git" or name in OUTPUTS or name.endswith("_cache"):
+        above, _, name = path.rpartition("/")
+        if name.lower() == ".git" or name in OUTPUTS or any(map(is_cache, path.split("/"))):
             return
+        if name == "pyvenv.cfg" and above:  # uv's holds a .gitignore, and may be in no other.
+            path = above
+        elif status(self.tree, f"{above}/pyvenv.cfg".lstrip("/")):
+            return
+        seen = status(self.tree, path)
         if status(self.tree, f"{path}/pyvenv.cfg"):
             self.has_venv = True
             self.mirror(path, IN_VENV)
-        elif (seen := status(self.tree, path)) and stat.S_ISDIR(seen.st_mode):
+        elif name == "node_modules" and seen and stat.S_ISDIR(seen.st_mode):
             self.mirror(path, IN_NODE_MODULES)
         else:
-            self.place(path, self.store.settings["max_file_bytes"])
+            self.copy_some(path)
+
+    def copy_some(self, top: str) -> None:
+        """Tests write to folders such as `logs`, so a little of each is really copied."""
+        waiting, paths, size = [top], MOST_COPIED_PATHS, self.store.settings["max_file_bytes"]
+        for path in waiting:
+            if not (seen := status(self.tree, path)) or self.is_hidden(path):
+                continue
+            is_folder = stat.S_ISDIR(seen.st_mode)
+            names = names_in(self.tree, path) if is_folder else []
+            if is_folder and (path == top or len(names) <= paths):
+                os.makedirs(f"{self.copy}/{path}", 0o755, exist_ok=True)
+                waiting += [f"{path}/{name}" for name in sorted(names) if not is_cache(name)]
+                paths -= len(names)
+            elif self.place(path, size if paths >= 0 else -1, top):
+                size -= seen.st_size
 
     def surroundings(self, inside: str) -> None:
         """The rest of the repository, where a package finds its siblings and their settings."""
@@ -59,12 +84,12 @@ class Sharing:
                 if name == "node_modules" or status(self.tree, f"{path}/pyvenv.cfg"):
                     self.left_out(path)
                 else:
-                    self.place(path, SCRIPT_BYTES)
+                    self.place(path, SCRIPT_BYTES, path)
 
     def mirror(self, top: str, opened: re.Pattern[str], below: str = "") -> None:
         """A directory of its own, so that tools can add to it, with a link for each entry."""
         folder = f"{top}/{below}".rstrip("/")
-        if is_hidden(self.store, f"{self.tree}/{folder}"):
+        if self.is_hidden(folder):
             return
         os.makedirs(f"{self.copy}/{folder}", 0o755, exist_ok=True)
         for name in names_in(self.tree, folder):
@@ -72,26 +97,35 @@ class Sharing:
             seen = status(self.tree, path) if opened.fullmatch(within) else None
             if seen and stat.S_ISDIR(seen.st_mode):
                 self.mirror(top, opened, within)
-            elif not (name in OUTPUTS and name.startswith((".", "_"))):
+            elif not is_cache(name):
                 is_script = opened is IN_VENV or below == ".bin"
-                self.place(path, SCRIPT_BYTES if is_script else -1, redirects=True)
+                self.place(path, SCRIPT_BYTES if is_script else -1, top, redirects=True)
 
-    def place(self, path: str, largest: int, *, redirects: bool = False) -> None:
-        """A copy of a link or of a file up to `largest` bytes, and otherwise a link to it."""
+    def place(self, path: str, largest: int, top: str, *, redirects: bool = False) -> bool:
+        """Whether a file was copied. One over `largest` bytes is linked, and so shares `top`."""
         original, target = f"{self.tree}/{path}", f"{self.copy}/{path}"
-        if is_hidden(self.store, original) or not (seen := status(self.tree, path)):
-            return
+        seen = status(self.tree, path)
+        if not seen or self.is_hidden(path) or os.path.lexists(target):
+            return False
         if (data := content(self.tree, path, largest)) is None:
             if stat.S_ISDIR(seen.st_mode) or stat.S_ISREG(seen.st_mode):
                 os.symlink(original, target)
-        elif stat.S_ISLNK(seen.st_mode):
+                self.shared.add(f"{self.tree}/{top}")
+            return False
+        if stat.S_ISLNK(seen.st_mode):
             os.symlink(self.redirected(os.fsdecode(data)), target)
-        else:
-            if redirects and b"\0" not in data:
-                data = os.fsencode(self.redirected(os.fsdecode(data)))
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            with open(os.open(target, flags, seen.st_mode & 0o777), "wb") as file:
-                file.write(data)
+            return False
+        if redirects and b"\0" not in data:
+            data = os.fsencode(self.redirected(os.fsdecode(data)))
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(target, flags, seen.st_mode & 0o777), "wb") as file:
+            file.write(data)
+        # Older than the copy's sources, or make would take a stale object file for a fresh one.
+        os.utime(target, ns=(seen.st_atime_ns, seen.st_mtime_ns))
+        return True
+
+    def is_hidden(self, path: str) -> bool:
+        return is_hidden(self.store, f"{self.tree}/{path}")
 
     def redirected(self, text: str) -> str:
         return self.mention.sub(lambda _: self.copy, text)
@@ -100,27 +134,11 @@ class Sharing:
         named = (name for name in os.environ if name not in ("PWD", "OLDPWD", "HOME", "_"))
         changed = {name: self.redirected(os.environ[name]) for name in named}
         changed = {name: value for name, value in changed.items() if value != os.environ[name]}
-        if sources := self.editable_sources():
-            own = changed.get("PYTHONPATH") or os.environ.get("PYTHONPATH")
-            changed["PYTHONPATH"] = os.pathsep.join(filter(None, [own, *sources]))
+        # A dependency runs from the original's folder, and may ask for one of the project's own.
+        linked = sorted((p for p in self.shared if p.endswith("/node_modules")), key=len)[:1]
+        if linked:
+            own = changed.get("NODE_PATH") or os.environ.get("NODE_PATH")
+            changed["NODE_PATH"] = ":".join(filter(None, [own, *map(self.redirected, linked)]))
         if self.has_venv:  # Or uv would install the project again, for its new path.
             changed["UV_NO_SYNC"] = "1"
         return changed
-
-    def editable_sources(self) -> list[str]:
-        """The copy's folders that a Python on PATH, such as conda's, imports from the original."""
-        from glob import escape, glob
-
-        folders = [*os.get_exec_path(), os.path.expanduser("~/.local/bin")]
-        paths = re.compile(self.mention.pattern + r"[^'\"\n]*")
-        found: list[str] = []
-        for prefix in dict.fromkeys(map(os.path.dirname, folders)):
-            if os.path.exists(prefix + "/pyvenv.cfg") and self.mention.match(prefix):
-                continue  # Its mirror leads into the copy.
-            packages = f"{escape(prefix)}/lib/python*/site-packages"
-            for file in (*glob(f"{packages}/*.pth"), *glob(f"{packages}/__editable__*.py")):
-                text = os.fsdecode(content("/", os.path.realpath(file), SCRIPT_BYTES) or b"")
-                # A finder names each package, and a .pth file the folder that holds them.
-                named = map(self.redirected, paths.findall(text))
-                found += map(os.path.dirname, named) if file.endswith(".py") else named
-        return list(dict.fromkeys(found))
