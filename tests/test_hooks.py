@@ -19,6 +19,7 @@ from dsh_sandbox_policy import PolicyConfig, sandbox_policy
 from dsh_subagent_registry import subagent_registry
 from dsh_subagent_spawn_in_process import subagent_spawn
 from dsh_subprocess_local import subprocess_local
+from dsh_testing.model_server import ModelServer
 from dsh_tool_bash import tool_bash
 from dsh_tool_fs import tool_fs
 from dsh_tool_subagent import tool_subagent
@@ -248,6 +249,16 @@ async def test_a_stop_hook_gets_more_work_done_but_not_forever(hooked):
         assert (await b.say("go", *["done"] * 9)).kind == "completed"
     assert [each["stop_hook_active"] for each in b.seen()] == [False] + [True] * 8
     assert "after 8 objections" in b.notices[-1]
+
+
+@pytest.mark.slow
+def test_a_stop_hook_cannot_outlast_the_limit_on_steps(dsh, tmp_path):
+    (file := tmp_path / "hooks.json").write_text(json.dumps({"hooks": on("Stop", DENY)}))
+    options = ("--max-steps", 2, f"--set=hooks-claude-code.file={file}")
+    with ModelServer(["done"] * 12) as server:
+        dsh("run", "Go", *options, server=server, expect=3)
+    assert len(server.requests) == 2
+    assert [each["reason"]["reason"] for each in dsh.events("turn/end")] == ["max-steps"]
 
 
 async def test_continue_false_ends_the_turn(hooked, work):

@@ -180,6 +180,34 @@ async def test_steering_at_the_stop_continues_the_turn(bench):
         assert (len(b.model.requests), endings(b)) == (2, ["completed"])
 
 
+@pytest.mark.parametrize("message", [user("more"), Message.from_plugin("nag", "more")])
+async def test_a_listener_that_steers_gets_no_step_past_the_limit(bench, message):
+    async def nag(agent, _):
+        agent.steer(message)
+
+    async with bench(limits=Limits(max_steps=2)) as b:
+        with b.agent.events.around(TURN_STOPPING, nag):
+            await b.say("go", *["done"] * 9)
+        assert (len(b.model.requests), endings(b)) == (2, ["limit"])
+
+
+async def test_a_person_who_steers_as_the_last_step_stops_gets_a_turn(bench):
+    reached, typed = anyio.Event(), anyio.Event()
+
+    async def linger(*_):
+        reached.set()
+        await typed.wait()
+
+    async with bench(limits=Limits(max_steps=1)) as b, anyio.create_task_group() as tasks:
+        with b.agent.events.around(TURN_STOPPING, linger):
+            tasks.start_soon(b.say, "go", "done", "done too")
+            await reached.wait()
+            b.agent.steer(user("also"))
+            typed.set()
+            await b.agent.when_idle()
+        assert endings(b) == ["limit", "completed"]
+
+
 @pytest.mark.parametrize(
     ("limits", "which", "steps"),
     [(Limits(max_steps=2), "max-steps", 2), (Limits(max_tokens_total=40), "max-tokens-total", 3)],

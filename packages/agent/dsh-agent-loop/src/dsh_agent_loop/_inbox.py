@@ -1,5 +1,8 @@
 """Input that waits for a turn or a step. It lives in the log, so it survives a restart."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
 from dsh_llm import Message
@@ -38,6 +41,7 @@ def _apply(state: _Input, event: SessionEvent) -> _Input:
 
 
 _INPUT = Projection(lambda: _Input({"next-turn": [], "next-step": []}, []), _apply)
+_IN_A_LISTENER = ContextVar("in_a_listener", default=False)
 
 
 class Inbox:
@@ -45,6 +49,7 @@ class Inbox:
         self._session = session
         self._steered = False
         """Whether the input for the next step deserves a turn of its own."""
+        self._is_stopping = False
 
     @property
     def wants_turn(self) -> bool:
@@ -57,7 +62,18 @@ class Inbox:
     def add(self, target: InboxTarget, message: Message, *, steers: bool = False) -> None:
         start = len(self.waiting(target))
         self._session.append(InboxSpliced(target=target, start=start, inserted=(message,)))
-        self._steered |= steers
+        is_from_a_person = message.source.kind == "user" and not _IN_A_LISTENER.get()
+        self._steered |= steers and (is_from_a_person or not self._is_stopping)
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """What plugins steer with now continues this turn. A new one would have fresh limits."""
+        self._is_stopping, token = True, _IN_A_LISTENER.set(True)
+        try:
+            yield
+        finally:
+            self._is_stopping = False
+            _IN_A_LISTENER.reset(token)
 
     def claim(self, *, new_turn: bool) -> tuple[Message, ...]:
         """What a cancelled turn left comes first, so it too passes the guards of `PRE_STEP`."""

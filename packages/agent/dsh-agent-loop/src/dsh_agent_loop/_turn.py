@@ -41,7 +41,8 @@ class Turn:
                 agent.session.append(StepEnded(turn=self.number, step=self.step))
 
             if not (has_more_to_do or self.inbox.waiting("next-step")):
-                await agent.events.run(TURN_STOPPING, agent, _stop)
+                with self.inbox.stopping():
+                    await agent.events.run(TURN_STOPPING, agent, _stop)
                 if not self.inbox.waiting("next-step"):
                     return TurnReason(kind="max-tokens" if self.answer_was_cut else "completed")
         return limit

@@ -92,7 +92,6 @@ class Keeper(Goals):
             if (now := session.project(GOAL)) and now.state == "checking":
                 session.append(checked)
                 if not (checked.passed or self._has_stalled(agent)):
-                    # Steering would start another turn, with new limits, when this one ends.
                     agent.inject(_feedback(goal, checked))
                 return
 
