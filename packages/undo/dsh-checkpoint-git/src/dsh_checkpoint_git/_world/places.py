@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from dsh_checkpoint_git._world.store import Store, content, within
 
 POINTER_BYTES = 1 << 16
+MOST_ALTERNATES = 32
 
 
 def text(path: str) -> str:
@@ -50,6 +52,33 @@ def is_hidden(store: Store, path: str) -> bool:
     around = [place for place in store.untrusted if within(path, [place])]
     hidden = (each for each in store.settings["hidden"] if within(path, [each]))
     return any(all(within(each, [place]) for place in around) for each in hidden)
+
+
+def borrows_hidden(store: Store, folders: list[str]) -> bool:
+    """Whether git would get from these folders of objects to any that the agent may not read."""
+    waiting = list(dict.fromkeys(map(os.path.realpath, folders)))
+    for folder in waiting:
+        if len(waiting) > MOST_ALTERNATES or is_hidden(store, folder) or links_out(store, folder):
+            return True
+        file = os.path.realpath(folder + "/info/alternates")
+        data = content("/", file, POINTER_BYTES) if os.path.exists(file) else b""
+        if data is None or b'"' in data or b"\0" in data:  # Git reads those in a way of its own.
+            return True
+        named = [os.path.join(folder, line) for line in os.fsdecode(data).split("\n")]
+        # Some versions of git drop a `..` before they follow links, and some after.
+        found = set(map(os.path.realpath, [*named, *map(os.path.normpath, named)]))
+        waiting += found.difference(waiting)
+    return False
+
+
+def links_out(store: Store, objects: str) -> bool:
+    """Single loose objects are not looked at, as there may be a million."""
+    for folder in (objects, objects + "/pack", objects + "/info"):
+        with suppress(OSError), os.scandir(folder) as entries:
+            links = (entry.path for entry in entries if entry.is_symlink())
+            if any(is_hidden(store, os.path.realpath(link)) for link in links):
+                return True
+    return False
 
 
 def upwards(root: str) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from dsh_checkpoint_git._world.history import ALTERNATES, file_of, state
+from dsh_checkpoint_git._world.places import borrows_hidden
 from dsh_checkpoint_git._world.pool import listed
 from dsh_checkpoint_git._world.store import GitError, Store, store_name
 
@@ -179,5 +180,9 @@ class Repository:
             env["GIT_OBJECT_DIRECTORY"] = self.objects
         lines = os.fsdecode(self.files.get(ALTERNATES, b"")).replace("\0", "").splitlines()
         others = [os.path.join(self.directory, "objects", line) for line in ["", *lines]]
-        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = ":".join(filter(os.path.isdir, others))
+        others = [other for other in others if os.path.isdir(other)]
+        # This git is not confined, and a count of commits would tell of another's repository.
+        if borrows_hidden(self.store, others):
+            raise GitError("CHECKPOINT_FAILED", f"{self.directory} borrows hidden objects.")
+        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = ":".join(o for o in others if ":" not in o)
         return self.store.git(*arguments, feed=feed, env=env)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 
-from dsh_checkpoint_git._world.places import locate, upwards
+from dsh_checkpoint_git._world.places import borrows_hidden, is_hidden, locate, upwards
 from dsh_checkpoint_git._world.stamps import has_settled, stamp_of
-from dsh_checkpoint_git._world.store import GitError, Store, content
+from dsh_checkpoint_git._world.store import GitError, Store, content, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,7 +77,11 @@ class Reader:
 
     def read(self, path: str) -> bytes:
         self.note(path)
-        return content("/", os.path.realpath(path), MOST_BYTES) or b""
+        real, store = os.path.realpath(path), self.store
+        # What is ignored would tell the agent which lines a hidden file has.
+        if real != path and within(path, store.untrusted) and is_hidden(store, real):
+            return b""
+        return content("/", real, MOST_BYTES) or b""
 
     def rules(self, top: str) -> Known:
         store = self.store
@@ -120,8 +124,10 @@ class Reader:
                     path = self.store.git(*question, feed=[data], env={"HOME": home})
                 except GitError:
                     continue
-                if path:
-                    return os.path.join(tree, os.fsdecode(path[:-1]))
+                file = os.path.join(tree, os.fsdecode(path[:-1]))
+                is_the_users = options != sources[0][0]
+                if path and (is_the_users or not is_hidden(self.store, os.path.realpath(file))):
+                    return file
         return folder + "/git/ignore"
 
     def tracked(
@@ -134,7 +140,9 @@ class Reader:
         files = {"index": index, "info/exclude": excludes}
         shared = (name for name in os.listdir(folder) if name.startswith("sharedindex."))
         files.update((name, self.read(folder + name)) for name in shared)
-        env = {"GIT_WORK_TREE": tree, "GIT_OBJECT_DIRECTORY": place[0] + "/objects"}
+        env = {"GIT_WORK_TREE": tree}
+        if not borrows_hidden(self.store, [objects := place[0] + "/objects"]):
+            env["GIT_OBJECT_DIRECTORY"] = objects
         env.update(self.store.view(files, config))
         try:
             listed = self.store.git("ls-files", "-ciz", "--exclude-standard", env=env)
