@@ -136,6 +136,33 @@ async def test_a_damaged_event(served, fuzz, wire, events):
                 await outcome(harness)
 
 
+@every_wire
+async def test_events_that_are_lost_repeated_or_out_of_order(served, fuzz, wire, events):
+    async with served(lambda _: answer, wire, profile="minimal") as (harness, _):
+        for attempt in fuzz(20):
+            with attempt:
+                mixed, random = list(events), attempt.random
+                for _ in range(random.randint(1, 3)):
+                    at = random.randrange(len(mixed))
+                    mixed[at : at + random.randint(0, 1)] = random.sample(
+                        events, random.randint(0, 2)
+                    )
+                answer = raw_sse(*mixed)
+                await outcome(harness)
+
+
+@pytest.mark.parametrize("count", [1024, 1025])
+async def test_the_limit_on_the_items_of_a_response(served, count):
+    items = (
+        each for n in range(count) for each in item(n, {"type": "message"}, "output_text", "a")
+    )
+    answer = raw_sse(*items, RESPONSES[-1])
+    async with served(lambda _: answer, "openai-responses/m", profile="minimal") as (harness, _):
+        assert await outcome(harness) == (
+            ("a" * count, []) if count == 1024 else "MALFORMED_RESPONSE"
+        )
+
+
 async def test_a_damaged_refusal(served, fuzz):
     body = {"error": {"message": "Slow down", "type": "rate_limit_error", "code": 429}}
     async with served(lambda _: answer, "openai", profile="minimal") as (harness, _):

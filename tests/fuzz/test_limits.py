@@ -336,10 +336,65 @@ piece = {"function": {"name": "a", "arguments": "{" + "a" * 20}}
 for _ in range(100_000):
     reader.read({"choices": [{"delta": {"tool_calls": [piece]}, "finish_reason": "stop"}]})
 assert len(draft.finish(())[0].content[0].arguments) == 2_100_000""",
+    "pipes": """
+from pathlib import PurePath
+from dsh_bash_syntax import read_script
+from dsh_change_check._syntax import check_for
+assert "too many pipes" in read_script("a|" * 60_000).doubt
+assert check_for(PurePath("a.sh"))("a|" * 60_000) is None
+assert check_for(PurePath("a.toml"))("a." * 240_000 + "a = 1") is None""",
+    "scripts": r"""
+from dsh_bash_syntax import read_script
+for piece in (")", "a() ", "$((1+", "@(", "a|" * 1999 + "b"):
+    assert read_script(piece * (128_000 // len(piece))).doubt
+assert read_script("a|" * 2000).doubt
+from pathlib import PurePath
+from dsh_change_check._syntax import check_for
+assert check_for(PurePath("a.tsx"))("a " + "${:a" * 120_000) is None
+assert read_script("#\n" * 60_000 + "a").parts""",
+    "rules": """
+from dsh_network import HostRule
+from dsh_rules._paths import _is_under
+from dsh_rules._rule import host_name
+assert not _is_under("/w", "*a" * 11 + "*b", "/w/" + "a" * 100_000)
+assert not _is_under("/w", "**/a/" * 5 + "b", "/w/" + "a/" * 50_000)
+assert host_name(name := "".join(map(chr, range(0x4E00, 0x9000)))) is None
+try:
+    raise SystemExit(HostRule.parse(name))
+except ValueError:
+    pass""",
+    "patch": r"""
+from contextlib import suppress
+from dsh_fs import FsError
+from dsh_tool_fs._hunks import edit_for
+from dsh_tool_fs._patch import Hunk
+text = "".join(f"{n}\n" for n in range(1_000_000))
+hunks = [Hunk(lines=[f"-{n}"]) for n in range(0, 1_000_000, 500)]
+assert len(edit_for(text, hunks, "f").spans) == 2000
+with suppress(FsError):
+    text = "".join(f"{'ab' * 95}{n}\n" for n in range(20_000))
+    raise SystemExit(edit_for(text, [Hunk(lines=["-" + "ba" * 95])], "f"))""",
+    "project": r"""
+from pathlib import Path
+from dsh_agents_md._scoped import _fits
+from dsh_markdown_files._mentions import mentions
+from dsh_project._scripts import scripts_of
+assert _fits("*a" * 7 + "*b", ["a" * 250])
+assert mentions("@a.md " + "![" * 500_000) == ["a.md"]
+assert not list(scripts_of("a" * 10**6, Path("/nowhere")))""",
+    "page": r"""
+from dsh_web_ui._markdown import markdown_nodes
+table = "|a" * 250 + "\n" + "|-" * 250 + "\n" + "|b\n" * 250 + "\n"
+for text in ("![" * 250_000, table * 280, f"[a]: http://a/{'b' * 10_000}\n\n" + "[a] " * 20_000):
+    assert markdown_nodes(text) == [("p", {"className": "plain"}, [text])]""",
+    "folded-output": r"""
+from dsh_spill._folding import unfolded
+assert len(unfolded("x" * 10_000 + "\n[the line above is repeated 999,999 more times]")) < 10**7""",
 }
+DEAR = ("terminal", "markdown-table", "scripts", "rules", "patch", "project", "page")
 
 
-@pytest.mark.parametrize("name", slow_for(SMALL_BUT_COSTLY, "terminal", "markdown-table"))
+@pytest.mark.parametrize("name", slow_for(SMALL_BUT_COSTLY, *DEAR))
 def test_a_small_input_stays_cheap(name):
     subprocess.run(
         [sys.executable, "-c", SMALL_BUT_COSTLY[name]], preexec_fn=apply_caps, check=True

@@ -9,6 +9,8 @@ from pathlib import Path
 _SCRIPT = r"\.(py|[cm]?[jt]sx?|sh|bash|zsh|rb|php|pl|lua|go|ps1|jar)"
 _PROJECT_VARIABLE = r"\$\{?(?:CLAUDE_PROJECT_DIR|PWD|workspaceFolder)(?::-[^}]*)?\}?"
 _MAX_FOLDERS = 8
+_MAX_LEXED = 32_768
+"""shlex takes quadratic time in the length of a word."""
 
 
 def scripts_of(line: str, workspace: Path) -> Iterator[Path]:
@@ -32,6 +34,8 @@ def _runs(path: Path) -> bool:
 
 
 def _words(line: str) -> list[str]:
+    if len(line) > _MAX_LEXED:
+        return re.findall(r"""[^\s'";&|<>()]+""", line)
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:

@@ -1,5 +1,6 @@
 """The files of `.claude/rules`. One with `paths` waits until the agent touches such a file."""
 
+import math
 import re
 from collections.abc import Collection
 from pathlib import PurePath
@@ -10,7 +11,7 @@ from dsh_markdown_files import Document
 FOLDER = ".claude/rules"
 _GLOB = r"""(?:\{[^{}]*\}|\[[^\[\],"']*\]|[^\s,"'])+"""
 _MAX_STARS = 8
-"""Matching takes a time that grows as a power of their number."""
+_MAX_STEPS = 10**7
 
 
 def applying(rule: Document, root: PurePath, touched: Collection[PurePath]) -> Found | None:
@@ -33,7 +34,20 @@ def _fits(pattern: str, paths: Collection[str]) -> bool:
     if pattern.count("*") > _MAX_STARS:
         return True
     try:
-        spec = GitIgnoreSpec.from_lines(expand(pattern.removeprefix("./"), limit=100))
+        globs = expand(pattern.removeprefix("./"), limit=100)
+        spec = GitIgnoreSpec.from_lines(globs)
     except (ExpansionLimitException, ValueError, re.error):
         return True
-    return any(map(spec.match_file, paths))
+    return any(
+        sum(_steps(glob, path) for glob in globs) > _MAX_STEPS or spec.match_file(path)
+        for path in paths
+    )
+
+
+def _steps(glob: str, path: str) -> int:
+    """At worst, matching tries every way to share the path among the stars."""
+    names, parts = path.split("/"), glob.split("/")
+    longest, leaps = max(map(len, names)), parts.count("**") + (len(parts) == 1)
+    choices = (part.count("*") - 1 for part in parts if "*" in part and part != "**")
+    ways = math.prod(math.comb(longest + count, count) for count in choices)
+    return ways * longest * math.comb(len(names) + leaps, leaps)

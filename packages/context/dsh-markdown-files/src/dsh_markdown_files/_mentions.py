@@ -13,6 +13,8 @@ from dsh_tools import EXECUTE, Invocation, ToolResult, ToolTraits
 
 MAX_FILE_BYTES = 65_536
 MAX_MENTIONS = 50
+_MAX_BRACKETS = 5000
+"""The parser tries each as the start of a link, 20 levels deep."""
 
 _MENTION = r"(?<![^\s(*])@((?:\\ |[^\s\x00])+)"
 _DOCUMENT = r"(?i).*\.(md|mdc|markdown|rst)"
@@ -33,6 +35,8 @@ def mentions(text: str) -> list[str]:
 
     # Without these rules, `__init__.py` and `a\ b` stay as they were typed.
     parser = MarkdownIt("commonmark", {"html": False}).disable(["emphasis", "escape", "entity"])
+    if text.count("[") > _MAX_BRACKETS:
+        parser.disable(["link", "image", "reference"])
     blocks = parser.parse(re.sub(r"(?ms)^ *<!--.*?(-->|\Z)", "", text))
     prose = (each.content for b in blocks for each in b.children or () if each.type == "text")
     words = (word for run in prose for word in re.findall(_MENTION, run))

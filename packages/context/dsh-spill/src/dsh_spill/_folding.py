@@ -8,7 +8,8 @@ _LONGEST_BLOCK = 6
 _FEWEST_REPEATS, _FEWEST_CHARACTERS = 8, 100
 """What folding must save. A short run may be code, which the model has to quote exactly."""
 _MARK = r"\[the (?:line above is|([2-6]) lines above are) repeated ([\d,]{1,12}) more times\]"
-_MOST_UNFOLDED = 1_000_000
+_MOST_UNFOLDED = 8_000_000
+"""Characters."""
 
 
 class Line(NamedTuple):
@@ -29,11 +30,14 @@ def folded(lines: Sequence[str]) -> Iterator[Line]:
 
 
 def unfolded(text: str) -> str:
-    lines: list[str] = []
+    lines, left = list[str](), _MOST_UNFOLDED
     for line in text.split("\n"):
         if line.startswith("[the ") and (mark := re.fullmatch(_MARK, line)):
-            repeats = min(int(mark[2].replace(",", "") or 0), _MOST_UNFOLDED - len(lines))
-            lines += lines[-int(mark[1] or 1) :] * repeats
+            block = lines[-int(mark[1] or 1) :]
+            size = sum(map(len, block)) + len(block) or 1
+            repeats = min(int(mark[2].replace(",", "") or 0), left // size)
+            lines += block * repeats
+            left -= size * repeats
         else:
             lines.append(line)
     return "\n".join(lines)

@@ -11,6 +11,7 @@ from pathlib import PurePath
 Check = Callable[[str], str | None]
 """Gives the first error, with its line."""
 
+_MAX_DOTS = 200
 _WITH_COMMENTS = r"(?m)(?:^|\s)(?://|/\*)|,\s*[}\]]"
 _LENIENT_JSON = (
     r"[tj]sconfig|\.vscode|\.zed|devcontainer|eslint|babel|deno|biome|turbo|settings|rc\."
@@ -47,6 +48,8 @@ def _json(text: str) -> str | None:
 def _toml(text: str) -> str | None:
     import tomllib
 
+    if any(line.count(".") > _MAX_DOTS for line in text.split("\n")):
+        return None  # tomllib takes quadratic time and memory in the parts of a dotted key.
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -70,13 +73,15 @@ def _yaml(text: str) -> str | None:
 
 
 def _by_grammar(language: str, text: str) -> str | None:
-    from tree_sitter import Language, Parser
+    from tree_sitter import Language
+
+    from dsh_bash_syntax.parsing import parse_cheaply
 
     known = text
     for pattern, plainer in _UNKNOWN_TO_GRAMMARS.get(language, ()):
         known = re.sub(pattern, plainer, known)
-    node = Parser(Language(_grammar(language))).parse(known.encode(errors="replace")).root_node
-    if not node.has_error:
+    node = parse_cheaply(Language(_grammar(language)), known.encode(errors="replace"))
+    if not (node and node.has_error):
         return None
     while wrong := next((child for child in node.children if child.has_error), None):
         node = wrong

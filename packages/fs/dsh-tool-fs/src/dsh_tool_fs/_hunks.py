@@ -1,8 +1,12 @@
 """Finding where a patch's hunks belong in a file."""
 
 import re
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
+from heapq import nlargest
+from itertools import accumulate, pairwise
 
 from dsh_fs import Edit, FsError, Span
 from dsh_tool_fs._patch import Hunk
@@ -22,6 +26,8 @@ _LEVELS: Sequence[Callable[[str], str]] = (
     lambda line: line.translate(_PLAIN).strip(),
 )
 """Each is tried on the rest of the file before the next."""
+_MAX_SPARE_BLANKS = 10
+_MAX_COMPARED = 20
 
 
 def edit_for(text: str, hunks: Sequence[Hunk], path: str) -> Edit:
@@ -34,20 +40,24 @@ def edit_for(text: str, hunks: Sequence[Hunk], path: str) -> Edit:
         spans += _spans(hunk, start)
         cursor = found
     spans.sort(key=lambda span: span[:2])
-    for start, end, new in reversed(spans):
-        if new and start and not whole[start - 1].endswith(("\n", "\r")):
-            whole[start - 1] += "\n"
-        whole[start:end] = [f"{line}\n" for line in new]
-    return Edit(text, "".join(whole).replace("\r\n" if "\n" in text else "\r", "\n"), spans=spans)
+    made, done = list[str](), 0
+    for start, end, new in spans:
+        made += whole[done:start]
+        if new and made and not made[-1].endswith(("\n", "\r")):
+            made[-1] += "\n"
+        made += (f"{line}\n" for line in new)
+        done = end
+    changed = "".join([*made, *whole[done:]])
+    return Edit(text, changed.replace("\r\n" if "\n" in text else "\r", "\n"), spans=spans)
 
 
 class _Lines:
     def __init__(self, lines: list[str], path: str) -> None:
         self._lines = lines
         self._path = path
-        self._joined = cache(lambda level: "".join(f"\n{level(line)}" for line in lines) + "\n")
+        self._joined = cache(lambda level: _joined(list(map(level, lines))))
 
-    def place(self, hunk: Hunk, cursor: int) -> tuple[int, int]:
+    def place(self, hunk: Hunk, cursor: int, spare: int = _MAX_SPARE_BLANKS) -> tuple[int, int]:
         """Where it starts, and where the search for the next begins."""
         old, after = hunk.side("-"), cursor
         if old and hunk.line is not None and self._find(old, max(hunk.line, cursor)) == hunk.line:
@@ -65,9 +75,9 @@ class _Lines:
         start = self._find(old, after)
         if hunk.anchors and self._find(old, cursor) == cursor:
             start = cursor
-        if start is None and hunk.lines[-1] == " " and len(old) > 1:
+        if start is None and hunk.lines[-1] == " " and len(old) > 1 and spare:
             hunk.lines.pop()  # The line that a final line ending seems to open.
-            return self.place(Hunk([], hunk.lines, hunk.at_end, hunk.line), cursor)
+            return self.place(Hunk([], hunk.lines, hunk.at_end, hunk.line), cursor, spare - 1)
         if start is None:
             raise self._not_found(old, after)
         if hunk.line is not None and not hunk.anchors and self._find(old, start + 1) is not None:
@@ -77,11 +87,11 @@ class _Lines:
 
     def _find(self, wanted: Sequence[str], first: int) -> int | None:
         for level in _LEVELS:
-            text = self._joined(level)
-            skipped = len(text) - len(text.split("\n", first + 1)[-1]) - 1
+            text, starts = self._joined(level)
+            skipped = starts[min(first, len(self._lines))]
             at = text.find("".join(f"\n{level(line)}" for line in wanted) + "\n", skipped)
             if at >= 0:
-                return text.count("\n", 0, at)
+                return bisect_left(starts, at)
         return None
 
     def _anchor(self, anchor: str, first: int) -> int:
@@ -110,10 +120,19 @@ class _Lines:
         else:
             hint = f"No line reads: {lacking[:200]}"
             short = [line for line in have if len(line) < 400]
-            for near in get_close_matches(lacking.strip()[:400], short, 1):
+            pairs = set(pairwise(sought := lacking.strip()[:400]))
+            # A full comparison takes quadratic time, so only the likeliest get one.
+            likely = nlargest(_MAX_COMPARED, short, lambda line: -len(pairs ^ {*pairwise(line)}))
+            for near in get_close_matches(sought, likely, 1):
                 hint += f"\nThe nearest line is:\n{have[near] + 1}: {self._lines[have[near]]:.300}"
         shown = "\n".join(line[:200] for line in wanted[:6])
         return FsError("FS_EDIT_NOT_FOUND", f"{self._path} lacks these lines:\n{shown}\n{hint}")
+
+
+def _joined(lines: list[str]) -> tuple[str, Sequence[int]]:
+    """Each line between two line feeds, and where each of those is."""
+    starts = array("q", accumulate((len(line) + 1 for line in lines), initial=0))
+    return "\n".join(["", *lines, ""]), starts
 
 
 def _spans(hunk: Hunk, start: int) -> list[Span]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 MAX_FILES = 200
+MAX_HUNKS = 2000
+"""Each may cost a search of its whole file."""
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)")
 _NUMBERED = re.compile(r"@@ -(\d{1,9})[\d,]* \+[\d,]+ @@")
@@ -48,6 +50,8 @@ def parse_patch(text: str) -> list[Section]:
         raise ValueError('the first line must be "*** Begin Patch"')
     if lines[-1].strip() != "*** End Patch":
         raise ValueError('the last line must be "*** End Patch"')
+    if sum(line.startswith("@@") for line in lines) > MAX_HUNKS:
+        raise ValueError(f"a patch has at most {MAX_HUNKS:,} lines of @@. Send the rest in another")
     sections: list[Section] = []
     for number, line in enumerate(lines[1:-1], 2):
         try:

@@ -9,10 +9,13 @@ from dsh_web_ui._nodes import Element, Node, element, link
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
 # Past any of these, the text is shown as it was written.
 _MOST_CHARACTERS, _MOST_TOKENS, _DEEPEST = 500_000, 200_000, 40
+_MOST_STEPS, _MOST_IN_LINKS = 200_000, 2_000_000
 _SHORT_BLOCK = 4000
 
 
@@ -24,7 +27,17 @@ def _parser() -> "MarkdownIt":
     parser = MarkdownIt("gfm-like", {"html": False, "tasklists": True, "maxNesting": _DEEPEST + 2})
     # Many names of files, such as setup.py and README.md, are also those of hosts.
     parser.linkify = LinkifyIt(options={"fuzzy_link": False, "fuzzy_email": False})
+    parser.block.ruler.before("table", "budget", _spend)
+    parser.inline.ruler.before("text", "budget", _spend)
     return parser
+
+
+def _spend(state: "StateBlock | StateInline", *_: object) -> bool:
+    """A rule that matches nothing. A bracket can cost 40 steps, and a short table 65,000 cells."""
+    state.env["steps"] = state.env.get("steps", 0) + 1
+    if state.env["steps"] > _MOST_STEPS or len(state.tokens) > _MOST_TOKENS:
+        raise OverflowError
+    return False
 
 
 def markdown_nodes(text: str) -> list[Node]:
@@ -44,11 +57,15 @@ def with_links(text: str) -> list[Node]:
 def _parse(text: str) -> "list[Token] | None":
     if len(text) > _MOST_CHARACTERS:
         return None
-    tokens = _parser().parse(text)
-    is_too_much = len(tokens) > _MOST_TOKENS or any(
-        each.level > _DEEPEST for token in tokens for each in (token, *(token.children or ()))
-    )
-    return None if is_too_much else tokens
+    try:
+        tokens = _parser().parse(text)
+    except OverflowError:
+        return None
+    every = [each for token in tokens for each in (token, *(token.children or ()))]
+    # Each use of a reference repeats its address.
+    in_links = sum(len(str(value)) for each in every for value in each.attrs.values())
+    is_too_much = len(tokens) > _MOST_TOKENS or in_links > _MOST_IN_LINKS
+    return None if is_too_much or any(each.level > _DEEPEST for each in every) else tokens
 
 
 def _blocks(text: str, tokens: "Sequence[Token] | None") -> list[Node]:

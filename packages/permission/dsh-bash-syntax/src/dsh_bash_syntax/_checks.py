@@ -20,16 +20,17 @@ _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTIONS = ("command_substitution", "arithmetic_expansion", "expansion")
 
 
-def is_misread(node: Node, source: bytes) -> bool:
+def is_misread(node: Node, source: bytes, in_expansion: bool) -> bool:
     if node.type not in _OWN_TEXT and not _has_only_space_between(node, source):
         return True
     match node.type:
-        case "word" if not (node.parent and _is_in_expansion(node.parent)):
+        case "word" if not in_expansion:
             return bool(re.search(r"""[ \t\n;&|<>()'"\\]|\$[\w{@*]""", _unescaped(node)))
         case "comment":
-            before = source[: node.start_byte]
-            while before.endswith(b"\\\n"):
-                before = before[:-2]
+            end = node.start_byte
+            while source.endswith(b"\\\n", 0, end):
+                end -= 2
+            before = source[max(end - 2, 0) : end]
             return before[-1:] not in b" \t\n;&|(" or before[-2:-1] == b"\\"
         case "ansi_c_string":
             return "'" in _ESCAPE.sub("", text_of(node)[2:-1]) or _unescaped(node)[-1] != "'"
@@ -45,7 +46,7 @@ def is_misread(node: Node, source: bytes) -> bool:
             return False
 
 
-def unread_text(node: Node) -> str:
+def unread_text(node: Node, in_expansion: bool) -> str:
     """The text in which bash looks for substitutions, less those that the grammar found."""
     if node.type == "heredoc_body" and node.parent and is_literal(node.parent):
         return ""
@@ -58,7 +59,7 @@ def unread_text(node: Node) -> str:
         return _plain(b" ".join([*pieces, source[done:]]).decode(errors="replace"))
     # Single quotes do not always protect inside `${...}`.
     is_quoted = node.type in ("raw_string", "ansi_c_string", "comment", "heredoc_content")
-    if node.children or not node.is_named or (is_quoted and not _is_in_expansion(node.parent)):
+    if node.children or not node.is_named or (is_quoted and not in_expansion):
         return ""
     return _plain(text_of(node))
 
@@ -74,12 +75,6 @@ def _plain(text: str) -> str:
 
 def _unescaped(node: Node) -> str:
     return _plain(text_of(node))
-
-
-def _is_in_expansion(node: Node | None) -> bool:
-    if node and node.type == "concatenation":
-        node = node.parent
-    return node is not None and node.type == "expansion"
 
 
 def _has_only_space_between(node: Node, source: bytes) -> bool:

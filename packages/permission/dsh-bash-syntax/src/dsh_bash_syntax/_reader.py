@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 
 import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node
 
 from dsh_bash_syntax._checks import is_literal, is_misread, unread_text
 from dsh_bash_syntax._values import SOME_WORDS, Part, Redirect, Script, is_known, program_name
 from dsh_bash_syntax._words import text_of, words_of
 from dsh_bash_syntax._wrappers import inside
+from dsh_bash_syntax.parsing import parse_cheaply
 
 MAX_BYTES = 128 << 10
 MAX_DEPTH = 12
@@ -71,37 +72,44 @@ class Reading:
             source = re.sub(rb"[\x00-\x02]", b"${_}", source)
         # The grammar loses the dash of `python - <<END`. To bash, the backslash changes nothing.
         source = re.sub(rb"(?<= )-(?= +<<)", rb"\\-", source)
-        root = Parser(_language()).parse(source).root_node
+        if (root := parse_cheaply(_language(), source)) is None:
+            self._doubts.append("it has too many pipes, or is too tangled to read")
+            return
         if root.has_error:
             self._doubts.append(_UNREADABLE)
         # The grammar hangs the redirections of `a | b >x y` on the pipeline, with b's argument.
         redirects: dict[int, list[Node]] = {}
-        pending = [(root, 0)]
+        pending = [(root, 0, False)]
         while pending and len(self._parts) <= MAX_PARTS:
-            node, level = pending.pop()
+            node, level, in_expansion = pending.pop()
             if level > MAX_LEVELS:
                 self._doubts.append("it is too deeply nested")
                 return
             if node.type == "redirected_statement":
                 self._hand_down(node, redirects)
-            if self._visit(node, source, redirects.get(node.id, []), depth):
-                pending += ((child, level + 1) for child in reversed(node.children))
+            if self._visit(node, source, redirects.get(node.id, []), depth, in_expansion):
+                # Asking a node for its parent takes as long as it has siblings.
+                within = node.type == "expansion" or (in_expansion and node.type == "concatenation")
+                pending += ((child, level + 1, within) for child in reversed(node.children))
         if pending:
             self._doubts.append("it has too many commands")
 
-    def _visit(self, node: Node, source: bytes, redirects: list[Node], depth: int) -> bool:
+    def _visit(
+        self, node: Node, source: bytes, redirects: list[Node], depth: int, in_expansion: bool
+    ) -> bool:
         """Gives whether to go on to the node's children."""
         kind = node.type
         self._is_plain &= kind in _PLAIN
         self._has_effects |= kind in _EFFECTS or _changes_something(node)
-        if is_misread(node, source):
+        if is_misread(node, source, in_expansion):
             self._doubts.append(_UNREADABLE)
         if kind == "command_substitution" and (text := text_of(node).lstrip())[:1] != "$":
             if "`" in text[1:-1] or "\\" in text:
                 self._doubts.append(_UNREADABLE)
             self._read(re.sub(r"\\([$`\\])", r"\1", text[1:-1]), depth + 1)
             return False
-        if "`" in (unread := unread_text(node)) or "$(" in unread or "$[" in unread or kind == "``":
+        unread = unread_text(node, in_expansion)
+        if "`" in unread or "$(" in unread or "$[" in unread or kind == "``":
             self._doubts.append(_UNREADABLE)
             for quoted, bracketed in re.findall(r"`([^`]*)`|\$\(([^()]*)\)", unread)[:MAX_DEPTH]:
                 self._read(quoted or bracketed, depth + 1)

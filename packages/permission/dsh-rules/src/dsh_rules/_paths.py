@@ -2,8 +2,9 @@
 
 import posixpath
 import re
+import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dsh_fs import FileSystem
@@ -11,6 +12,7 @@ from dsh_sandbox import MODES, Policy, SandboxPolicy
 from dsh_tools import Invocation
 
 _WILD = re.compile(r"[*?\[\\]")
+_SPELLINGS = re.compile(r"\\(.)|\[[!^]?+\]?+[^\]]*\]|(\[)")
 
 
 class PathPattern(NamedTuple):
@@ -51,7 +53,7 @@ def path_pattern(text: str) -> PathPattern:
     )
     if "[" in text:
         try:
-            _compiled(pattern.glob)
+            _check_sets(pattern.glob)
         except (ValueError, re.error):
             raise ValueError("its [...] is not a set of characters") from None
     return pattern
@@ -137,14 +139,34 @@ def _is_under(base: str, glob: str, path: str) -> bool:
     inside = base.rstrip("/") + "/"
     if not glob:
         return f"{path}/".startswith(inside)
-    return path.startswith(inside) and bool(_compiled(glob).match(path[len(inside) :]))
+    return path.startswith(inside) and _leads_to(glob.split("/"), path[len(inside) :].split("/"))
 
 
-@lru_cache(maxsize=512)
-def _compiled(glob: str) -> re.Pattern[str]:
+def _leads_to(globs: list[str], names: list[str]) -> bool:
+    """Name by name. One regular expression would backtrack, for hours on a path chosen for it."""
+    reached: Sequence[int] = [0] if any(names) else []
+    for glob in globs:
+        ahead = [count for count in reached if count < len(names)]
+        if glob == "**":
+            reached = range(ahead[0], len(names)) if ahead else []
+        else:
+            plain = _SPELLINGS.sub(_for_fnmatch, glob)
+            reached = [count + 1 for count in ahead if fnmatchcase(names[count], plain)]
+    # What lies inside a match is matched too, but `a/*` stops at the names in `a`.
+    return len(names) in reached if globs[-1] == "*" else bool(reached)
+
+
+def _for_fnmatch(found: re.Match[str]) -> str:
+    if plain := found[1] or found[2]:
+        return f"[{plain}]"
+    return f"[!{found[0][2:]}" if found[0].startswith("[^") else found[0]
+
+
+def _check_sets(glob: str) -> None:
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
     regex, _ = GitIgnoreBasicPattern.pattern_to_regex(f"/{glob}")
     if regex is None:
         raise ValueError(glob)
-    return re.compile(regex, re.DOTALL)
+    with warnings.catch_warnings(action="ignore"):  # Of what `[[` may come to mean in `re`.
+        re.compile(regex)

@@ -146,7 +146,12 @@ def _argument(pattern: str, runs: bool) -> tuple[str, str] | None:
 
 def host_name(text: str) -> str | None:
     """As a resolver would get it."""
+    from encodings.idna import nameprep
+
     try:
+        # The codec measures a label only after encoding it, which takes quadratic time.
+        if any(len(nameprep(label)) > 63 for label in re.split("[.\u3002\uff0e\uff61]", text)):
+            return None
         return text.encode("idna").decode().lower().rstrip(".")
     except UnicodeError:
         return None

@@ -12,6 +12,7 @@ _GLOBAL_UNICAST = ip_network("2000::/3")
 # Python's own list differs between releases. The last is Azure's host agent.
 _SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "2001::/23", "2002::/16", "168.63.129.16/32")))
 _LOCALHOST = (ip_network("127.0.0.1"), ip_network("::1"))
+_MAX_ENTRY = 300
 _FORMS = "Write a name, *.NAME, an address or a range such as 10.0.0.0/8, then :PORT if you like"
 
 
@@ -105,6 +106,8 @@ class HostRule(NamedTuple):
 
 
 def _split(text: str) -> tuple[str, int | None]:
+    if len(text) > _MAX_ENTRY:  # Encoding a name takes quadratic time.
+        raise ValueError("too long")
     parts = re.fullmatch(r"\[(.+)\](?::([0-9]{1,5}))?|([^:]+):([0-9]{1,5})", text)
     if parts is None:
         return text, None
