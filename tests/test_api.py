@@ -104,6 +104,8 @@ def test_breaks_in_the_real_source_are_found(clone, monkeypatch):
     subprocess.run(["git", "add", "-A"], cwd=clone, check=True)
     before = subprocess.check_output(["git", "write-tree"], cwd=clone, text=True).strip()
     assert tool("tools/api", before)[0] == 0
+    # This clone has none of the history.
+    assert tool("tools/api", "25afa22") == (0, "Nothing broke since 25afa22.\n")
     assert "is not a commit" in tool("tools/api", "no-such-tag")[1]
 
     renamed = {
@@ -119,9 +121,10 @@ def test_breaks_in_the_real_source_are_found(clone, monkeypatch):
     assert tool("tools/reference", "--check")[0] == 1
     assert "out of date" in tool("tools/api", before)[1]
     tool("tools/reference")
-    code, output = tool("tools/api", before)
-    assert code == 1
-    assert [name for name in renamed if not re.search(f"{name}.* was removed", output)] == []
+    for commit in (before, "25afa22"):
+        code, output = tool("tools/api", commit)
+        assert code == 1
+        assert [name for name in renamed if not re.search(f"{name}.* was removed", output)] == []
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ jobs:
         python: ["3.11", "3.13", "3.14"]
     steps:
       - uses: actions/checkout@v4
-        with: { persist-credentials: false }
+        with: { persist-credentials: false, fetch-depth: 0 }
       - uses: actions/setup-python@v5
         with: { python-version: "${{ matrix.python }}" }
       - name: Allow the user namespaces that bubblewrap needs
