@@ -101,3 +101,8 @@ def test_mentions_are_found_among_any_number_of_brackets(brackets):
 def test_an_ordinary_pattern_is_tried_on_a_long_path():
     rule = parse_document('---\npaths: "**/api/**/*.test.{ts,js}"\n---\nGo', PurePath("/w/r.md"))
     assert not applying(rule, PurePath("/w"), [PurePath("/w", *["n" * 60] * 15)])
+
+
+def test_a_set_that_holds_a_bracket_raises_no_warning():
+    rule = parse_document('---\npaths: "[[ab]*"\n---\nGo', PurePath("/w/r.md"))
+    assert applying(rule, PurePath("/w"), [PurePath("/w/a.py")])

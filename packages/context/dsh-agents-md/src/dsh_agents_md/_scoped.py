@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Collection
 from pathlib import PurePath
 
@@ -35,7 +36,8 @@ def _fits(pattern: str, paths: Collection[str]) -> bool:
         return True
     try:
         globs = expand(pattern.removeprefix("./"), limit=100)
-        spec = GitIgnoreSpec.from_lines(globs)
+        with warnings.catch_warnings(action="ignore"):  # Of what `[[` may come to mean in `re`.
+            spec = GitIgnoreSpec.from_lines(globs)
     except (ExpansionLimitException, ValueError, re.error):
         return True
     return any(
