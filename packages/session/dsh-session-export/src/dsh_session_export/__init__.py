@@ -1,4 +1,4 @@
-"""Turns a stored session into Markdown, JSON lines or one HTML page.
+"""Turns a stored session into Markdown, JSON lines, one HTML page or an ATIF trajectory.
 
 Whatever a model, a tool or a user wrote stays text: it can add no markup, and load nothing.
 """
@@ -11,6 +11,8 @@ from pathlib import Path
 
 from dsh_kernel import DshError
 from dsh_session import StoredLog
+from dsh_session_export._atif import to_atif
+from dsh_session_export._gathering import read_logs, save_images, subagent_logs
 from dsh_session_export._transcript import Entry, Kind, transcript
 
 __all__ = [
@@ -18,6 +20,10 @@ __all__ = [
     "Entry",
     "Kind",
     "format_for",
+    "read_logs",
+    "save_images",
+    "subagent_logs",
+    "to_atif",
     "to_html",
     "to_jsonl",
     "to_markdown",
@@ -107,4 +113,5 @@ FORMATS: Mapping[str, Callable[[StoredLog], str]] = {
     "markdown": to_markdown,
     "jsonl": to_jsonl,
     "html": to_html,
+    "atif": to_atif,
 }

@@ -14,6 +14,7 @@ import anyio
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
+from dsh_attachments import Attachments
 from dsh_checkpoint import Checkpoints, CheckpointSaved, Workspace
 from dsh_command import (
     DONE,
@@ -34,7 +35,15 @@ from dsh_kernel import DshError, Scope, open_scope
 from dsh_launch import NOTICE, Launch
 from dsh_sandbox import SandboxPolicy
 from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
-from dsh_session_export import FORMATS, format_for, transcript, write_new
+from dsh_session_export import (
+    FORMATS,
+    format_for,
+    save_images,
+    subagent_logs,
+    to_atif,
+    transcript,
+    write_new,
+)
 from dsh_session_query import Hit, SessionQuery
 
 Action = Callable[[Scope, Namespace], Awaitable[None]]
@@ -80,7 +89,10 @@ def main(options: Namespace) -> int:
     blueprint = blueprint_from(options)
     if options.action in (_search, _delete):
         blueprint = blueprint.with_defaults("recall")
-    mounts = mounts_providing([SessionPersistence, Sessions, SessionQuery], blueprint.mounts())
+    services: list[object] = [SessionPersistence, Sessions, SessionQuery]
+    if options.action is _export and options.format == "atif":
+        services.append(Attachments)
+    mounts = mounts_providing(services, blueprint.mounts())
 
     async def act() -> int:
         async with open_scope(*mounts) as scope:
@@ -161,16 +173,26 @@ async def _show(scope: Scope, options: Namespace) -> None:
 
 
 async def _export(scope: Scope, options: Namespace) -> None:
-    """write a whole session as Markdown, JSON lines or one HTML page"""
+    """write a whole session as Markdown, JSON lines, one HTML page or an ATIF trajectory"""
     usual = "jsonl" if options.json else "markdown"
     by_name = format_for(options.output) if options.output else None
-    text = FORMATS[options.format or by_name or usual](await _inspect(scope, options.id))
+    log, name = await _inspect(scope, options.id), options.format or by_name or usual
+    text = await _trajectory(scope, log, options.output) if name == "atif" else FORMATS[name](log)
     if options.output:
         write_new(options.output, text)
     elif sys.stdout.isatty():
         print(printable(text), end="")
     else:
         sys.stdout.buffer.write(text.encode())
+
+
+async def _trajectory(scope: Scope, log: StoredLog, output: Path | None) -> str:
+    subagents, images = await subagent_logs(scope.get(SessionPersistence), log), None
+    if output and not output.exists() and (attachments := scope.find(Attachments)):
+        folder = output.with_name(f"{output.stem}-images")
+        if images := await save_images([log, *subagents], attachments, folder):
+            note(f"The images are in {folder}. Keep it beside the trajectory.")
+    return to_atif(log, subagents, images)
 
 
 async def _rename(scope: Scope, options: Namespace) -> None:
