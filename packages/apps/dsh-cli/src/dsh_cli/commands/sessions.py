@@ -1,10 +1,11 @@
-"""List, search, show, rename, export, fork or delete sessions. An id's start or end is enough."""
+"""List, search, show, rename, export, fork or delete sessions, or make a batch task of one."""
 
 import os
+import re
 import shlex
 import sys
 import time
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -31,7 +32,7 @@ from dsh_command import (
     printable,
     run_until_signal,
 )
-from dsh_kernel import DshError, Scope, open_scope
+from dsh_kernel import DshError, Scope, open_scope, well_formed
 from dsh_launch import NOTICE, Launch
 from dsh_sandbox import SandboxPolicy
 from dsh_session import LogSummary, SessionPersistence, Sessions, StoredLog, TurnEnded, TurnStarted
@@ -82,7 +83,36 @@ def add_arguments(parser: ArgumentParser) -> None:
     fork.add_argument("id", metavar="ID")
     fork.add_argument("--turn", type=positive, metavar="N", help="keep only the first N turns")
     fork.add_argument("--into", metavar="DIR", help="copy the files too, to a new directory")
+    _add_task_options(add("task", _task))
     add("delete", _delete).add_argument("ids", nargs="+", metavar="ID")
+
+
+def _add_task_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("id", metavar="ID")
+    add("--into", type=Path, required=True, metavar="DIR", help="a folder of tasks, old or new")
+    add("--turn", type=_turns, metavar="N[-M]", help="only this turn, or these")
+    add("--verify", type=_text, metavar="COMMAND", help="by default the goal, or the last test run")
+    add("--setup", type=_text, metavar="COMMAND", help="makes what git ignores, such as .venv")
+    add("--allow-host", action="append", metavar="HOST", help="let the task's commands reach it")
+    add("--prompt", type=_text, metavar="TEXT", help="in place of the session's own")
+    add("--name", metavar="NAME", help="by default the session's id")
+    add("--tag", type=_text, action="append", default=[], metavar="TAG", help="repeatable")
+    add("--keep", action="append", default=[], metavar="GLOB", help="keep files such as .env")
+    add("--no-trial", action="store_true", help="do not run the check first")
+
+
+def _turns(text: str) -> range:
+    found = re.fullmatch(r"([1-9]\d{0,8})(?:-(\d{1,9}))?", text)
+    if found and (turns := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        return turns
+    raise ArgumentTypeError("it takes a turn's number or a range, such as 2 or 2-4")
+
+
+def _text(text: str) -> str:
+    if not text.strip():
+        raise ArgumentTypeError("it cannot be blank")
+    return well_formed(text)
 
 
 def main(options: Namespace) -> int:
@@ -259,6 +289,13 @@ def _end_of_turn(log: StoredLog, turn: int) -> int:
         message = f"Turn {turn} of {log.header.id} has not ended. Turns that have: {len(ends)}."
         raise DshError("INVALID_BOUNDARY", f"{message} Leave out --turn to copy everything.")
     return ends[turn]
+
+
+async def _task(scope: Scope, options: Namespace) -> None:
+    """turn a session into a batch task, to see whether another model does it as well"""
+    from dsh_cli._session_task import write_task
+
+    await write_task(scope.get(SessionPersistence), await _inspect(scope, options.id), options)
 
 
 async def _delete(scope: Scope, options: Namespace) -> None:
