@@ -28,6 +28,7 @@ NOT_RUN = {
     ("architecture.md", "flowchart"): "It is a picture",
     ("remote.md", "E2B_API_KEY"): "It is a paid service. test_remote_worlds.py emulates it",
     ("limits.md", "tools/test"): "It runs tests, as the suite does anyway",
+    ("harbor.md", "harbor run"): "It needs Docker. test_harbor.py runs Harbor on a stand-in",
     ("undo.md", "WILL"): "It is a sample of output",
     ("dsh-jsonrpc/README.md", "Dialect"): "It is a fragment, and leaves its peer to the reader",
     ("dsh-shell/README.md", "make serve"): "It is a fragment, and leaves its project to the reader",
@@ -259,6 +260,13 @@ def test_resuming(run, dsh, model, code):
     run("dsh run Begin")
     run(code.replace(" ID ", f" {dsh.log().stem} "))
     assert {"Begin", "Now add a test", "Review it"} <= set(model.requests[-1].prompts)
+
+
+@runs("sessions.md", "dsh sessions task")
+def test_a_session_as_a_task(run, dsh, code):
+    (dsh.workspace / "test_it.py").write_text("def test_it():\n    open('fixed').close()\n")
+    run("dsh run Fix")
+    assert "and passes after." in run(code.replace(" ID ", f" {dsh.log().stem} "))
 
 
 @runs("recall.md", "dsh sessions search")

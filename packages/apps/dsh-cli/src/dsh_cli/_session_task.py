@@ -26,7 +26,8 @@ async def write_task(store: SessionPersistence, log: StoredLog, options: Namespa
         if not (world.find(Checkpoints) and world.find(Shell)):
             message = "This needs a profile with checkpoints and a shell, such as the session's."
             raise DshError("INVALID_USAGE", message)
-        hosts = options.allow_host
+        # With the profile's own, since a task's setting takes the place of those.
+        hosts = options.allow_host and list(world.get(SandboxPolicy).network_rules.allow_hosts)
         wishes = Wishes(
             *(options.name, options.prompt, options.verify, options.setup),
             tags=options.tag,
