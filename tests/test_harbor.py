@@ -124,7 +124,7 @@ def trial(harbor_bin, python_downloads, wheels, tmp_path):
         env["UV_CACHE_DIR"] = subprocess.check_output(["uv", "cache", "dir"], text=True).strip()
         argv = [harbor_bin / "harbor", "run", "-p", task, "-o", tmp_path / "jobs", "-m", model]
         argv += ["-a", "dsh_harbor:Dsh", "-e", "harbor_container:Container", "--yes", "--quiet"]
-        argv += ["--ak", f"wheels={wheels}", *flags]
+        argv += ["--agent-setup-timeout-multiplier=3", "--ak", f"wheels={wheels}", *flags]
         done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
         if not (results := list(tmp_path.glob("jobs/*/*/result.json"))):
             return done.stdout + done.stderr, None

@@ -115,7 +115,7 @@ async def _copies(
         try:
             start = await checkpoints.export(workspace, episode.start, f"{scratch}/start")
         except DshError as error:
-            if error.code != "CHECKPOINT_MISSING":
+            if error.code not in ("CHECKPOINT_MISSING", "CHECKPOINT_UNAVAILABLE"):
                 raise
             remedy = "If the session ran elsewhere, give the --profile and --set that it had."
             raise DshError(error.code, f"{error} {remedy}") from None
@@ -182,7 +182,10 @@ async def _try(
 
     say("Trying the check on copies of the files before and after the session's work.")
     if (before := await verdict_in(copies.start)).passed:
-        remedy = "Give --verify a command that fails until the work is done."
+        remedy = (
+            "Give --verify a command that fails until the work is done, and that does not reach "
+            "the original project, as an editable install would."
+        )
         raise _useless("The check passes before any work is done", before, remedy)
     if copies.end and not (after := await verdict_in(copies.end)).passed:
         needs = _some(_missing(copies)) or "something that is not in the task"

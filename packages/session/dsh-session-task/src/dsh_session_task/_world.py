@@ -24,7 +24,7 @@ _ENV = {"PATH": "/usr/bin:/bin:/usr/local/bin", "COPYFILE_DISABLE": "1", "TAR_OP
 _MAKE = """
 at=$1
 while [ ! -e "$at" ]; do printf '%s\\0' "$at"; at=$(dirname "$at"); done
-mkdir -p "$1"
+mkdir -p "$1" 2>/dev/null || true
 """
 _DAY = 86_400.0
 
