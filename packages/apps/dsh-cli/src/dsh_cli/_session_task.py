@@ -32,7 +32,7 @@ async def write_task(store: SessionPersistence, log: StoredLog, options: Namespa
             *(options.name, options.prompt, options.verify, options.setup),
             tags=options.tag,
             keep=options.keep,
-            settings=hosts and {"sandbox-policy.allow_hosts": hosts},
+            settings={"sandbox-policy.allow_hosts": hosts} if hosts else None,
             trial=not options.no_trial,
         )
         with world.events.on(NOTICE, note):

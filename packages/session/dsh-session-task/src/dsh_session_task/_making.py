@@ -53,7 +53,8 @@ async def make_task(
     check, prompt = _check(episode, wishes), _prompt(episode, wishes, say)
     say(f"Check: {check.command}  (from {check.origin})")
     policies = scope.find(SandboxPolicy)
-    world = World(scope.get(Subprocess), scope.get(Shell), policies and await policies.resolve())
+    policy = await policies.resolve() if policies else None
+    world = World(scope.get(Subprocess), scope.get(Shell), policy)
     name = wishes.name or _name(episode)
     with drafting(folder, name) as draft:
         copies = await _copies(scope.get(Checkpoints), world, episode, say)

@@ -99,9 +99,9 @@ def _unpack(archive: IO[bytes], target: Path) -> None:
 
 
 def _own(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo:
-    """Root would otherwise give the files to whoever has the remote user's number."""
+    """Only root restores owners, and it must not use the numbers of a remote machine."""
     safe = tarfile.tar_filter(member, target)
-    return safe.replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="", deep=False)
+    return safe.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _packed(folder: Path) -> bytes:
