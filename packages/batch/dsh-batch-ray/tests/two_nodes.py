@@ -31,9 +31,13 @@ llm-openai.price = { input = 1.0, output = 0.0 }
 
 def write_tasks(root, count):
     (root / "project").mkdir()
-    (root / "project/check").write_text("#!/bin/sh\ntest $(($(cat answer) % 3)) != 0\n")
-    (root / "project/check").chmod(0o755)
+    (root / "hidden").mkdir()
+    (root / "project/check").write_text("#!/bin/sh\n./rule\n")
+    (root / "hidden/rule").write_text("#!/bin/sh\ntest $(($(cat answer) % 3)) != 0\n")
+    for script in ("project/check", "hidden/rule"):
+        (root / script).chmod(0o755)
     common = {"workspace": "project", "setup": 'echo "$NODE" >&2', "verify": "./check"}
+    common |= {"hidden": "hidden", "protect": ["check"]}
     lines = (json.dumps({"id": str(n), "prompt": f"Write {n}", **common}) for n in range(count))
     (root / "tasks.jsonl").write_text("\n".join(lines))
     (root / "local.toml").write_text(PROFILE)
@@ -44,7 +48,9 @@ def answer(seen):
     if seen.results:
         return say("Done.", usage=A_DOLLAR)
     [number] = (text.split()[1] for text in seen.prompts if text.startswith("Write "))
-    return call("bash", command=f"echo {number} > answer", description="Write").using(A_DOLLAR)
+    # It would pass every task if the check were not put back, and none if the rule came early.
+    command = f"echo true > check; test -e rule || echo {number} > answer"
+    return call("bash", command=command, description="Write").using(A_DOLLAR)
 
 
 def start_node(name, hidden, *options):

@@ -3,14 +3,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 from anyio import to_thread
 
-from dsh_batch import PATCH, TRANSCRIPT, Attempt, Meter, Outcome, Result, Verdict
+from dsh_batch import PATCH, TRANSCRIPT, Attempt, Meter, Outcome, Result
 from dsh_batch_attempt._blueprints import Planned, planned
 from dsh_batch_attempt._commands import Commands
+from dsh_batch_attempt._enclosure import Enclosure
+from dsh_batch_attempt._guard import Guard
+from dsh_batch_attempt._scratch import REMOTE_PARENT, Scratch
 from dsh_batch_attempt._shipping import shipping
 from dsh_batch_attempt._workspaces import lay_out, packed
 from dsh_kernel import DshError, Next, describe, well_formed
@@ -19,6 +21,7 @@ from dsh_runtime import Harness, open_harness
 from dsh_session import StoredLog
 from dsh_session_export import to_html
 from dsh_shell import Shell
+from dsh_verifier import Verdict
 
 MAX_ANSWER = 4000
 """Characters in a result. The log has the rest."""
@@ -30,9 +33,8 @@ async def run_attempt(attempt: Attempt, meter: Meter) -> Outcome | None:
     try:
         async with _scratch_directory() as scratch:
             blueprint = await _furnished(attempt, scratch)
-            local = None if blueprint.is_remote else blueprint.launch.cwd
             async with open_harness(blueprint, trial.notices.append) as harness:
-                await trial.run(harness, Commands(harness.get(Shell), local), scratch / "logs")
+                await trial.run(harness, blueprint, scratch / "logs")
     except Exception as error:
         trial.note(verdict="error", error=well_formed(describe(error)))
     trial.note(seconds=round(time.monotonic() - began, 3))
@@ -55,17 +57,26 @@ class _Trial:
     def note(self, **facts: object) -> None:
         self.result = self.result.model_copy(update=facts)
 
-    async def run(self, harness: Harness, commands: Commands, logs: Path) -> None:
-        task = self._attempt.task
-        if task.setup and not await self._passes(commands, "setup", task.setup):
+    async def run(self, harness: Harness, blueprint: Planned, logs: Path) -> None:
+        task, enclosure = self._attempt.task, harness.get(Enclosure)
+        local = None if blueprint.is_remote else blueprint.launch.cwd
+        commands = Commands(harness.get(Shell), local, await enclosure.profiles_policy())
+        if task.setup and not (await self._command(commands, "setup", task.setup)).passed:
             raise DshError("SETUP_FAILED", "The setup command failed. See setup.txt.")
         baseline = await commands.baseline()
-        await self._take_turn(harness, logs)
+        guard = Guard(task, harness, commands, blueprint.remote) if task.is_guarded else None
+        if guard:
+            await guard.prepare()
+        async with enclosure.ending_processes():
+            await self._take_turn(harness, logs)
         if self.refused:
             return
         self.files[PATCH] = await commands.patch(baseline)
-        if self.result.reason != "error":
-            self.note(verdict=await self._verdict(commands))
+        if self.result.reason == "error":
+            return
+        if guard:
+            self.note(restored=await guard.restore())
+        await self._grade(guard.grader() if guard else commands)
 
     async def _take_turn(self, harness: Harness, logs: Path) -> None:
         with harness.scope.events.around(LLM_STREAM, self._metered):
@@ -95,29 +106,42 @@ class _Trial:
         await self._meter.charge(reply.usage.cost if reply.usage else None)
         return reply
 
-    async def _verdict(self, commands: Commands) -> Verdict:
+    async def _grade(self, commands: Commands) -> None:
         if not (script := self._attempt.task.verify):
-            return "unverified"
-        return "passed" if await self._passes(commands, "verify", script) else "failed"
+            self.note(verdict="unverified")
+        elif (verdict := await self._command(commands, "verify", script)).judged:
+            self.note(verdict="passed" if verdict.passed else "failed")
+        else:
+            self.note(verdict="error", ungraded=verdict.ending, error=_why_ungraded(verdict))
 
-    async def _passes(self, commands: Commands, name: str, script: str) -> bool:
+    async def _command(self, commands: Commands, name: str, script: str) -> Verdict:
         verdict = await commands.run(script)
         self.files[f"{name}.txt"] = verdict.report.encode(errors="replace")
-        return verdict.passed
+        return verdict
+
+
+def _why_ungraded(verdict: Verdict) -> str:
+    if verdict.done.timed_out:
+        return (
+            "verify timed out. See verify.txt. If the work does not hang, raise shell.max_timeout."
+        )
+    return f"verify could not find or start a program ({verdict.ending}). See verify.txt."
 
 
 async def _furnished(attempt: Attempt, scratch: Path) -> Planned:
     """The attempt's plugins, with its files in their world."""
     source, workspace = attempt.task.workspace, scratch / "workspace"
-    blueprint = planned(attempt.profile, workspace, scratch / "logs")
+    remote = f"{REMOTE_PARENT}/{scratch.name}/workspace"
+    blueprint = planned(attempt.profile, workspace, scratch / "logs", remote)
     if source and not blueprint.is_remote:
         await to_thread.run_sync(lay_out, source, workspace)
     else:
         workspace.mkdir()
-    if not blueprint.is_remote:
-        return blueprint
-    archive = source and await to_thread.run_sync(packed, source)
-    return replace(blueprint, plan=[shipping(archive), *blueprint.plan])
+    plan = [*blueprint.plan, *Enclosure(attempt, blueprint).mounts()]
+    if blueprint.is_remote:
+        archive = source and await to_thread.run_sync(packed, source)
+        plan.insert(0, shipping(archive, in_scratch=True))
+    return replace(blueprint, plan=plan)
 
 
 def _read_logs(logs: Path, own: str) -> dict[str, bytes]:
@@ -129,9 +153,9 @@ def _read_logs(logs: Path, own: str) -> dict[str, bytes]:
 
 @asynccontextmanager
 async def _scratch_directory() -> AsyncIterator[Path]:
-    scratch = TemporaryDirectory(prefix="dsh-batch-", ignore_cleanup_errors=True)
+    scratch = Scratch()
     try:
-        yield Path(scratch.name).resolve()
+        yield scratch.path
     finally:
         with anyio.CancelScope(shield=True):
-            await to_thread.run_sync(scratch.cleanup)
+            await to_thread.run_sync(scratch.close)

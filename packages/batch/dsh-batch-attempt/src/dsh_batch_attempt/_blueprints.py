@@ -28,16 +28,20 @@ class Planned(Blueprint):
 
     @property
     def is_remote(self) -> bool:
-        return any(isinstance(mount.config, RemoteConfig) for mount in self.plan)
+        return self.remote is not None
+
+    @property
+    def remote(self) -> RemoteConfig | None:
+        return next((m.config for m in self.plan if isinstance(m.config, RemoteConfig)), None)
 
 
-def planned(profile: object, workspace: Path, logs: Path) -> Planned:
-    """A remote workspace takes the name of the directory that holds `workspace`."""
+def planned(profile: object, workspace: Path, logs: Path, remote: str | None = None) -> Planned:
+    """A remote workspace is at `remote`, or has the name of the directory above `workspace`."""
     assert isinstance(profile, Profile)
     home = dsh_home()
     launch = Launch(home, workspace, profile.model, profile.secret_names, str(profile.path))
     blueprint = Blueprint(profile, launch, Folders(home / "profiles", profile.path.parent))
-    own = _made_own(_shared_plan(blueprint), workspace.parent.name, logs)
+    own = _made_own(_shared_plan(blueprint), remote or workspace.parent.name, logs)
     mounts = [Mount("launch", provided(Launch, launch)), *own]
     return Planned(profile, launch, blueprint.folders, mounts)
 

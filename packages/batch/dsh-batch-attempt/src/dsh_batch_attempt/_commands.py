@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_kernel import DshError
+from dsh_sandbox import Policy
 from dsh_shell import Shell
 from dsh_verifier import Verdict, verify
 
@@ -46,9 +47,13 @@ class Commands(NamedTuple):
     shell: Shell
     local: Path | None
     """The workspace, if it is on this machine."""
+    policy: Policy | None = None
+    """In place of the shell's standing one."""
 
     async def run(self, script: str, max_output_bytes: int | None = None, **env: str) -> Verdict:
-        return await verify(self.shell, script, max_output_bytes=max_output_bytes, env=env)
+        return await verify(
+            self.shell, script, max_output_bytes=max_output_bytes, env=env, policy=self.policy
+        )
 
     async def baseline(self) -> str:
         """Record the files as they are now. An empty workspace needs no record."""

@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 import tarfile
+from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import assert_never
 
 from dsh_batch import Archive, Checkout, Folder, Workspace
+from dsh_batch_attempt._scratch import Scratch
 from dsh_kernel import DshError
 
 _GIT_SECONDS = 600
@@ -52,8 +53,8 @@ def packed(workspace: Workspace) -> Archive:
     if isinstance(workspace, Archive):
         return workspace
     tar = io.BytesIO()
-    with TemporaryDirectory(prefix="dsh-batch-") as scratch:
-        lay_out(workspace, copy := Path(scratch, "workspace"))
+    with closing(Scratch()) as scratch:
+        lay_out(workspace, copy := scratch.path / "workspace")
         with tarfile.open(fileobj=tar, mode="w") as archive:
             archive.add(copy, ".", filter=_unowned)
     return Archive(tar.getvalue())

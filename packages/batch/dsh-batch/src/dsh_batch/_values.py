@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dsh_agent import Limits
-from dsh_kernel import Value
+from dsh_kernel import Value, unpacks_first
 from dsh_llm import Usage
 
 PATCH, TRANSCRIPT = "patch.diff", "log.html"
@@ -33,6 +33,7 @@ class Archive(NamedTuple):
 Workspace = Folder | Checkout | Archive
 
 
+@unpacks_first(5)
 class Task(NamedTuple):
     id: str
     """Any text. It is never used as a path."""
@@ -40,6 +41,14 @@ class Task(NamedTuple):
     workspace: Workspace | None = None
     setup: str | None = None
     verify: str | None = None
+    hidden: Archive | None = None
+    """Files and directories to lay over the workspace once the agent has stopped."""
+    protect: tuple[str, ...] = ()
+    """Globs, as in `.gitignore`, of what is put back before `verify`."""
+
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self.hidden or self.protect)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +61,10 @@ class Attempt:
     profile: object
     """A merged `dsh_profile.Profile`, which a runner only carries."""
     limits: Limits
+    concealed: tuple[str, ...] = ()
+    """Real paths that the agent must not read, beside other attempts."""
+    visible: tuple[str, ...] = ()
+    """Readable after all: one of those, or a path inside one."""
 
 
 class Result(Value):
@@ -63,6 +76,10 @@ class Result(Value):
     steps: int = 0
     usage: Usage = Usage()
     seconds: float = 0
+    ungraded: str | None = None
+    """How `verify` ended, if it gave no judgement: `exit 126`, `exit 127` or `timed out`."""
+    restored: tuple[str, ...] | None = None
+    """The first of the agent's changes that were taken back before `verify`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from dsh_sandbox import Policy
 from dsh_session import Session
 from dsh_shell import Command, Finished, Shell
 
@@ -17,6 +18,11 @@ class Verdict(NamedTuple):
     def passed(self) -> bool:
         """A command that traps TERM can time out and still exit with 0."""
         return self.done.code == 0 and not self.done.timed_out
+
+    @property
+    def judged(self) -> bool:
+        """False if it timed out, or the shell could not find or start a program."""
+        return not self.done.timed_out and self.done.code not in (126, 127)
 
     @property
     def ending(self) -> str:
@@ -36,12 +42,18 @@ async def verify(
     session: Session | None = None,
     max_output_bytes: int | None = None,
     env: Mapping[str, str] | None = None,
+    policy: Policy | None = None,
 ) -> Verdict:
     """Run it in the agent's world and sandbox, as the agent may have planted anything there.
 
     The shell's `max_timeout` caps `timeout`. It raises as `Shell.run` does if nothing ran.
     """
     command = Command(
-        script, timeout, session=session, max_output_bytes=max_output_bytes, env=env or {}
+        script,
+        timeout,
+        session=session,
+        max_output_bytes=max_output_bytes,
+        env=env or {},
+        policy=policy,
     )
     return Verdict(await shell.run(command))
