@@ -48,6 +48,11 @@ def git(cwd, *arguments):
     return subprocess.check_output(["git", *who, *arguments], cwd=cwd, text=True).strip()
 
 
+def table_of(done):
+    headings, *rows = (re.split("  +", line) for line in done.stdout.splitlines())
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
 class Batch:
     arguments = ("batch", "tasks.jsonl", "--out", "out", *MODEL)
 
@@ -88,11 +93,13 @@ def test_each_attempt_leaves_its_log_patch_usage_and_verdict(batch, dsh):
         {"id": "idle", "prompt": "Rest", **common},
         {"id": "free", "prompt": "$ echo hi > made", "set": {"model": "openai/other"}},
     )
-    headings, figures = batch("--attempts", 2, *PRICED).stdout.splitlines()
+    usual, other = table_of(batch("--attempts", 2, *PRICED))
     expected = [("free", "unverified"), ("good", "passed"), ("idle", "failed")]
     assert batch.verdicts() == sorted(expected * 2)
-    table = dict(zip(headings.split(), figures.split(), strict=True))
-    assert (table["pass@1"], table["pass@2"], table["cost"]) == ("50.0%", "50.0%", "$10.00")
+    shown = [
+        [row[name] for name in ("model", "pass@1", "pass@2", "cost")] for row in (usual, other)
+    ]
+    assert shown == [[MODEL[1], "50.0%", "50.0%", "$6.00"], ["openai/other", "-", "-", "$4.00"]]
     assert (batch.rows()[0]["model"], batch.rows()[0]["usage"]["cost"]) == ("openai/other", 2)
     assert "+hi" in batch.file("free", "patch.diff").read_text()
     assert batch.file("idle", "patch.diff").read_text() == ""
@@ -135,8 +142,7 @@ def test_an_attempt_that_delegated_can_be_replayed(batch, dsh):
 def test_pass_at_k_counts_every_draw_of_k_attempts(batch):
     batch.write({"id": "a", "prompt": "Try", "verify": "test -e yes"})
     script = [call("bash", command="touch yes", description="Pass"), *["Done."] * 6]
-    headings, figures = batch("--attempts", 6, "--jobs", 1, script=script).stdout.splitlines()
-    table = dict(zip(headings.split(), figures.split(), strict=True))
+    [table] = table_of(batch("--attempts", 6, "--jobs", 1, script=script))
     assert [table[f"pass@{k}"] for k in (1, 5, 6)] == ["16.7%", "83.3%", "100.0%"]
 
 

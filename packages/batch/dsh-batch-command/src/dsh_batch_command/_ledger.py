@@ -5,15 +5,17 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from dsh_batch import Attempt, Outcome, Result
+from dsh_batch import PATCH, Attempt, Outcome, Result
+from dsh_batch_command._provenance import changed_files
 from dsh_kernel import DshError
 
 
@@ -23,6 +25,19 @@ class Row(Result):
     model: str | None = None
     digest: str
     directory: str
+    # The results of the first release have none of the rest.
+    task: str | None = None
+    tags: tuple[str, ...] = ()
+    profile: str | None = None
+    """The name of a file in `profiles/`."""
+    version: str | None = None
+    commit: str | None = None
+    changed: tuple[str, ...] | None = None
+
+    @property
+    def standing(self) -> str:
+        """The verdict, with a grader that could not run told apart from other errors."""
+        return "ungraded" if self.ungraded else self.verdict
 
 
 class Ledger:
@@ -35,6 +50,13 @@ class Ledger:
         with self._results.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if line.strip():
+                    yield self._row(number, line)
+
+    def finished(self) -> Iterator[Row]:
+        """For a reader without the lock, who may meet a line that is still being written."""
+        with self._results.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if line.strip() and not _is_torn(line):
                     yield self._row(number, line)
 
     def in_order(self, rank: Callable[[Row], tuple[int, int] | None]) -> Iterator[Row]:
@@ -79,14 +101,16 @@ class Ledger:
             os.fsync(file.fileno())
         kept.replace(self._results)
 
-    def record(self, attempt: Attempt, digest: str, outcome: Outcome) -> Row:
+    def record(self, attempt: Attempt, facts: Mapping[str, Any], outcome: Outcome) -> Row:
         """Blocks until the line is on disk. Threads may call it at once."""
+        patch = outcome.files.get(PATCH)
         row = Row(
             **dict(outcome.result),
             id=attempt.task.id,
             attempt=attempt.number,
             model=attempt.model,
-            digest=digest,
+            **facts,
+            changed=None if patch is None else changed_files(patch),
             directory=directory_of(attempt.task.id, attempt.number),
         )
         folder = self.out / row.directory

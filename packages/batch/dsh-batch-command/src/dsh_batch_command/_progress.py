@@ -20,11 +20,11 @@ class Progress:
 
     def add(self, row: Row) -> None:
         self.done += 1
-        self._verdicts[row.verdict] += 1
+        self._verdicts[row.standing] += 1
         if row.error or not sys.stderr.isatty():
             why = f": {one_line(row.error, 300)}" if row.error else ""
             name = f"{one_line(row.id, 60)} #{row.attempt}"
-            note(f"[{self.done}/{self.total}] {name} {row.verdict}{why}", "red" if why else None)
+            note(f"[{self.done}/{self.total}] {name} {row.standing}{why}", "red" if why else None)
         self._draw()
 
     def _draw(self) -> None:

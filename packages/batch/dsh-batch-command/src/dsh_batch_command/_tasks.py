@@ -1,9 +1,18 @@
 """What one entry of a tasks file means: a task of ours, or a SWE-bench instance."""
 
+import re
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+)
 from pydantic_core import PydanticCustomError, from_json
 
 from dsh_batch import Checkout, Folder, Task
@@ -21,6 +30,30 @@ def _without_nul(text: str) -> str:
 _SystemText = Annotated[Text, AfterValidator(_without_nul)]
 
 
+def _plain_glob(glob: str) -> str:
+    """One that could match nothing would protect nothing, and nobody would know."""
+    if ".." in glob.split("/") or glob.startswith("~") or glob != glob.strip():
+        problem = "a glob starts at the workspace, stays in it, and has no spaces around it"
+    elif re.search(r"{.*,.*}|\\", glob):
+        problem = "braces and backslashes are not understood. List each glob, with / between names"
+    elif not glob.strip("!/"):
+        problem = "a glob must name something"
+    else:
+        return glob
+    raise PydanticCustomError("glob", "{problem}", {"problem": problem})
+
+
+def _listed(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+_Glob = Annotated[_SystemText, Field(max_length=1000), AfterValidator(_plain_glob)]
+_Globs = Annotated[list[_Glob], Field(max_length=1000), BeforeValidator(_listed)]
+_Tags = Annotated[
+    list[Annotated[Text, Field(max_length=200)]], Field(max_length=100), BeforeValidator(_listed)
+]
+
+
 class _Own(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -30,6 +63,9 @@ class _Own(BaseModel):
     setup: _SystemText | None = None
     verify: _SystemText | None = None
     set: dict[str, JsonValue] | None = None
+    hidden: _SystemText | None = None
+    protect: _Globs = []
+    tags: _Tags = []
 
 
 class _Instance(BaseModel):
@@ -41,11 +77,18 @@ class _Instance(BaseModel):
     base_commit: str = Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")
     setup: _SystemText | None = None
     verify: _SystemText | None = None
+    hidden: _SystemText | None = None
+    protect: _Globs = []
+    tags: JsonValue = None
+    """Some data sets have a column of this name, in a shape of their own."""
 
 
 class Entry(NamedTuple):
     task: Task
     settings: dict[str, object]
+    hidden: Path | None
+    """It is packed only when an attempt is about to start."""
+    tags: tuple[str, ...]
 
 
 def parse_entry(text: str, beside: Path, repos: Path | None) -> Entry:
@@ -59,7 +102,7 @@ def parse_entry(text: str, beside: Path, repos: Path | None) -> Entry:
         raise ValueError('a task is an object, such as {"id": "a", "prompt": "..."}.')
     try:
         if "instance_id" in fields:
-            return _of_instance(_Instance.model_validate(fields), repos)
+            return _of_instance(_Instance.model_validate(fields), beside, repos)
         return _of_own(_Own.model_validate(fields), beside)
     except ValidationError as invalid:
         problems = (_in_words(str(e["loc"][0]), e["type"], e["msg"]) for e in invalid.errors())
@@ -76,15 +119,29 @@ def _in_words(key: str, kind: str, message: str) -> str:
 
 
 def _of_own(own: _Own, beside: Path) -> Entry:
-    folder = (
-        Folder((beside / Path(own.workspace).expanduser()).resolve()) if own.workspace else None
-    )
-    if folder and not folder.path.is_dir():
-        raise ValueError(f"workspace: {folder.path} is not a directory.")
-    return Entry(Task(own.id, own.prompt, folder, own.setup, own.verify), dict(own.set or {}))
+    path = _directory("workspace", own.workspace, beside)
+    task = Task(own.id, own.prompt, Folder(path) if path else None)
+    return _entry(task, own, beside, dict(own.set or {}))
 
 
-def _of_instance(instance: _Instance, repos: Path | None) -> Entry:
+def _entry(task: Task, keys: _Own | _Instance, beside: Path, settings: dict[str, object]) -> Entry:
+    if (keys.hidden or keys.protect) and not keys.verify:
+        raise ValueError("hidden and protect prepare the workspace for verify. Add that command.")
+    task = task._replace(setup=keys.setup, verify=keys.verify, protect=tuple(keys.protect))
+    listed = _listed(keys.tags)
+    tags = [tag for tag in listed if isinstance(tag, str)] if isinstance(listed, list) else []
+    return Entry(task, settings, _directory("hidden", keys.hidden, beside), (*dict.fromkeys(tags),))
+
+
+def _directory(key: str, name: str | None, beside: Path) -> Path | None:
+    if name is None:
+        return None
+    if not (path := (beside / Path(name).expanduser()).resolve()).is_dir():
+        raise ValueError(f"{key}: {path} is not a directory.")
+    return path
+
+
+def _of_instance(instance: _Instance, beside: Path, repos: Path | None) -> Entry:
     if repos is None:
         raise ValueError("a SWE-bench instance needs --repos DIR, a directory of clones.")
     owner, name = instance.repo.split("/")
@@ -93,4 +150,4 @@ def _of_instance(instance: _Instance, repos: Path | None) -> Entry:
         raise ValueError(f"there is no clone of {instance.repo}. Clone it to {places[0]}.")
     checkout = Checkout(clone.resolve(), instance.base_commit)
     prompt = instance.problem_statement
-    return Entry(Task(instance.instance_id, prompt, checkout, instance.setup, instance.verify), {})
+    return _entry(Task(instance.instance_id, prompt, checkout), instance, beside, {})
