@@ -330,6 +330,13 @@ def test_a_batch(run, dsh, code, task):
     assert {json.loads(line)["verdict"] for line in results} == {"passed"}
 
 
+@runs("compare.md", "dsh compare")
+def test_a_comparison(run, dsh, code):
+    (dsh.workspace / "tasks.jsonl").write_text('{"id": "a", "prompt": "Fix it", "verify": "true"}')
+    run(code)
+    assert "1 task" in (dsh.workspace / "comparison.html").read_text()
+
+
 # Files
 
 

@@ -38,6 +38,7 @@ COMMANDS = {
     "trust": (["--yes"], 0),
     "completion": (["bash"], 0),
     "batch": (["../tasks.jsonl", "--out", "../out"], 0),
+    "compare": (["../one", "../other"], 2),
     "acp": ([], 0),
     "sdk": ([], 0),
 }

@@ -44,6 +44,7 @@ _ADD_ONS = {
     "resume": "go on with a session in the chat",
     "web": "chat in the browser",
     "batch": "run many tasks, with verdicts and a report",
+    "compare": "set batches side by side, with confidence intervals",
     "acp": "serve an editor over the Agent Client Protocol",
     "sdk": "serve the SDK protocol on stdin and stdout",
 }
