@@ -67,6 +67,7 @@ def test_runs_are_paired_by_task_and_shown_by_tag(dsh):
     assert MARKUP in words
 
 
+@pytest.mark.slow
 def test_two_models_in_one_folder_are_paired_by_what_their_tasks_say(dsh):
     write(dsh.workspace / "out", "x/two", {f"{name} two": "+" for name in "abcdefgh"})
     assert "Name another folder" in dsh("compare", "out", expect=2).stderr

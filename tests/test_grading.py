@@ -94,7 +94,7 @@ def test_no_tool_finds_answers_results_or_another_attempt(batch, anywhere):
         call("bash", command=f"{search}; cat {batch.root}/plain", description="Look"),
         call("read", file_path=str(batch.root / "hidden/check")),
         call("read", file_path=str(batch.tasks)),
-        call("grep", pattern="ses[a]me", path=str(batch.root)),
+        call("grep", pattern="ses[a]me|^open", path=str(batch.root)),
         call("subagent", description="Look", prompt=f"$ {search}"),
     ]
 
@@ -122,6 +122,7 @@ def test_no_tool_finds_answers_results_or_another_attempt(batch, anywhere):
     assert SECRET not in "".join([*logs, batch.file("spy", "verify.txt").read_text()])
     last = [seen for seen in batch.server.requests if "Search" in seen.prompts][-1]
     assert "open" in last.results[0]
+    assert "open" in last.results[3]
 
 
 def test_nothing_of_the_agents_reaches_the_grader_but_its_workspace(batch, anywhere):
@@ -180,6 +181,7 @@ def test_hiding_holds_under_landlock_and_its_gap_is_told(batch):
     assert "can live on into verify" in batch.file("a", "notices.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_plain_task_still_reaches_its_own_source_and_its_commands_any(batch):
     make(batch.root, {"a/given": "1\n", "b/shared": "2\n"})
     task = {
@@ -193,7 +195,11 @@ def test_a_plain_task_still_reaches_its_own_source_and_its_commands_any(batch):
 
 
 @pytest.mark.parametrize(
-    "flag", ["--profile=local", "--set=sandbox-policy.mode=danger-full-access"]
+    "flag",
+    [
+        "--profile=local",
+        pytest.param("--set=sandbox-policy.mode=danger-full-access", marks=pytest.mark.slow),
+    ],
 )
 def test_hidden_files_need_a_sandbox(batch, flag):
     make(batch.root, {"hidden/check": CHECK})
@@ -202,6 +208,7 @@ def test_hidden_files_need_a_sandbox(batch, flag):
     assert not batch.server.requests
 
 
+@pytest.mark.slow
 def test_guards_that_could_not_hold_are_refused(batch):
     make(batch.root, {"project/.meta/check": CHECK})
     (batch.root / "empty").mkdir()
@@ -223,16 +230,28 @@ def test_guards_that_could_not_hold_are_refused(batch):
 
 
 def test_a_grader_that_could_not_run_is_not_a_failure(batch):
-    scripts = {"hangs": "sleep 60", "missing": "no-such-grader", "shut": "./x", "wrong": "false"}
-    common = {"prompt": "Hi", "setup": "touch x"}
-    batch.write(*({"id": name, **common, "verify": script} for name, script in scripts.items()))
-    done = batch("--profile=local", "--set=shell.max_timeout=3", expect=1)
+    scripts = {"missing": "no-such-grader", "shut": "touch x; ./x", "wrong": "false"}
+    batch.write(
+        {"id": "hangs", "prompt": "Hi", "verify": "sleep 60", "set": {"shell.max_timeout": 0.2}},
+        *({"id": name, "prompt": "Hi", "verify": script} for name, script in scripts.items()),
+    )
+    done = batch("--profile=local", expect=1)
     endings = [(row["verdict"], row.get("ungraded")) for row in batch.rows()]
     expected = [("error", "timed out"), ("error", "exit 127"), ("error", "exit 126")]
     assert endings == [*expected, ("failed", None)]
     [table] = table_of(done)
     assert (table["failed"], table["ungraded"], "error" in table) == ("1", "3", False)
     assert "timed out: 1, exit 127: 1, exit 126: 1" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_batch_resumes_under_the_same_profile_with_a_new_price_and_key(batch):
+    batch.write({"id": "a", "prompt": "Hi"})
+    batch("--profile=full", env={"PYTHONHASHSEED": "1"})
+    batch("--profile=full", *PRICED, "--set=llm-groq.api_key=new", env={"PYTHONHASHSEED": "2"})
+    assert not batch.server.requests
+    refusal = batch("--profile=full", "--set=shell.timeout=9", expect=2).stderr
+    assert "differed in shell.timeout." in refusal
 
 
 def test_results_say_what_made_them_and_take_no_other_profile(batch):
@@ -245,9 +264,8 @@ def test_results_say_what_made_them_and_take_no_other_profile(batch):
     stored = (batch.out / f"profiles/{row['profile']}.json").read_text()
     assert json.loads(stored)["slots"]["sandbox-policy"]["mode"] == "workspace-write"
     assert "key-" not in stored
-    assert "another profile: default," in batch(*secrets, "--profile=local", expect=2).stderr
-    assert "differed in shell.timeout." in batch(*secrets, "--set=shell.timeout=9", expect=2).stderr
-    batch(secrets[1], *PRICED)
+    refusal = batch(*secrets, "--profile=local", expect=2).stderr
+    assert "another profile: default, which differed in approval, " in refusal
     assert (batch.rows(), batch.server.requests) == ([row], [])
 
 

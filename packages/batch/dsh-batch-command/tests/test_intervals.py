@@ -18,7 +18,7 @@ def test_a_few_tasks_that_agree_prove_nothing():
 
 
 @pytest.mark.parametrize(("tasks", "attempts"), [(3, 1), (5, 10), (12, 3), (34, 1), (34, 5)])
-@pytest.mark.parametrize("spread", [0.1, 2])
+@pytest.mark.parametrize("spread", [0.1, pytest.param(2, marks=pytest.mark.slow)])
 def test_the_intervals_hold_the_truth_as_often_as_they_claim(tasks, attempts, spread):
     """With a small `spread`, a model nearly always passes a task, or nearly never."""
     chance, trials = random.Random(tasks), 300

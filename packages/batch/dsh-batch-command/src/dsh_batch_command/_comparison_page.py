@@ -34,7 +34,8 @@ svg .zero { stroke: #888; stroke-width: 1.5 } svg text { font-size: .8rem; text-
 .c4 { color: #b38600 } .c5 { color: #777 }
 .better { background: #3a62 } .worse { background: #d432 }
 @media (max-width: 40rem) {
-  .plot { grid-template-columns: 1fr max-content } .plot > svg { grid-column: 1 / -1; order: 0 }
+  .plot { grid-template-columns: 1fr max-content; padding: 0 .5rem }
+  .plot > svg { grid-column: 1 / -1 }
   .plot:not(.means) { grid-auto-flow: dense } .means { grid-template-columns: 1fr 1fr 1fr }
   .means > span { grid-column: 1 / -1 }
 }
