@@ -1,7 +1,7 @@
 """Storage in JSON files, one for each unit."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,7 @@ from anyio import to_thread
 from pydantic import JsonValue
 from typing_extensions import override
 
-from dsh_kernel import decode_text, provider, wrapper
+from dsh_kernel import BlockingCalls, decode_text, provider, wrapper
 from dsh_launch import Launch
 from dsh_private_file import locked, write_whole
 from dsh_storage import Storage, StorageError, Unit, encode
@@ -23,10 +23,11 @@ T = TypeVar("T")
 class JsonStorage(Storage):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._loading = BlockingCalls()  # Kept approvals are read before every command.
 
     @override
     async def load(self, unit: Unit) -> Mapping[str, JsonValue]:
-        return await self._on_file(unit, lambda path: _read(path, unit))
+        return await self._on_file(unit, lambda path: _read(path, unit), self._loading.run)
 
     @override
     async def put(self, unit: Unit, key: str, value: JsonValue) -> None:
@@ -46,11 +47,16 @@ class JsonStorage(Storage):
 
         return await self._on_file(unit, delete)
 
-    async def _on_file(self, unit: Unit, work: Callable[[Path], T]) -> T:
+    async def _on_file(
+        self,
+        unit: Unit,
+        work: Callable[[Path], T],
+        run: Callable[[Callable[[], T]], Awaitable[T]] = to_thread.run_sync,
+    ) -> T:
         unit.check_name()
         path = self._folder / f"{unit.name}.json"
         try:
-            return await to_thread.run_sync(work, path)
+            return await run(lambda: work(path))
         except OSError as error:
             reason = error.strerror or "another process holds its lock"
             raise StorageError("STORAGE_FAILED", f"{path} cannot be used: {reason}.") from None
