@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -490,3 +491,15 @@ async def test_a_placeholder_stays_while_another_session_needs_it(agent, home):
             await other.run("true")
         assert (home / "ws/missing").is_dir()
     assert not (home / "ws/missing").exists()
+
+
+async def test_other_harnesses_scratch_folders_are_left_out_of_tmp(agent, scratch):
+    """Or each of a batch's attempts would make, and then remove, a link for every other."""
+    with (
+        tempfile.TemporaryDirectory(prefix="dsh-batch-", dir="/tmp") as other,
+        tempfile.TemporaryDirectory(prefix="dsh-batch-", dir="/tmp") as own,
+    ):
+        scratch.mkdir()
+        async with agent(writable_roots=[own]) as a:
+            listed = {f"/tmp/{name}" for name in (await a.run("ls /tmp")).split()}
+    assert listed & {other, own, str(scratch)} == {own, str(scratch)}

@@ -81,10 +81,10 @@ async def confinement_of(ran: Ran, sandbox: Sandbox, policies: SandboxPolicy) ->
 async def _hidden(ran: Ran, complaints: Sequence[str], sandbox: Sandbox) -> list[Denial]:
     """A hidden directory looks empty, so even a command that says nothing may have met one."""
     policy, named = ran.policy, {}
-    for word in _words([ran.request.script[:10_000], *complaints]):
+    for word in dict.fromkeys(_words([ran.request.script[:10_000], *complaints])):
         path = _absolute(word, ran)
         hidden = _deepest(policy.deny_read, path)
-        if len(hidden) > len(_deepest([*policy.allow_read, *_roots(policy)], path)):
+        if hidden and len(hidden) > len(_deepest([*policy.allow_read, *_roots(policy)], path)):
             is_closed = policy.private and _deepest(filter(None, [policy.private.root]), path)
             named[path] = Denial(
                 "read", path, None if is_closed else hidden if "*" in path else path
@@ -175,5 +175,8 @@ def _writable(policy: Policy) -> list[str]:
 
 
 def _deepest(roots: Iterable[str], path: str) -> str:
-    holding = (root for root in roots if f"{path}/".startswith(f"{root.rstrip('/')}/"))
+    below = f"{path}/"
+    # Each word of each command is held against dozens of roots, and few pass the first test.
+    likely = filter(below.startswith, roots)
+    holding = (root for root in likely if below.startswith(f"{root.rstrip('/')}/"))
     return max(holding, key=len, default="")

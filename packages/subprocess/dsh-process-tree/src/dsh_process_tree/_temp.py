@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
@@ -24,7 +25,8 @@ class TempDirectories:
     def get(self, session_id: str) -> str:
         """It is made again if a command removed it."""
         # The name is short, because a socket's whole path has to fit in about 100 bytes.
-        path = os.path.join(self.root, self._names.setdefault(session_id, _random()))
+        name = self._names.get(session_id) or self._names.setdefault(session_id, _random())
+        path = os.path.join(self.root, name)
         try:
             _make_private(self.root)
             _make_private(path)
@@ -50,12 +52,14 @@ class TempDirectories:
 
 def _make_private(path: str) -> None:
     try:
-        os.mkdir(path, 0o700)
-    except FileExistsError:
+        found = os.lstat(path)  # Each step asks several times, and it is nearly always there.
+    except FileNotFoundError:
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
         found = os.lstat(path)
-        ours = sys.platform == "win32" or found.st_uid == os.geteuid()
-        if not (ours and stat.S_ISDIR(found.st_mode)):
-            raise
+    ours = sys.platform == "win32" or found.st_uid == os.geteuid()
+    if not (ours and stat.S_ISDIR(found.st_mode)):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
 
 
 def _random() -> str:

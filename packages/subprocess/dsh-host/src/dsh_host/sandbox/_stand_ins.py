@@ -6,10 +6,11 @@ Commands write to the stores, so nothing here follows a link or believes what it
 from __future__ import annotations
 
 import os
+import re
 import stat
 import time
 from contextlib import suppress
-from typing import Iterator, Mapping, NamedTuple
+from typing import Iterable, Iterator, Mapping, NamedTuple
 
 from dsh_disk.places import Place, remove_stand_in
 from dsh_disk.private import ALIAS, STAND_IN_TIME, View, is_stand_in
@@ -22,6 +23,8 @@ from dsh_host.sandbox._stores import opened_store
 _MOUNTS_IN_THE_HOME = 128
 _MOUNTS_ELSEWHERE = 24
 _TICK_NANOSECONDS = 50_000_000
+# Other harnesses' scratch folders. A batch has hundreds, and each attempt would link to them all.
+_OF_DSH = re.compile(r"dsh-([0-9a-f]{10}|batch-\w{8})")
 
 
 class Furnished(NamedTuple):
@@ -99,10 +102,13 @@ def _stamp(folder: str, store: str) -> object:
 
 def _furnish(view: View, folder: str, most: int) -> _Shown:
     is_temp, real = folder == view.temp, _listing(folder)
+    if is_temp:
+        needed = _names_in(folder, view.needed)
+        real = {n: each for n, each in real.items() if n in needed or not _OF_DSH.fullmatch(n)}
     mounted, has_links = [], is_temp
     with opened_store(view.stores[folder], 0o1777 if is_temp else 0o700) as directory:
         own = _listing(directory)
-        inner = {os.path.basename(each) for each in view.stores if os.path.dirname(each) == folder}
+        inner = _names_in(folder, view.stores)
         for name in own.keys() - real.keys() - inner:
             remove_stand_in(Place(path=name, name=name, directory=directory))
         for name in inner:
@@ -128,6 +134,10 @@ def _furnish(view: View, folder: str, most: int) -> _Shown:
                     put_stand_in(directory, name, stat.S_IFLNK, ALIAS + path)
                     has_links = True
     return _Shown(mounted, has_links)
+
+
+def _names_in(folder: str, paths: Iterable[str]) -> set[str]:
+    return {name for parent, _, name in (p.rpartition("/") for p in paths) if parent == folder}
 
 
 def _listing(directory: str | int) -> dict[str, os.DirEntry[str]]:

@@ -111,6 +111,7 @@ def remove_store(store: str) -> None:
 
     if os.path.islink(store):
         return
+    shutil.rmtree(store, ignore_errors=True)
     # Go makes its modules read-only.
     for parent, names, _ in os.walk(store):
         for path in (os.path.join(parent, name) for name in names):
