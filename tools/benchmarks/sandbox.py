@@ -1,6 +1,7 @@
 """What a sandboxed command costs with nothing allowed, by the number of entries in the home.
 
-Run it at two commits to compare them. CPU time, which includes the command's, varies less.
+Run it at two commits to compare them. CPU time varies less, but leaves out what runs inside the
+sandbox. Commands come back to back, and then with a pause in which the next runner can set up.
 """
 
 import json
@@ -20,6 +21,7 @@ from dsh_session import SessionHeader
 from dsh_tools import Tools
 
 ROUNDS = 100
+PAUSE_SECONDS = 0.6
 HOMES = {"small": (15, 5), "crowded": (60, 60)}
 """The entries of the home, and of `.config`."""
 
@@ -35,7 +37,8 @@ def furnish(home: Path, entries: int, settings: int) -> Path:
     return home / "project"
 
 
-async def timed(agent: Agent) -> float:
+async def timed(agent: Agent, pause: float = 0) -> float:
+    await anyio.sleep(pause)
     call = ToolCall(id=os.urandom(4).hex(), name="bash", arguments=json.dumps({"command": "pwd"}))
     began = time.perf_counter()
     [result] = (await agent.scope.get(Tools).execute(agent, [call])).results
@@ -61,6 +64,8 @@ async def main() -> None:
                     f"{name} home: first {first:.0f} ms, median {statistics.median(times):.1f} ms, "
                     f"fastest {min(times):.1f} ms, CPU {(cpu() - began) / ROUNDS:.1f} ms"
                 )
+                times = [await timed(made.agent, PAUSE_SECONDS) for _ in range(ROUNDS // 5)]
+                print(f"  after a pause: median {statistics.median(times):.1f} ms")
 
 
 if __name__ == "__main__":

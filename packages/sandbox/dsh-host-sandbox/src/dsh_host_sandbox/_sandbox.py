@@ -11,7 +11,7 @@ from dsh_host_sandbox._gateway import open_gateway
 from dsh_kernel import Config
 from dsh_portable.errors import HostError
 from dsh_sandbox import Confined, Gateway, Policy, Sandbox, SandboxUnavailableError, Survey
-from dsh_subprocess import Spawn
+from dsh_subprocess import Runner, Spawn
 
 HostCall = Callable[[str, Mapping[str, object]], Awaitable[object]]
 """Calls one method of a `SandboxHost` by name, with keyword arguments. It raises `HostError`.
@@ -68,9 +68,16 @@ class HostSandbox(Sandbox):
         self.check(answer["backend"], answer["gaps"])
         if policy.private:
             self.unreleased.add(policy.temp_directory)
-        spawn = replace(spawn, cwd=answer.get("cwd", spawn.cwd))
+        argv, (words, state) = tuple(answer["argv"]), answer.get("runner") or (0, "")
         return Confined(
-            replace(spawn, argv=tuple(answer["argv"]), env=answer["env"], report=answer["report"]),
+            replace(
+                spawn,
+                argv=argv,
+                cwd=answer.get("cwd", spawn.cwd),
+                env=answer["env"],
+                report=answer["report"],
+                runner=Runner(argv[:words], state) if state else None,
+            ),
             answer["backend"],
             tuple(answer["gaps"].values()),
             tuple(answer["denial_signatures"]),

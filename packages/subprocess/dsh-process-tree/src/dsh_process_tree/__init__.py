@@ -3,7 +3,7 @@
 from dsh_process_tree._collector import Collect, Excerpt
 from dsh_process_tree._executable import find_executable
 from dsh_process_tree._pipes import Reader, Writer
-from dsh_process_tree._process import Exit, Process, Spawn
+from dsh_process_tree._process import Exit, Process, Runner, Spawn
 from dsh_process_tree._supervisor import Supervisor
 from dsh_process_tree._terminal import Foreground, Size
 
@@ -14,6 +14,7 @@ __all__ = [
     "Foreground",
     "Process",
     "Reader",
+    "Runner",
     "Size",
     "Spawn",
     "Supervisor",

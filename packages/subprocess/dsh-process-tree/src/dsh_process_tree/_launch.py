@@ -16,3 +16,5 @@ class Launch(NamedTuple):
     piped: Sequence[int]
     """Those of descriptors 0 to 3 whose other end we keep."""
     terminal: Size | None
+    is_runner: bool = False
+    """Whether it keeps the promises of `dsh_subprocess.Runner`."""

@@ -4,9 +4,17 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import socket
 from collections.abc import Callable
+from typing import IO
 
 _BUFFER_BYTES = 64 * 1024
+
+
+def socket_of(file: IO[bytes]) -> socket.socket:
+    """It is closed apart from the file."""
+    return socket.socket(fileno=os.dup(file.fileno()))
 
 
 class Drain(asyncio.Protocol):

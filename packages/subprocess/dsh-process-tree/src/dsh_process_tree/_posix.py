@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import signal
+import socket
 import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -35,7 +36,7 @@ class Tree:
                 if self._pty and number < 3:
                     near = os.dup(self._pty.master)
                 else:
-                    read, write = os.pipe()
+                    read, write = _both_ways() if number == 3 and launch.is_runner else os.pipe()
                     near, ends[number] = (read, write) if number else (write, read)
                     theirs.callback(os.close, ends[number])
                 mode = "rb" if number else "wb"
@@ -43,6 +44,7 @@ class Tree:
             self._leader = _start(launch, ends, self._pty)
             undo.pop_all()
         self.pid = self._leader.pid
+        self._ends_with_its_session = launch.is_runner
         mark = launch.env[_procfs.MARK]
         self._descendants = _procfs.Descendants(self.pid, mark) if _procfs.available() else None
 
@@ -58,7 +60,11 @@ class Tree:
         return None, _signal_name(ended.si_status)
 
     def alive(self) -> bool:
-        return bool(self._descendants.alive()) if self._descendants else self._signal_group(0)
+        if self._descendants is None:
+            return self._signal_group(0)
+        if self._ends_with_its_session:
+            return self._descendants.any_in_session()
+        return bool(self._descendants.alive())
 
     def ask_to_end(self) -> None:
         # An interactive shell ignores TERM. A stopped process sees a signal only once it continues.
@@ -100,6 +106,7 @@ class Tree:
         return False
 
     def _signal(self, *numbers: int) -> None:
+        self._ends_with_its_session = False  # The others may take a moment to follow.
         # Look first: a parent that dies takes the evidence of its children's descent with it.
         members = self._descendants.alive() if self._descendants else []
         for number in numbers:
@@ -152,8 +159,14 @@ def _start(launch: Launch, ends: Sequence[int], pty: Pty | None) -> subprocess.P
         stderr=stderr,
         pass_fds=inherited,
         start_new_session=True,
-        preexec_fn=signal_reset(),
+        preexec_fn=signal_reset(is_runner=launch.is_runner),
     )
+
+
+def _both_ways() -> tuple[int, int]:
+    """For a runner's report and its command. sh could not close one more descriptor."""
+    ours, theirs = socket.socketpair()
+    return ours.detach(), theirs.detach()
 
 
 def _exists(pid: int) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import socket
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from dsh_portable.errors import HostError
 from dsh_process_tree._collector import Collect, Collector, Excerpt, FinishedSpills
-from dsh_process_tree._pipes import Drain, Reader, Writer
+from dsh_process_tree._pipes import Drain, Reader, Writer, socket_of
 from dsh_process_tree._terminal import Foreground, Size
 
 if sys.platform == "win32":
@@ -22,6 +24,13 @@ else:
 _REPORT_BYTES = 4096
 _KILL_SECONDS = 5.0
 _DRAIN_SECONDS = 0.05
+
+
+class Runner(NamedTuple):
+    """The fields of `dsh_subprocess.Runner`."""
+
+    argv: Sequence[str]
+    state: str
 
 
 class Spawn(NamedTuple):
@@ -35,6 +44,7 @@ class Spawn(NamedTuple):
     report: bool = False
     terminal: Size | None = None
     """Run on a pseudo-terminal. Input and output then have to be pipes, and stderr ignored."""
+    runner: Runner | None = None
 
 
 class Exit(NamedTuple):
@@ -75,6 +85,20 @@ class Process:
 
     async def connected(self) -> None:
         await asyncio.shield(self._connecting)
+
+    def give(self, line: bytes) -> bool:
+        """Send a waiting runner a short line. False if it will not have got all of it."""
+        if self._exited.is_set():
+            return False
+        try:
+            return os.write(self._tree.pipes[3].fileno(), line) == len(line)
+        except (OSError, ValueError):
+            return False
+
+    def give_nothing(self) -> None:
+        """Have a waiting runner exit."""
+        with suppress(OSError, ValueError), socket_of(self._tree.pipes[3]) as channel:
+            channel.shutdown(socket.SHUT_WR)
 
     async def wait(self) -> Exit:
         """Wait for the command, and at most one grace more for whoever still holds its output."""
@@ -121,11 +145,19 @@ class Process:
             await self.stdin.close()
             for output in self._outputs.values():
                 await output.close()
+            if self._spawn.runner and self._spawn.report:
+                self._tree.pipes[3].close()
 
     async def _connect(self) -> None:
         pipes = self._tree.pipes
         for number, output in self._outputs.items():
-            await self._loop.connect_read_pipe(lambda made=output: made, pipes[number])  # type: ignore[misc]
+            if number == 3 and self._spawn.runner:
+                # A pipe's transport would log an error if the runner left something unread.
+                await self._loop.connect_accepted_socket(
+                    lambda: self._outputs[3], socket_of(pipes[3])
+                )
+            else:
+                await self._loop.connect_read_pipe(lambda made=output: made, pipes[number])  # type: ignore[misc]
         if 0 in pipes:
             await self._loop.connect_write_pipe(lambda: self.stdin, pipes[0])
         if isinstance(self._spawn.stdin, bytes):

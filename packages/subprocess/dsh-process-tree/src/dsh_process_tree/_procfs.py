@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -11,8 +12,9 @@ from typing import NamedTuple
 MARK = "DSH_PROCESS_TREE"
 """Holds a random value that only one command's descendants inherit."""
 
-_KERNEL_THREAD = 0x200000
+_EXITING, _KERNEL_THREAD = 0x4, 0x200000
 _PIDS_CANNOT_WRAP_SECONDS = 0.5
+_INHERITED = re.compile(rb"\n((?:Umask|[UG]id|Groups|Cap|NoNewPrivs|Seccomp|Cpus_allowed:).*)")
 
 
 class Status(NamedTuple):
@@ -22,6 +24,7 @@ class Status(NamedTuple):
     group: int
     session: int
     started: int
+    is_exiting: bool
 
 
 def available() -> bool:
@@ -49,9 +52,7 @@ class Descendants:
         if leader is None:
             return []
         newest = _newest_pid()
-        # A quick command is the common case, and spares us most of /proc.
-        quick = time.monotonic() - self._born < _PIDS_CANNOT_WRAP_SECONDS
-        found = self._among(_pids(self._leader if quick else 0, newest), leader)
+        found = self._among(self._candidates(newest), leader)
         # A process may have forked and left while we looked.
         for _ in range(3):
             before, newest = newest, _newest_pid()
@@ -59,6 +60,28 @@ class Descendants:
                 break
             found = self._among(_pids(before, newest), leader)
         return found
+
+    def any_in_session(self) -> bool:
+        """Far quicker than `alive`. One that has begun to exit does not count.
+
+        A sandbox's first process takes milliseconds over that, as the kernel undoes its mounts.
+        """
+        members = filter(self._may_be_in_session, self._candidates(_newest_pid()))
+        return any(
+            status and status.session == self._leader and not status.is_exiting
+            for status in map(_status, members)
+        )
+
+    def _may_be_in_session(self, pid: int) -> bool:
+        try:
+            return os.getsid(pid) == self._leader
+        except OSError as error:
+            return not isinstance(error, ProcessLookupError)
+
+    def _candidates(self, newest: int) -> Iterator[int]:
+        # A quick command is the common case, and spares us most of /proc.
+        quick = time.monotonic() - self._born < _PIDS_CANNOT_WRAP_SECONDS
+        return _pids(self._leader if quick else 0, newest)
 
     def _among(self, pids: Iterable[int], leader: Status) -> list[Status]:
         younger = [
@@ -78,6 +101,12 @@ class Descendants:
             or (status.pid, status.started) in self._known
             or self._mark in _environment(status)
         )
+
+
+def inheritance() -> object:
+    """What a child of this thread gets beside its environment, such as its user and its limits."""
+    status = _INHERITED.findall(_read("/proc/thread-self/status") or b"")
+    return status, _read("/proc/self/limits"), _read("/proc/self/cgroup"), os.nice(0)
 
 
 def blocked_in(pid: int) -> tuple[int, int] | None:
@@ -111,7 +140,8 @@ def _status(pid: int) -> Status | None:
     # /proc answers for threads too, though it does not list them. They have no exit signal.
     if len(fields) < 36 or int(fields[6]) & _KERNEL_THREAD or fields[35] == b"-1":
         return None
-    return Status(pid, fields[0], int(fields[1]), int(fields[2]), int(fields[3]), int(fields[19]))
+    parent, group, session, flags, started = (int(fields[index]) for index in (1, 2, 3, 6, 19))
+    return Status(pid, fields[0], parent, group, session, started, bool(flags & _EXITING))
 
 
 def _environment(status: Status) -> list[bytes]:
@@ -128,7 +158,10 @@ def _environment(status: Status) -> list[bytes]:
 
 def _read(path: str) -> bytes | None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
+        file = os.open(path, os.O_RDONLY)  # A file object would double the system calls.
+        try:
+            return b"".join(iter(lambda: os.read(file, 1 << 14), b""))
+        finally:
+            os.close(file)
     except OSError:
         return None

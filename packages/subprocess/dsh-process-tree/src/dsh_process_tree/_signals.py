@@ -11,11 +11,13 @@ from collections.abc import Callable
 
 # Python ignores these two for itself, and Popen puts them back.
 _SIGNALS = signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}
+_RESET_BY_RUNNERS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 
 
-def signal_reset() -> Callable[[], None] | None:
+def signal_reset(*, is_runner: bool = False) -> Callable[[], None] | None:
     """For Popen's `preexec_fn`. It is None unless it is needed, since it costs a whole fork."""
-    ignored = [number for number in _SIGNALS if signal.getsignal(number) == signal.SIG_IGN]
+    numbers = _SIGNALS - _RESET_BY_RUNNERS if is_runner else _SIGNALS
+    ignored = [number for number in numbers if signal.getsignal(number) == signal.SIG_IGN]
     if not ignored and not signal.pthread_sigmask(signal.SIG_BLOCK, ()):
         return None
 

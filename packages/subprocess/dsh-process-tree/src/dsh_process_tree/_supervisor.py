@@ -14,6 +14,7 @@ from dsh_process_tree._collector import FinishedSpills
 from dsh_process_tree._executable import find_executable
 from dsh_process_tree._launch import Launch
 from dsh_process_tree._process import Process, Spawn, Tree
+from dsh_process_tree._standby import Waiting
 from dsh_process_tree._temp import TempDirectories
 from dsh_process_tree._watchdog import Watchdog
 from dsh_secrets import child_environment, withheld_names
@@ -38,6 +39,7 @@ class Supervisor:
         self._spills = FinishedSpills()
         self._watchdog = Watchdog(prefix, self._temp.root)
         self._living: dict[int, Process] = {}
+        self._waiting = Waiting(self._begin)
         self._closed = False
 
     @property
@@ -62,13 +64,16 @@ class Supervisor:
     async def spawn(self, spawn: Spawn, pass_env: Collection[str] = ()) -> Process:
         """Raises `EXECUTABLE_NOT_FOUND`, `INVALID_CWD` or `SPAWN_FAILED` if nothing started."""
         self._require_open()
-        tree = self._start(spawn, pass_env)
-        process = Process(
-            tree, spawn, self._spills, lambda gone: self._forget(tree.pid, spawn.argv[0], gone)
-        )
-        self._living[tree.pid] = process
+        if not spawn.argv:
+            raise HostError("SPAWN_FAILED", "There is no program to start: argv is empty.")
+        if not os.path.isdir(spawn.cwd):
+            message = f"The working directory {spawn.cwd} does not exist. Choose one that does."
+            raise HostError("INVALID_CWD", message)
+        if spawn.runner and [*spawn.argv[: len(spawn.runner.argv)]] != [*spawn.runner.argv]:
+            spawn = spawn._replace(runner=None)
+        env = child_environment(self._secret_names, spawn.env or {}, pass_env, self._environment)
+        process = self._waiting.start(spawn, env)
         try:
-            self._tell_watchdog()
             await process.connected()
         except BaseException:
             await process.close()
@@ -77,26 +82,29 @@ class Supervisor:
 
     async def close(self) -> None:
         self._closed = True
+        await self._waiting.close()
         await asyncio.gather(*(process.close() for process in self._living.values()))
         if self._temp.used:
             await asyncio.get_running_loop().run_in_executor(None, self._temp.remove)
         self._watchdog.dismiss()
 
-    def _start(self, spawn: Spawn, pass_env: Collection[str]) -> Tree:
-        if not spawn.argv:
-            raise HostError("SPAWN_FAILED", "There is no program to start: argv is empty.")
-        if not os.path.isdir(spawn.cwd):
-            message = f"The working directory {spawn.cwd} does not exist. Choose one that does."
-            raise HostError("INVALID_CWD", message)
+    def _begin(self, spawn: Spawn, env: Mapping[str, str]) -> Process:
+        tree = self._start(spawn, {**env, _procfs.MARK: next(self._marks)})
+        process = self._living[tree.pid] = Process(
+            tree, spawn, self._spills, lambda gone: self._forget(tree.pid, spawn.argv[0], gone)
+        )
+        self._tell_watchdog()
+        return process
+
+    def _start(self, spawn: Spawn, env: Mapping[str, str]) -> Tree:
         name, cwd = spawn.argv[0], os.path.abspath(spawn.cwd)
-        env = child_environment(self._secret_names, spawn.env or {}, pass_env, self._environment)
-        env[_procfs.MARK] = next(self._marks)
         program = find_executable(os.path.join(cwd, name) if os.path.dirname(name) else name, env)
         streams = (spawn.stdin, spawn.stdout, spawn.stderr, "pipe" if spawn.report else "ignore")
         piped = [number for number, wanted in enumerate(streams) if wanted != "ignore"]
         self._ensure_watched()
         try:
-            return Tree(Launch(program, spawn.argv, cwd, env, piped, spawn.terminal))
+            is_runner = spawn.runner is not None
+            return Tree(Launch(program, spawn.argv, cwd, env, piped, spawn.terminal, is_runner))
         except (OSError, ValueError) as error:
             raise HostError("SPAWN_FAILED", f"{name} did not start: {_reason(error)}.") from None
 

@@ -87,7 +87,8 @@ def _for_host(spawn: Spawn) -> host.Spawn:
         for output in (spawn.stdout, spawn.stderr)
     )
     return host.Spawn(
-        spawn.argv, spawn.cwd, spawn.grace, spawn.stdin, stdout, stderr, spawn.env, spawn.report
+        *(spawn.argv, spawn.cwd, spawn.grace, spawn.stdin, stdout, stderr, spawn.env, spawn.report),
+        runner=host.Runner(*spawn.runner) if spawn.runner else None,
     )
 
 

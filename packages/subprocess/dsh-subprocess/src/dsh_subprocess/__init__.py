@@ -17,6 +17,7 @@ __all__ = [
     "Exit",
     "Foreground",
     "Process",
+    "Runner",
     "Spawn",
     "SpawnError",
     "Stream",
@@ -47,6 +48,20 @@ class Collect:
     spill_max_bytes: int = 0
 
 
+class Runner(NamedTuple):
+    """What a sandbox promises of the runner in an `argv`. A provider may use it to save time.
+
+    The runner resets TERM, INT, HUP and QUIT for its command, and keeps a process in its session
+    for as long as anything that it started lives. Given no command, it sets up and reads a whole
+    line from descriptor 3. `sh` evaluates that with a newline in `$1`, and `"$@"` is the command.
+    """
+
+    argv: tuple[str, ...]
+    """The words before the command. Nothing is promised of an `argv` that starts otherwise."""
+    state: str
+    """Differs whenever a runner that started earlier could differ from one that starts now."""
+
+
 @dataclass(frozen=True, slots=True)
 class Spawn:
     argv: tuple[str, ...]
@@ -60,6 +75,7 @@ class Spawn:
     """Added to the world's environment after that has been scrubbed of secrets."""
     report: bool = False
     """Open descriptor 3 for writing. Its first 4,096 bytes become `Exit.report`."""
+    runner: Runner | None = None
 
 
 @dataclass(frozen=True, slots=True)

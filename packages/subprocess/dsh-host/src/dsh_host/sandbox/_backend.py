@@ -32,6 +32,8 @@ class Backend(Protocol):
     """The fields of `dsh_sandbox.Confined` with these names."""
     reports: bool
     """Whether the runner writes `ready` on descriptor 3."""
+    state: str
+    """`dsh_subprocess.Runner.state` for the last `wrap`, or empty if it promises none of that."""
 
     @property
     def makes_private(self) -> bool:

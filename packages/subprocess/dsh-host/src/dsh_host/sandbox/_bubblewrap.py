@@ -11,7 +11,6 @@ import re
 import shlex
 import sys
 from contextlib import suppress
-from functools import partial
 from typing import Mapping, NamedTuple, Sequence
 
 from dsh_host.sandbox import _seccomp
@@ -27,6 +26,7 @@ from dsh_host.sandbox._entry import entry
 from dsh_host.sandbox._mounts import Mount, mount_arguments, outlook, planned_mounts
 from dsh_host.sandbox._path_policy import PathPolicy, inside_any
 from dsh_host.sandbox._sessions import Sessions
+from dsh_host.sandbox._stand_ins import Furnished
 
 assert sys.platform == "linux"
 
@@ -65,7 +65,7 @@ class Bubblewrap:
     def __init__(
         self, name: str, runner: Sequence[str], sessions: Sessions, untrusted: Sequence[str]
     ) -> None:
-        self.name = name
+        self.name, self.state = name, ""
         self._runner = list(runner)
         self._sessions = sessions
         self._sh = required(system_program("sh", untrusted), "sh")
@@ -133,6 +133,7 @@ class Bubblewrap:
     def wrap(
         self, argv: Sequence[str], env: Mapping[str, str], path_policy: PathPolicy
     ) -> tuple[list[str], dict[str, str]]:
+        self.state = ""
         command, outer_env = entry(self._sh, argv, env, path_policy.temp_directory)
         self._sessions.placeholders.make(path_policy)
         runner = [*self._runner, *self._identity(), "--unshare-pid", "--unshare-ipc"]
@@ -162,8 +163,9 @@ class Bubblewrap:
         words = command if options else [*runner, "--", *command]
         return [self._sh, "-c", script, "sh", *words], outer_env
 
-    def _plan(self, path_policy: PathPolicy) -> list[Mount]:
-        furnished = self._sessions.stand_ins.furnish(path_policy) if self.makes_private else None
+    def _plan(self, path_policy: PathPolicy, furnished: Furnished | None = None) -> list[Mount]:
+        if self.makes_private:
+            furnished = furnished or self._sessions.stand_ins.furnish(path_policy)
         return planned_mounts(path_policy, self._sessions.pinned(path_policy), furnished)
 
     def _view(self, nsenter: str, path_policy: PathPolicy) -> str:
@@ -174,9 +176,15 @@ class Bubblewrap:
         # A command's runner needs the machine's /proc, and its terminal from the machine's /dev.
         maker += ["--bind", "/proc", "/proc"]
         maker += ["--dev-bind", "/dev", "/dev"] if path_policy.terminal else _DEVICES
-        plan = partial(self._plan, path_policy)
         now = outlook(path_policy), self._sessions.stand_ins.furnish(path_policy)
-        return f"--mount={self._sessions.view(path_policy, maker, self._sh, plan, now)}"
+        unused = [now[1]]  # It serves the first plan. Any other follows a change.
+
+        def plan() -> list[Mount]:
+            return self._plan(path_policy, unused.pop() if unused else None)
+
+        path, name = self._sessions.view(path_policy, maker, self._sh, plan, now)
+        self.state = name if self._env and not path_policy.terminal else ""
+        return f"--mount={path}"
 
     def network_entry(self, path_policy: PathPolicy) -> list[str] | None:
         if not self._features.nsenter:

@@ -18,6 +18,11 @@ _LOADER_VARIABLES = (
     "DYLD_LIBRARY_PATH",
     "DYLD_FRAMEWORK_PATH",
 )
+# What `dsh_subprocess.Runner` asks of a runner. Nothing of the command's has taken effect yet.
+_AWAIT_COMMAND = (
+    f"if [ $# = 0 ]; then IFS= read -r {_CARRIER}LINE <&3 || exit 1; set -- '\n'; "
+    f'eval "${_CARRIER}LINE"; unset {_CARRIER}LINE; fi'
+)
 
 
 def loader_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -35,7 +40,7 @@ def entry(
     """
     inherited = loader_variables(os.environ)
     outer = dict.fromkeys(inherited, "")
-    steps = []
+    steps = [_AWAIT_COMMAND]
     for number, (name, value) in enumerate({**inherited, "TMPDIR": temp_directory, **env}.items()):
         if not (name.isascii() and name.isidentifier()):
             message = f"{name!r} cannot enter the sandbox. Name it with letters, digits and _ only."

@@ -99,6 +99,7 @@ class SandboxHost:
                 "argv": wrapped,
                 "env": outer_env,
                 "report": backend.reports,
+                "runner": [len(wrapped) - len(argv), backend.state] if backend.state else None,
                 "backend": backend.name,
                 "gaps": _gaps(backend, path_policy),
                 "denial_signatures": list(backend.denial_signatures),

@@ -95,6 +95,7 @@ os.execve(sys.argv[end + 1], sys.argv[end + 1 :], env)
 class Landlock:
     name = "landlock"
     reports = True
+    state = ""
     makes_private = False
     outdated_signatures: tuple[str, ...] = ()
     denial_signatures: tuple[str, ...] = (

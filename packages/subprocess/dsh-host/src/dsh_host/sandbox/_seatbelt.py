@@ -44,6 +44,7 @@ _RULES = {
 class Seatbelt:
     name = "seatbelt"
     reports = True
+    state = ""
     makes_private = False
     outdated_signatures: tuple[str, ...] = ()
     denial_signatures: tuple[str, ...] = ("operation not permitted", "could not resolve host")

@@ -58,11 +58,11 @@ class Sessions:
         sh: str,
         plan: Callable[[], Sequence[Mount]],
         outlook: object,
-    ) -> str:
-        """A mount namespace that is as `plan` now says. `runner` makes it, if it has to be made."""
+    ) -> tuple[str, str]:
+        """The path and name of a mount namespace that is as `plan` now says, made by `runner`."""
         known = self._views.setdefault(path_policy.temp_directory, {})
         view = known.setdefault((path_policy._replace(proxy_port=None), *runner), HeldView())
-        return _path_of(view.current(runner, sh, plan, outlook))
+        return _path_of(view.current(runner, sh, plan, outlook)), view.name
 
     def filter_path(self) -> str:
         if self._filter is None:

@@ -18,6 +18,8 @@ class HeldView:
         self._table: int | None = None
         self._state: tuple[Sequence[Mount], bytes, bytes] | None = None
         self._outlook: object = None
+        self.name = ""
+        """Each namespace that is made gets a new one."""
 
     def current(
         self, runner: Sequence[str], sh: str, plan: Callable[[], Sequence[Mount]], outlook: object
@@ -27,15 +29,16 @@ class HeldView:
         The kernel drops a mount whose file is replaced from outside, as `git config` does, and the
         namespace's own table shows that. While `outlook` stays the same, so does the plan.
         """
-        mounts = self._state[0] if self._state and outlook == self._outlook else plan()
+        known = self._state[0] if self._state and outlook == self._outlook else None
+        mounts = known or plan()
         if self._table is None or self._state != (mounts, _machines_table(), _read(self._table)):
             self._state = None
-            for left in reversed(range(_ATTEMPTS)):
+            for attempt in range(_ATTEMPTS):
                 try:
-                    self._make(runner, sh, plan())
+                    self._make(runner, sh, plan() if known or attempt else mounts)
                     break
                 except UnusableError:  # A path may have gone since it was planned.
-                    if not left:
+                    if attempt == _ATTEMPTS - 1:
                         raise
         self._outlook = outlook
         assert self._namespace is not None
@@ -48,7 +51,7 @@ class HeldView:
         self._namespace = self._table = None
 
     def _make(self, runner: Sequence[str], sh: str, mounts: Sequence[Mount]) -> None:
-        machine = _machines_table()
+        machine, self.name = _machines_table(), os.urandom(8).hex()
         with waiting_in([*runner, *mount_arguments(mounts)], sh) as process:
             if os.path.samefile(f"{process}/ns/mnt", "/proc/self/ns/mnt"):
                 raise UnusableError("it did not make a mount namespace")

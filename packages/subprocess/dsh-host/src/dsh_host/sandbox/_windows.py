@@ -23,6 +23,7 @@ _PLAN_VARIABLE = "DSH_CONFINED_PLAN"
 class RestrictedToken:
     name = "windows"
     reports = False
+    state = ""
     makes_private = False
     outdated_signatures: tuple[str, ...] = ()
     denial_signatures: tuple[str, ...] = (
