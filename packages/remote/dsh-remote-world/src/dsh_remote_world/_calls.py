@@ -1,6 +1,6 @@
 """Files and the sandbox need only a way to call the host's operations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -10,6 +10,7 @@ from dsh_fs_host import HostCall, HostFileSystem
 from dsh_host.files import READS
 from dsh_portable.errors import HostError
 from dsh_remote import Channel, Remote, RemoteError, Reply
+from dsh_remote_world._confining import Confining
 from dsh_sandbox import SandboxPolicy
 
 _REPLY_SECONDS = 120.0
@@ -42,7 +43,13 @@ def remote_files(remote: Remote, standing: SandboxPolicy | None) -> FileSystem:
     return HostFileSystem(call, remote.cwd, standing)
 
 
-def sandbox_call(remote: Remote, backend: str, runner_command: Sequence[str]) -> HostCall:
+def sandbox_call(
+    remote: Remote,
+    backend: str,
+    runner_command: Sequence[str],
+    confining: Confining | None = None,
+) -> HostCall:
+    """`confining` is that of the `RemoteSubprocess` which will start what is confined."""
     settings = {"backend": backend, "runner_command": list(runner_command)}
 
     gateways: dict[object, Channel] = {}
@@ -61,9 +68,14 @@ def sandbox_call(remote: Remote, backend: str, runner_command: Sequence[str]) ->
         try:
             if name.startswith("gateway."):
                 return await call_gateway(name, dict(arguments))
-            channel = await remote.channel()
-            reply = channel.request(f"sandbox.{name}", {**arguments, "settings": settings})
-            return await answer(reply)
+            channel, request = await remote.channel(), {**arguments, "settings": settings}
+
+            def ask() -> Awaitable[Any]:
+                return answer(channel.request(f"sandbox.{name}", request))
+
+            if confining and name == "confine":
+                return await confining.answer(channel, request, ask)
+            return await ask()
         except RemoteError as error:
             raise HostError(error.code, str(error)) from None
 

@@ -6,11 +6,14 @@ from itertools import count
 import anyio
 from typing_extensions import override
 
+from dsh_host.remote.deferred import OUTDATED
 from dsh_launch import Finding
 from dsh_remote import Channel, Remote, RemoteError
 from dsh_remote_world._calls import answer
+from dsh_remote_world._confining import Confining
 from dsh_remote_world._process import RemoteProcess
 from dsh_remote_world._streams import Address
+from dsh_sandbox import SandboxOutdatedError, SandboxUnavailableError
 from dsh_subprocess import (
     Collect,
     ExecutableNotFoundError,
@@ -27,6 +30,7 @@ _NEVER_STARTED = ("INVALID_CWD", "INVALID_EXECUTABLE", "INVALID_SIZE", "SPAWN_FA
 class RemoteSubprocess(Subprocess):
     def __init__(self, remote: Remote, pass_env: Collection[str] = ()) -> None:
         self.cwd, self.machine = remote.cwd, remote.machine
+        self.confining = Confining()
         self._remote = remote
         self._pass_env = list(pass_env)
         self._numbers = count()
@@ -93,6 +97,7 @@ class RemoteSubprocess(Subprocess):
             try:
                 await answer(started, shield=True)
             except RemoteError as error:
+                self.confining.forget()
                 raise _spawn_error(error, "".join(spawn.argv[:1])) from None
             yield process
         finally:
@@ -121,6 +126,7 @@ def _fields(spawn: Spawn) -> dict[str, object]:
         "env": dict(spawn.env),
         "report": spawn.report,
         "terminal": None,
+        "runner": spawn.runner,
     }
 
 
@@ -128,6 +134,9 @@ def _spawn_error(error: RemoteError, command: str) -> Exception:
     """A lost connection stays what it is: the command may well have started."""
     if error.code == "EXECUTABLE_NOT_FOUND":
         return ExecutableNotFoundError(command)
+    if error.code in (OUTDATED, "SANDBOX_UNAVAILABLE"):
+        kind = SandboxOutdatedError if error.code == OUTDATED else SandboxUnavailableError
+        return kind(str(error))
     if error.code == "REMOTE_TOO_LARGE":
         return SpawnError("SPAWN_FAILED", str(error))
     return SpawnError(error.code, str(error)) if error.code in _NEVER_STARTED else error

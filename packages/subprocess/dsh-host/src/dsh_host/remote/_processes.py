@@ -8,8 +8,9 @@ from collections import defaultdict
 from typing import Any, Mapping, Sequence
 
 from dsh_host.remote._login_path import LoginPath
+from dsh_host.remote.deferred import Confine, confined
 from dsh_portable.errors import HostError
-from dsh_process_tree import Collect, Process, Size, Spawn, Supervisor
+from dsh_process_tree import Collect, Process, Runner, Size, Spawn, Supervisor
 
 
 class _Place:
@@ -25,7 +26,8 @@ class _Place:
 class Processes:
     """Each public method is an operation."""
 
-    def __init__(self, supervisor: Supervisor, login: LoginPath) -> None:
+    def __init__(self, supervisor: Supervisor, login: LoginPath, confine: Confine) -> None:
+        self._confine = confine
         self._login = login
         self._supervisor = supervisor
         self._places: dict[int, _Place] = defaultdict(_Place)
@@ -52,13 +54,15 @@ class Processes:
         """`forget` names closed processes whose output the harness will never ask for again."""
         for old in forget:
             self._places.pop(old, None)
-        place, fields = self._places[number], dict(spawn)
+        place = self._places[number]
         place.collects = [name for name in ("stdout", "stderr") if isinstance(spawn[name], list)]
-        fields.update({name: Collect(*spawn[name]) for name in place.collects})
-        fields["stdin"] = body if spawn["stdin"] == "body" else spawn["stdin"]
-        fields["terminal"] = spawn["terminal"] and Size(*spawn["terminal"])
         try:
-            fields["env"] = await self._with_login(spawn["env"])
+            fields = dict(await confined(spawn, self._confine))
+            fields.update({name: Collect(*spawn[name]) for name in place.collects})
+            fields["stdin"] = body if spawn["stdin"] == "body" else spawn["stdin"]
+            fields["terminal"] = spawn["terminal"] and Size(*spawn["terminal"])
+            fields["runner"] = Runner(*fields["runner"]) if fields.get("runner") else None
+            fields["env"] = await self._with_login(fields["env"])
             place.process = await self._supervisor.spawn(Spawn(**fields), pass_env)
         finally:
             place.decided.set()

@@ -46,7 +46,7 @@ class _Helper:
         self._wire = Wire(self._accept, as_text=settings["as_text"], mark=settings["mark"])
         self._supervisor = Supervisor(settings["secret_names"], self._warn)
         self._login = LoginPath(self._supervisor, settings["login_timeout"], self._warn)
-        self._processes = Processes(self._supervisor, self._login)
+        self._processes = Processes(self._supervisor, self._login, self._confine)
         self._sandboxes: dict[tuple[str, ...], SandboxHost] = {}
         self._threads = ThreadPoolExecutor(_THREADS)
         self._gateways = Gateways()
@@ -113,6 +113,12 @@ class _Helper:
         arguments = request.head["arguments"]
         if request.body:
             arguments["body"] = request.body
+        return await self._operate(family, name, arguments)
+
+    async def _confine(self, arguments: Mapping[str, Any]) -> Any:
+        return await self._operate("sandbox", "confine", dict(arguments))
+
+    async def _operate(self, family: str, name: str, arguments: dict[str, Any]) -> object:
         if family == "processes":
             return await getattr(self._processes, name)(**arguments)
         if family == "gateway":
