@@ -5,11 +5,20 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dsh_kernel import Event, Events, Next, Service, Waterfall
 
-__all__ = ["CHECKUP", "NOTICE", "Finding", "Launch", "answer_checkup", "current_directory"]
+__all__ = [
+    "CHECKUP",
+    "NOTICE",
+    "Build",
+    "Finding",
+    "Launch",
+    "answer_checkup",
+    "build",
+    "current_directory",
+]
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,22 @@ def current_directory() -> Path | None:
         return Path.cwd()
     except FileNotFoundError:
         return None
+
+
+class Build(NamedTuple):
+    """Which dsh this is."""
+
+    version: str
+    """Such as `0.1.0+20260102030405.g1a2b3c4`. It ends in `.dirty` with uncommitted changes."""
+    commit: str | None
+    """In full, or None if the source came without its git history."""
+
+
+def build() -> Build:
+    """In a checkout, the first call runs git. Later calls give the same answer."""
+    from dsh_launch._build import running
+
+    return Build(*running())
 
 
 NOTICE = Event[str]("launch/notice")
