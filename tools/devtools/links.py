@@ -17,8 +17,8 @@ def link_editable_packages(site_packages: Path) -> None:
     for link in links.iterdir():
         if link.name not in installed:
             link.unlink()
-    for pointer in site_packages.glob("_*dsh_*.pth"):
-        for package in Path(pointer.read_text().strip()).glob("dsh_*"):
+    for pointer in site_packages.glob("*dsh_*.pth"):
+        for package in Path(pointer.read_text().strip()).glob("dsh_*/"):
             with suppress(OSError):  # Where links cannot be made, the pointer goes on working.
                 (links / package.name).unlink(missing_ok=True)
                 (links / package.name).symlink_to(package)

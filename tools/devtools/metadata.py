@@ -9,6 +9,11 @@ from devtools.generated import toml_list
 from devtools.packages import Package
 from devtools.roles import import_contracts
 
+# uv runs its own backend in its own process: milliseconds a package, where another takes a second.
+UV_BUILD = '[build-system]\nrequires = ["uv_build>=0.8,<1"]\nbuild-backend = "uv_build"\n'
+# For a package with a link to a folder, which uv's backend cannot follow.
+HATCHLING = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+
 
 def package_pyproject(package: Package, workspace: Mapping[str, Any]) -> str:
     project, version = package.project, workspace["project"]["version"]
@@ -34,7 +39,8 @@ def package_pyproject(package: Package, workspace: Mapping[str, Any]) -> str:
         text += _table(f'project.entry-points."{group}"', points)
     text += _table("dependency-groups", package.groups)
     text += _table("tool.dsh", package.dsh)
-    return text + '\n[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+    has_link = any(path.is_symlink() for path in (package.folder / "src").glob("*/*"))
+    return text + "\n" + (HATCHLING if has_link else UV_BUILD)
 
 
 def _requirements(package: Package, known: Mapping[str, str]) -> Iterator[str]:
