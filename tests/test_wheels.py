@@ -93,7 +93,7 @@ def test_a_sandbox_is_one_install_and_a_few_slots(install, dsh):
     profile, outside = dsh.home / "mine.toml", dsh.workspace.parent / "outside"
     profile.write_text('extends = "local"\n[shell]\nuse = "bash-sandbox"\n')
     missing = dsh("profile", "check", profile, expect=2).stderr
-    assert '"bash-sandbox" is not installed. In a checkout of dsh, run: uv tool install' in missing
+    assert '"bash-sandbox" is not installed. Run: dsh plugins add bash-sandbox' in missing
     assert "Did you mean" not in missing
 
     install("dsh-bash-sandbox")
@@ -122,8 +122,8 @@ def test_a_missing_extra_is_one_line_and_a_strangers_command_is_listed(install, 
     (project / "acme.py").write_text("add_arguments = id\ndef main(options):\n    return 7\n")
     install("dsh-harness", project)
     (line,) = dsh("profile", "check", "full", expect=2).stderr.splitlines()
-    assert 'uv tool install "dsh-harness[full] @ git+file:' in line
-    assert "dsh-harness[web]" in dsh("web", expect=2).stderr
+    assert line.endswith("Run: dsh plugins add full")
+    assert "dsh plugins add web" in dsh("web", expect=2).stderr
     assert re.search(r"deploy +Ships 100% of it", dsh("--help").stdout)
     dsh("deploy", expect=7)
 

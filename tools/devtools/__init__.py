@@ -3,10 +3,9 @@
 import sys
 from pathlib import Path
 
-if sys.version_info < (3, 11):  # noqa: UP036 - the user's Python starts these scripts
-    raise SystemExit(
-        f"dsh needs Python 3.11 or later, and {sys.executable} is {sys.version.split()[0]}. "
-        "Run this again with a newer one."
-    )
-
 ROOT = Path(__file__).resolve().parents[2]
+
+if sys.version_info < (3, 11):  # noqa: UP036 - the user's Python starts these scripts
+    from devtools.uv import start_again_under_a_newer_python
+
+    start_again_under_a_newer_python()

@@ -1,7 +1,6 @@
 """Getting from a bare Python to the workspace's environment."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -9,10 +8,11 @@ from pathlib import Path
 
 from devtools import ROOT
 from devtools.links import link_editable_packages
+from devtools.uv import BIN
+from devtools.uv import TOOLS as TOOLS
+from devtools.uv import find_uv as find_uv
 
-TOOLS = ROOT / ".tools"
-_BIN = "Scripts" if sys.platform == "win32" else "bin"
-VENV_BIN = ROOT / ".venv" / _BIN
+VENV_BIN = ROOT / ".venv" / BIN
 
 
 def run(*argv: str | Path) -> None:
@@ -25,22 +25,6 @@ def run(*argv: str | Path) -> None:
         code = 130
     if code:
         raise SystemExit(code)
-
-
-def find_uv() -> str:
-    """The user's uv, or a private copy under .tools."""
-    private = TOOLS / "uv"
-    if found := shutil.which("uv") or shutil.which("uv", path=private / _BIN):
-        return found
-    print("Installing uv into .tools", file=sys.stderr)
-    pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"]
-    if subprocess.run([sys.executable, "-m", "venv", private], capture_output=True).returncode == 0:
-        subprocess.run([private / _BIN / "python", *pip])
-    else:  # Debian ships a Python whose venv module lacks pip.
-        subprocess.run([sys.executable, *pip, "--upgrade", "--target", private])
-    if found := shutil.which("uv", path=private / _BIN):
-        return found
-    raise SystemExit("Could not install uv. Install uv or pip (python3-venv), then run this again.")
 
 
 def install(*selection: str) -> None:

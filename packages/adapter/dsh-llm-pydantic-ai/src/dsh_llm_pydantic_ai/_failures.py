@@ -22,7 +22,7 @@ _KINDS: tuple[tuple[type[Exception], str, str], ...] = (
     (theirs.UnexpectedModelBehavior, "MALFORMED_RESPONSE", _LATER),
     (theirs.ModelAPIError, "SERVER", _LATER),
     (theirs.UserError, "INVALID_MODEL", "Name it pydantic-ai/VENDOR:MODEL, and set its key."),
-    (ImportError, "INVALID_MODEL", "Install it in the same environment as dsh."),
+    (ImportError, "INVALID_MODEL", "Install it: dsh plugins add 'pydantic-ai-slim[VENDOR]'"),
     (Exception, "ADAPTER_FAILED", _SETTINGS),
 )
 

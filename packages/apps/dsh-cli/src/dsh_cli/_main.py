@@ -30,7 +30,7 @@ _BUILT_IN = {
     "sessions": "list, show, rename, export, fork or delete sessions",
     "worktrees": "list, merge or drop the worktrees of sessions",
     "profile": "list, show or check profiles",
-    "plugins": "list the installed plugins by seam",
+    "plugins": "list, add or remove plugins and extras",
     "completion": "print the completion script for bash, zsh or fish",
 }
 # dsh's other commands are entry points of `dsh.commands`, and are listed even if not installed.
@@ -164,7 +164,7 @@ def _overview() -> ArgumentParser:
         description="A coding agent built from replaceable parts.",
         epilog='dsh "TASK" starts the chat on a task. dsh -p TASK is dsh run, with piped input.',
     )
-    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--version", action="store_true", help="print the version and the commit")
     parser.add_argument("--debug", action="store_true", help=SUPPRESS)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in _summaries().items():
@@ -172,7 +172,7 @@ def _overview() -> ArgumentParser:
 
     def show(options: Any) -> int:
         if options.version:
-            print("dsh", import_module("importlib.metadata").version("dsh-cli"))
+            print("dsh", import_module("dsh_launch").build().describe())
             return 0
         parser.print_help(sys.stderr)
         return USAGE

@@ -50,7 +50,7 @@ def normalise(upload: Upload) -> Picture:
     if obstacle := _obstacle(image):
         message = (
             f"{label} {obstacle}, and converting it needs Pillow. "
-            "Install dsh's extra `images`, or convert it yourself."
+            "Add the extra `images` with `dsh plugins add images`, or convert it yourself."
         )
         raise AttachmentError("IMAGE_NEEDS_CONVERSION", message)
     return Picture(image.data, media_type, image.width, image.height)

@@ -21,7 +21,10 @@ def mcp_is_installed() -> bool:
 
 def mounts_for(servers: Sequence[Server]) -> list[Mount]:
     if servers and not mcp_is_installed():
-        raise invalid("The editor passed MCP servers. Add dsh's extra `mcp`, or turn them off.")
+        raise invalid(
+            "The editor passed MCP servers. "
+            "Add the extra `mcp` with `dsh plugins add mcp`, or turn them off."
+        )
     for name, count in Counter(server.name for server in servers).items():
         if count > 1:
             raise invalid(f"{count} MCP servers are named {name!r:.80}. Rename or remove one.")

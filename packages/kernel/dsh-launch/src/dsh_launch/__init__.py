@@ -65,6 +65,9 @@ class Build(NamedTuple):
     commit: str | None
     """In full, or None if the source came without its git history."""
 
+    def describe(self) -> str:
+        return f"{self.version} (commit {self.commit[:12] if self.commit else 'unknown'})"
+
 
 def build() -> Build:
     """In a checkout, the first call runs git. Later calls give the same answer."""

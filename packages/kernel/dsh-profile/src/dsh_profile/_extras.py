@@ -8,10 +8,9 @@ from pathlib import Path
 from dsh_profile._layers import ProfileError
 
 HOW_TO_INSTALL = (
-    "dsh's own packages come from its repository, as docs/getting-started.md shows. "
-    "On a package index, such a name may be a stranger's."
+    "To install one, run `dsh plugins add` with its folder or git URL. "
+    "On a package index, a dsh name may be a stranger's."
 )
-_CHECKOUT = "git+file://$PWD#subdirectory=packages/apps/dsh-harness"
 
 
 class NotInstalledError(ProfileError):
@@ -28,19 +27,14 @@ def is_ours(plugin: str) -> bool:
 
 
 def how_to_add(group: str, names: Sequence[str]) -> str:
-    """A command that fetches no `dsh*` name from an index, where strangers own some."""
+    """The command that installs these entry points, with the fewest extras that have them."""
     extras, missing, chosen = _extras(), set(names) - set(_extras()[""][group]), list[str]()
     while holders := [extra for extra in extras if missing & set(extras[extra][group])]:
         # Smallest first, so that a tie goes to the one that installs least.
         chosen.append(min(holders, key=lambda extra: len(missing - set(extras[extra][group]))))
         missing -= set(extras[chosen[-1]][group])
-    if not chosen:
-        return f'In a checkout of dsh, run: uv tool install "{_CHECKOUT}"'
-    wanted = ",".join(sorted(chosen))
-    return (
-        f"Add the extra {wanted} to those that you have. "
-        f'In a checkout of dsh, run: uv tool install "dsh-harness[{wanted}] @ {_CHECKOUT}"'
-    )
+    plain = set(names) & set(extras[""][group])
+    return f"Run: dsh plugins add {' '.join(sorted({*chosen, *plain, *missing}))}"
 
 
 @cache

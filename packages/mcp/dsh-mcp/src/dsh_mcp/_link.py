@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,7 +67,7 @@ class Link:
             if process
             else over_http(config, auth_for(self._sign_in), lost),
             mode="auto" if stateless else "legacy",
-            client_info=types.Implementation(name="dsh", version="0.1.0"),
+            client_info=types.Implementation(name="dsh", version=version("dsh-mcp")),
             message_handler=self._hear,
             list_roots_callback=self._list_roots if self._root else None,
             elicitation_callback=self._elicit,

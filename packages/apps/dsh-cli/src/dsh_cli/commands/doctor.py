@@ -4,7 +4,6 @@ import platform
 import tempfile
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 
 from dsh_cli._live_check import live_findings
@@ -21,7 +20,7 @@ from dsh_command import (
 )
 from dsh_credentials import Credentials
 from dsh_kernel import DshError, describe, well_formed
-from dsh_launch import CHECKUP, Finding
+from dsh_launch import CHECKUP, Finding, build
 from dsh_llm import Llm
 from dsh_profile import load_profile
 from dsh_project.others import unused_files
@@ -58,7 +57,7 @@ def main(options: Namespace) -> int:
 
 async def _findings(options: Namespace) -> list[Finding]:
     findings = [
-        Finding("ok", "dsh", version("dsh-cli")),
+        Finding("ok", "dsh", build().describe()),
         Finding("ok", "python", f"{platform.python_version()} on {platform.system()}"),
         _home(dsh_home()),
     ]

@@ -1,0 +1,46 @@
+"""From what the user typed to requirements for uv."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+
+from dsh_installer._environment import UMBRELLA, InstallError, name_in
+from dsh_installer._shipped import Shipped
+
+_GIT_URL = re.compile(r"(git\+)?(https?|ssh|git|file)://\S+")
+_SCP_ADDRESS = re.compile(r"([\w.-]+@[\w.-]+):(?!//)/?(\S+)")
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
+_REQUIREMENT = re.compile(rf"{_NAME.pattern}(\[[\w.,-]+\])?([<>=!~]=?[\w.*+!,<>=~-]+)?")
+
+
+def requirement_for(word: str, shipped: Shipped) -> str:
+    if found := _SCP_ADDRESS.fullmatch(word):
+        return f"git+ssh://{found[1]}/{found[2]}"
+    if _GIT_URL.fullmatch(word):
+        is_complete = word.startswith("git+") or word.endswith(".whl")
+        return word if is_complete else f"git+{word}"
+    if word.startswith((".", "~")) or word.endswith((".py", ".whl")) or re.search(r"[/\\]", word):
+        return _in_path(Path(word).expanduser().resolve())
+    if word in shipped.extras:
+        return f"{UMBRELLA}[{word}]"
+    if _NAME.fullmatch(word) and (holder := shipped.holder_of(name_in(word))):
+        return holder
+    # A bare word may be a slip of the hand, and so it never goes to an index.
+    if _REQUIREMENT.fullmatch(word) and not _NAME.fullmatch(word):
+        return word
+    known = [*shipped.extras, *(name.removeprefix("dsh-") for name in shipped.paths)]
+    close = "".join(f' Did you mean "{each}"?' for each in get_close_matches(word, known, 1, 0.75))
+    raise InstallError(
+        f'dsh ships no extra or plugin named "{word}".{close} Write a folder as ./NAME, '
+        "and a package from an index with its version, as NAME==1.0."
+    )
+
+
+def _in_path(path: Path) -> str:
+    if not path.exists():
+        raise InstallError(f"There is nothing at {path}.")
+    if path.suffix == ".py":
+        raise InstallError(f'A single file needs no install. In a profile, write: use = "{path}"')
+    if path.is_dir() and not any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
+        raise InstallError(f"{path} is not a Python project: it has no pyproject.toml.")
+    return path.as_uri()

@@ -1,0 +1,122 @@
+"""The environment that tools/install gives dsh, and the command that leads to it."""
+
+import filecmp
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from devtools.bootstrap import run
+from devtools.uv import BIN, SUPPORTED, TOOLS
+
+_DSH = "dsh.exe" if sys.platform == "win32" else "dsh"
+
+
+@contextmanager
+def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[None]:
+    """Makes it if it is missing, as a copy of `like`, and takes that back if the block fails."""
+    is_new = not prefix.exists()
+    try:
+        if like:
+            receipt = shutil.ignore_patterns("uv-receipt.toml")
+            shutil.copytree(like, prefix, symlinks=True, ignore=receipt)
+        has_lost_its_python = (prefix / BIN / "python").is_symlink() and not _python_in(prefix)
+        if is_new or has_lost_its_python:
+            options = ["--quiet", "--no-project", "--allow-existing"]
+            run(uv, "venv", *options, "--python", _python_for(prefix), prefix)
+        yield
+    except BaseException:
+        if is_new:
+            shutil.rmtree(prefix, ignore_errors=True)
+        raise
+    if Path(uv).is_relative_to(TOOLS):  # `dsh plugins add` needs it, and the clone may go.
+        (prefix / BIN / Path(uv).name).unlink(missing_ok=True)
+        shutil.copy(uv, prefix / BIN)
+
+
+def _python_for(prefix: Path) -> str:
+    """Packages that are there already need the same minor version."""
+    if python := _python_in(prefix):
+        return os.path.realpath(python)
+    for library in prefix.glob("lib/python3.*"):
+        return library.name.removeprefix("python")
+    return os.environ.get("UV_PYTHON") or (
+        sys.executable if sys.version_info < (3, 15) else SUPPORTED
+    )
+
+
+def _python_in(prefix: Path) -> str | None:
+    return shutil.which("python", path=prefix / BIN) if sys.platform != "win32" else None
+
+
+class Installation:
+    """It is not one of uv's tools, as `uv tool upgrade` would drop the plugins added to it."""
+
+    def __init__(self, uv: str) -> None:
+        data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
+        self._uv = uv
+        self._prefix = Path(data, "dsh-harness").resolve()
+        self._program = self._prefix / BIN / _DSH
+        self._uv_tool = Path(_output(uv, "tool", "dir"), "dsh-harness")
+        self._command = Path(os.path.abspath(_output(uv, "tool", "dir", "--bin")), _DSH)
+
+    def make(self, fill: Callable[[Path], None]) -> str:
+        """`fill` installs into an environment. Returns what to tell the user."""
+        if os.path.lexists(self._command) and not self._is_ours():
+            raise SystemExit(
+                f"{self._command} is another program. Move it away, or choose another folder "
+                "for the command with UV_TOOL_BIN_DIR."
+            )
+        takes_over = not self._prefix.exists() and (self._uv_tool / "pyvenv.cfg").exists()
+        with environment(self._prefix, self._uv, self._uv_tool if takes_over else None):
+            fill(self._prefix)
+        if takes_over:
+            run(self._uv, "tool", "uninstall", "--quiet", "dsh-harness")
+            print("It replaces the one from `uv tool install`, with the same extras and plugins.")
+        self._link()
+        return f"Installed {_output(self._program, '--version')}.\n{self._how_to_run()}"
+
+    def remove(self) -> str:
+        if self._uv_tool.exists():
+            run(self._uv, "tool", "uninstall", "--quiet", "dsh-harness")
+        elif not self._prefix.exists():
+            return f"dsh is not installed in {self._prefix}."
+        if self._is_ours():
+            self._command.unlink()
+        if self._prefix.exists():
+            shutil.rmtree(self._prefix)
+        return "Removed dsh. Your profiles, keys and sessions are still in ~/.dsh, or $DSH_HOME."
+
+    def _is_ours(self) -> bool:
+        programs = (self._program, self._uv_tool / BIN / _DSH)
+        if sys.platform == "win32":
+            return any(
+                each.exists() and self._command.exists() and filecmp.cmp(each, self._command)
+                for each in programs
+            )
+        return os.path.realpath(self._command) in map(os.path.realpath, programs)
+
+    def _link(self) -> None:
+        self._command.parent.mkdir(parents=True, exist_ok=True)
+        self._command.unlink(missing_ok=True)
+        if sys.platform == "win32":  # A link needs a privilege there.
+            shutil.copy(self._program, self._command)
+        else:
+            self._command.symlink_to(self._program)
+
+    def _how_to_run(self) -> str:
+        found, folder = shutil.which("dsh"), self._command.parent
+        if found and os.path.samefile(found, self._command):
+            return "Try it with: dsh demo"
+        problem = f"{found} comes first on your PATH" if found else f"{folder} is not on your PATH"
+        return (
+            f"{problem}. Add this line to your shell's start-up file, such as ~/.bashrc, "
+            f'and run it now:\n\n    export PATH="{folder}:$PATH"'
+        )
+
+
+def _output(*argv: str | Path) -> str:
+    return subprocess.check_output(argv, text=True, env={**os.environ, "NO_COLOR": "1"}).strip()
