@@ -124,6 +124,7 @@ def run(dsh, model, index, tmp_path):
         path = [*first, Path(sys.executable).parent, os.environ["PATH"]]
         env |= {"PATH": os.pathsep.join(map(str, path)), "UV_INDEX": index.url}
         env |= {"UV_TOOL_DIR": tmp_path / "tools", "UV_TOOL_BIN_DIR": tmp_path / "bin"}
+        env |= {"XDG_DATA_HOME": tmp_path / "data"}
         ours = ("PYTEST_", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         done = subprocess.run(
@@ -170,33 +171,44 @@ def test_the_tutorial(run, clone, index, blocks):
     project = clone.with_name("acme-storage")
     assert re.search(r"= \d+ passed in", output)
     assert re.search(r"Storage +acme-storage +provider", output)
+    assert '[storage]\nuse = "acme-storage"' in output
     assert f"{project}/.venv/bin/dsh\n{project}/.venv/bin/pytest" in output
     (record,) = project.glob("records/*/*.json")
     assert json.loads(json.loads(record.read_text())[2])["sessionId"] in output
     assert "pydantic" in index.asked
 
 
-README_INSTALL, PLAIN_INSTALL, EXTRAS = (
-    take("README.md", "uv tool install")[0].code,
-    take("getting-started.md", 'uv tool install "git+')[0].code,
-    take("getting-started.md", "--extra")[0].code.splitlines(),
+README_INSTALL = take("README.md", "tools/install")[0].code
+INSTALL, AND_EXTRAS, UNINSTALL, INTO, AS_A_TOOL = (
+    take("getting-started.md", part)[0].code
+    for part in ("tools/install\n", "plugins add", "--uninstall", "--into", "uv tool install")
 )
+HAS_EXTRAS = "-c 'import PIL, paramiko, dsh_attachments_local._images'"
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
     ("version", "code"),
-    [("3.11", README_INSTALL), ("3.13", README_INSTALL), ("3.13", PLAIN_INSTALL + EXTRAS[0])],
-    ids=["3.11", "3.13", "extras"],
+    [("3.11", README_INSTALL), ("3.14", f"{INSTALL.strip()} ssh"), ("3.13", AS_A_TOOL)],
+    ids=["3.11", "3.14", "as a tool"],
 )
-def test_installing_from_a_git_url(run, clone, index, find_python, tmp_path, version, code):
+def test_installing_the_command(run, clone, index, find_python, tmp_path, version, code):
     run(code, cwd=clone, UV_PYTHON=find_python(version))
-    clone.rename(tmp_path / "moved away")
-    output = run("command -v dsh; dsh demo; dsh doctor; dsh plugins", first=[tmp_path / "bin"])
-    for words in (f"{tmp_path}/bin/dsh\n", "The tests pass", f" {version}.", "ssh-paramiko"):
+    moved, ours = clone.rename(tmp_path / "moved away"), {"first": [tmp_path / "bin"]}
+    output = run("command -v dsh; dsh demo; dsh doctor; dsh plugins", **ours)
+    commit = f"(commit {run('git rev-parse HEAD', cwd=moved)[:12]})"
+    for words in (
+        f"{tmp_path}/bin/dsh\n",
+        "The tests pass",
+        f" {version}.",
+        "ssh-paramiko",
+        commit,
+    ):
         assert words in output
     assert "pydantic" in index.asked
+    assert "Removed dsh" in run(UNINSTALL, cwd=moved, **ours)
+    assert not [*tmp_path.glob("bin/*"), *tmp_path.glob("*/dsh-harness")]
 
 
 @pytest.mark.slow
@@ -207,9 +219,17 @@ def test_installing_the_wheels_with_pip(run, clone, index, tmp_path, code):
     mine = {"first": [tmp_path / "mine/bin"], "PIP_EXTRA_INDEX_URL": index.url}
     run(code, cwd=clone, **mine)
     assert "The tests pass" in run("dsh demo; ! python3 -c 'import PIL' 2>/dev/null", **mine)
-    extras = f"{EXTRAS[1]}; python3 -c 'import PIL, paramiko'"
-    run(f". {tmp_path}/mine/bin/activate; {extras}", cwd=clone)
+    run(f"{AND_EXTRAS}python3 {HAS_EXTRAS}", **mine)
+    with (clone / "packages/fs/dsh-fs/src/dsh_fs/__init__.py").open("a") as source:
+        source.write("CHANGED = True\n")
+    assert ".dirty" in run(f"{code}python3 -c 'from dsh_fs import CHANGED'", cwd=clone, **mine)
     assert "pydantic" in index.asked
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_installing_into_an_environment(run, clone):
+    run(f"{INTO}. ../my-env/bin/activate\n{AND_EXTRAS}python {HAS_EXTRAS}", cwd=clone)
 
 
 @pytest.mark.slow
@@ -217,8 +237,11 @@ def test_installing_the_wheels_with_pip(run, clone, index, tmp_path, code):
 @runs("README.md", "tools/dsh demo")
 @pytest.mark.parametrize("more", take("getting-started.md", "tools/dsh"), ids=repr)
 def test_working_in_the_clone(run, clone, index, code, more):
-    extras = f"{EXTRAS[2]}\n.venv/bin/python -c 'import PIL, paramiko'"
-    assert "The tests pass" in run(code + more.code + extras, cwd=clone)
+    extras = f". .venv/bin/activate\n{AND_EXTRAS}python {HAS_EXTRAS}\n"
+    where = "dsh plugins add tool-lsp; python -c 'import dsh_lsp; print(dsh_lsp)'"
+    output = run(code + more.code + extras + where, cwd=clone)
+    assert "The tests pass" in output
+    assert f"{clone}/packages/lsp/dsh-lsp/src/" in output
     assert "pydantic" in index.asked
 
 
