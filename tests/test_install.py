@@ -221,8 +221,9 @@ def test_what_is_added_stays_and_a_failure_changes_nothing(install, dsh, project
     assert "dsh-acme" in dsh("profile", "show", profile).stdout
     assert "dsh-acme" not in dsh("profile", "show").stdout
     commit(two := project("acme-two", "dsh-acme"))
+    git(two, "tag", "v1")
     shutil.rmtree(one)
-    said = dsh("plugins", "add", f"{two.as_uri()}@HEAD", "ssh", "storage-sqlite").stdout
+    said = dsh("plugins", "add", f"{two.as_uri()}@v1", "ssh", "storage-sqlite").stdout
     for words in ("[acme-two]", "--profile ssh", '[storage]\nuse = "storage-sqlite"'):
         assert words in said
 
