@@ -238,10 +238,10 @@ def test_installing_into_an_environment(run, clone):
 @pytest.mark.parametrize("more", take("getting-started.md", "tools/dsh"), ids=repr)
 def test_working_in_the_clone(run, clone, index, code, more):
     extras = f". .venv/bin/activate\n{AND_EXTRAS}python {HAS_EXTRAS}\n"
-    where = "dsh plugins add tool-lsp; python -c 'import dsh_lsp; print(dsh_lsp)'"
+    where = "dsh plugins add tool-lsp; python -c 'import dsh_tool_lsp as it; print(it)'"
     output = run(code + more.code + extras + where, cwd=clone)
     assert "The tests pass" in output
-    assert f"{clone}/packages/lsp/dsh-lsp/src/" in output
+    assert f"{clone}/packages/lsp/dsh-tool-lsp/src/" in output
     assert "pydantic" in index.asked
 
 
