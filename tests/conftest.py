@@ -301,3 +301,10 @@ def find_python(conda_python):
         return conda_python(version)
 
     return find_python
+
+
+@pytest.fixture(scope="session")
+def wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    subprocess.run([sys.executable, Path(__file__).parents[1] / "tools/wheels", folder], check=True)
+    return folder

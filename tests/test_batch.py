@@ -102,6 +102,8 @@ def test_each_attempt_leaves_its_log_patch_usage_and_verdict(batch, dsh):
     assert shown == [[MODEL[1], "50.0%", "50.0%", "$6.00"], ["openai/other", "-", "-", "$4.00"]]
     assert (batch.rows()[0]["model"], batch.rows()[0]["usage"]["cost"]) == ("openai/other", 2)
     assert "+hi" in batch.file("free", "patch.diff").read_text()
+    trajectory = json.loads(batch.file("free", "trajectory.json").read_text())
+    assert trajectory["steps"][-1]["source"] == "agent"
     assert batch.file("idle", "patch.diff").read_text() == ""
     assert "new.bin" in batch.file("good", "log.jsonl").read_text()
     assert os.listdir(project) == ["old.txt"]

@@ -97,13 +97,6 @@ def python_downloads(tmp_path_factory, conda_prefix):
     return listing
 
 
-@pytest.fixture(scope="session")
-def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    subprocess.run([sys.executable, ROOT / "tools/wheels", folder], check=True)
-    return folder
-
-
 @pytest.fixture
 def trial(harbor_bin, python_downloads, wheels, tmp_path):
     """Runs one task through `harbor run`, and gives its result and the agent's logs."""

@@ -121,6 +121,7 @@ def test_attempts_know_the_conversation_and_the_next_turn_knows_the_winner(dsh):
     assert "wrong saw" not in seen.text
 
 
+@pytest.mark.slow
 def test_if_all_fail_nothing_changes_and_each_can_be_inspected_and_applied(dsh):
     write(dsh.workspace, {"answer.txt": "0\n"})
     before = files(dsh.workspace)
@@ -139,6 +140,16 @@ def test_if_all_fail_nothing_changes_and_each_can_be_inspected_and_applied(dsh):
     dsh("race", "--apply", "1")
     assert (dsh.workspace / "answer.txt").read_text() == "41\n"
     assert not Path(near["workspace"]).exists()
+    assert json.loads(Path(near["folder"], "trajectory.json").read_text())["steps"]
+    dsh("sessions", "delete", dsh.log().stem)
+    assert not Path(near["folder"]).exists()
+
+
+@pytest.mark.slow
+def test_a_check_that_cannot_run_is_not_the_attempts_failure(dsh):
+    with attempts(a=RIGHT) as server:
+        done = race(dsh, server, verify="no-such-program", expect=1)
+    assert "error (the check could not run: exit 127)" in done.stderr
 
 
 @pytest.mark.slow

@@ -52,13 +52,6 @@ CONDITIONAL = {
 }
 
 
-@pytest.fixture(scope="session")
-def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    subprocess.run([sys.executable, ROOT / "tools/wheels", folder], check=True)
-    return folder
-
-
 @pytest.fixture
 def python():
     return sys.executable

@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
-from dsh_batch import PATCH, TRANSCRIPT, Attempt, Meter, Outcome, Result
+from dsh_batch import BUDGET_SPENT, PATCH, TRAJECTORY, TRANSCRIPT, Attempt, Meter, Outcome, Result
 from dsh_batch_attempt._blueprints import Planned, planned
 from dsh_batch_attempt._commands import Commands
 from dsh_batch_attempt._enclosure import Enclosure
@@ -19,7 +19,7 @@ from dsh_kernel import DshError, Next, describe, well_formed
 from dsh_llm import LLM_STREAM, LlmError, Reply, Streaming
 from dsh_runtime import Harness, open_harness
 from dsh_session import StoredLog
-from dsh_session_export import to_html
+from dsh_session_export import read_logs, to_atif, to_html
 from dsh_shell import Shell
 from dsh_verifier import Verdict
 
@@ -90,21 +90,15 @@ class _Trial:
             usage=turn.usage,
         )
         session = conversation.agent.session
-        self.files[TRANSCRIPT] = to_html(StoredLog(session.header, session.events)).encode()
-        self.files |= await to_thread.run_sync(_read_logs, logs, session.id)
+        log = StoredLog(session.header, session.events)
+        self.files |= await to_thread.run_sync(_log_files, logs, log)
 
     async def _metered(self, call: Streaming, rest: Next[Streaming, Reply]) -> Reply:
-        if not await self._meter.admit():
-            self.refused = True
-            raise LlmError.of("BUDGET_SPENT", "The batch's budget is spent.")
         try:
-            reply = await rest(call)
-        except LlmError as error:
-            if error.usage:
-                await self._meter.charge(error.usage.cost)
+            return await self._meter.around_call(call, rest)
+        except LlmError as error:  # Also that of a subagent's call, which the turn outlives.
+            self.refused |= error.code == BUDGET_SPENT
             raise
-        await self._meter.charge(reply.usage.cost if reply.usage else None)
-        return reply
 
     async def _grade(self, commands: Commands) -> None:
         if not (script := self._attempt.task.verify):
@@ -144,11 +138,14 @@ async def _furnished(attempt: Attempt, scratch: Path) -> Planned:
     return replace(blueprint, plan=plan)
 
 
-def _read_logs(logs: Path, own: str) -> dict[str, bytes]:
-    return {
-        "log.jsonl" if path.stem == own else path.name: path.read_bytes()
+def _log_files(logs: Path, own: StoredLog) -> dict[str, bytes]:
+    files = {
+        "log.jsonl" if path.stem == own.header.id else path.name: path.read_bytes()
         for path in logs.glob("*.jsonl")
     }
+    subagents = read_logs(logs).values() if len(files) > 1 else ()
+    views = {TRANSCRIPT: to_html(own), TRAJECTORY: to_atif(own, subagents)}
+    return files | {name: text.encode() for name, text in views.items()}
 
 
 @asynccontextmanager

@@ -19,10 +19,11 @@ from dsh_batch_command._ledger import Ledger, Row, open_ledger
 from dsh_batch_command._meter import BatchMeter
 from dsh_batch_command._plan import Plan, Planned
 from dsh_batch_command._progress import Progress
-from dsh_batch_command._provenance import Setup, this_build
+from dsh_batch_command._provenance import Setup
 from dsh_batch_command._report import Report
 from dsh_command import DONE, FAILED, LIMIT, limits_from, note, print_table, run_until_signal
 from dsh_kernel import DshError, describe, open_scope
+from dsh_launch import build
 
 _FILES_OF_AN_ATTEMPT = 32
 
@@ -66,7 +67,7 @@ class _Batch:
         self._plan = plan
         self._ledger = ledger
         self._meter = meter
-        self._build = this_build()
+        self._build = build()
         self._stored_setup = cache(partial(Setup.load, ledger.out))
         self._digests: dict[int, str] = {}
         self._done = self._finished_attempts()

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +16,6 @@ from dsh_secrets import redact_settings
 MAX_CHANGED = 1000
 # A price or a key changes nothing that the agent does, and either may be what a resumption needs.
 _INCIDENTAL = ("price", "api_key")
-
-
-class Build(NamedTuple):
-    version: str
-    commit: str | None
-
-
-def this_build() -> Build:
-    return Build(version("dsh-batch-command"), None)
 
 
 def digest_of(facts: object) -> str:

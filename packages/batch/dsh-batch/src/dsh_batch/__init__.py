@@ -5,6 +5,7 @@ from dsh_batch._garbage import collect_rarely
 from dsh_batch._service import BUDGET_SPENT, BatchRunner, Meter, RunAttempt
 from dsh_batch._values import (
     PATCH,
+    TRAJECTORY,
     TRANSCRIPT,
     Archive,
     Attempt,
@@ -20,6 +21,7 @@ from dsh_batch._values import (
 __all__ = [
     "BUDGET_SPENT",
     "PATCH",
+    "TRAJECTORY",
     "TRANSCRIPT",
     "Archive",
     "Attempt",

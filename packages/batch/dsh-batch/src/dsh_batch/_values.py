@@ -8,6 +8,7 @@ from dsh_kernel import Value, unpacks_first
 from dsh_llm import Usage
 
 PATCH, TRANSCRIPT = "patch.diff", "log.html"
+TRAJECTORY = "trajectory.json"
 
 Verdict = Literal["passed", "failed", "unverified", "error"]
 """`unverified` had no `verify` command. `error` says nothing about the agent's work."""

@@ -1,5 +1,6 @@
 """Best of N: one turn is tried in several copies of the workspace, and the winner is applied."""
 
+from dsh_race._folders import forget_races
 from dsh_race._records import (
     LAST_RACE,
     AttemptApplied,
@@ -24,6 +25,7 @@ __all__ = [
     "Results",
     "applying",
     "diff_of",
+    "forget_races",
     "last_race",
     "racing",
     "run_command",

@@ -10,7 +10,7 @@ import anyio
 from typing_extensions import override
 
 from dsh_agent import Agent, AgentOptions, AgentRegistry
-from dsh_batch import BUDGET_SPENT, TRANSCRIPT, CustomAttempt, Meter, Outcome, Result
+from dsh_batch import BUDGET_SPENT, TRAJECTORY, TRANSCRIPT, CustomAttempt, Meter, Outcome, Result
 from dsh_checkpoint import Checkpoints, Workspace
 from dsh_kernel import DshError, Scope, Value, describe, well_formed
 from dsh_llm import LLM_STREAM, CallConfig, Message
@@ -31,7 +31,7 @@ from dsh_session import (
     StoredLog,
     WorktreeOrigin,
 )
-from dsh_session_export import to_html
+from dsh_session_export import read_logs, to_atif, to_html
 from dsh_shell import Shell
 from dsh_subagent import Subagents, Task
 from dsh_tools import Tools
@@ -134,11 +134,11 @@ class _Run:
         finally:
             await handle.dispose()
         (self._attempt.folder / "verify.txt").write_bytes(verdict.report.encode(errors="replace"))
-        details = [] if verdict.passed else [verdict.ending]
-        self._note(
-            verdict="passed" if verdict.passed else "failed",
-            detail="; ".join(filter(None, [*details, self._ended.detail])),
-        )
+        if not verdict.judged:
+            self._note(verdict="error", detail=f"the check could not run: {verdict.ending}")
+            return
+        details = filter(None, ["" if verdict.passed else verdict.ending, self._ended.detail])
+        self._note(verdict="passed" if verdict.passed else "failed", detail="; ".join(details))
 
     async def _work(self, harness: Harness) -> str:
         start, entrant = self._start, self._ended.entrant
@@ -217,8 +217,9 @@ class _Run:
             spent = SPENDING.apply(spent, event)
         steps = sum(isinstance(event.record, StepStarted) for event in own)
         self._note(steps=steps, usage=spent.session.usage)
-        page = to_html(StoredLog(session.header, session.events))
-        (self._attempt.folder / TRANSCRIPT).write_bytes(page.encode(errors="replace"))
+        log, folder = StoredLog(session.header, session.events), self._attempt.folder
+        (folder / TRANSCRIPT).write_bytes(to_html(log).encode())
+        (folder / TRAJECTORY).write_bytes(to_atif(log, read_logs(folder).values()).encode())
 
     async def _record(self, checkpoints: Checkpoints) -> None:
         workspace, base = self._start.workspace, self._start.checkpoint

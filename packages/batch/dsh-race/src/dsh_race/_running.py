@@ -1,14 +1,9 @@
 """All attempts at once, on the batch runner and under one budget."""
 
-import os
-import shutil
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import anyio
-from anyio import to_thread
 from typing_extensions import override
 
 from dsh_agent import Agent, Limits
@@ -19,11 +14,11 @@ from dsh_launch import NOTICE
 from dsh_llm import Message
 from dsh_race._attempt import REPORT, RaceAttempt, Report, Start
 from dsh_race._copy import Copy
+from dsh_race._folders import new_folder
 from dsh_race._records import AttemptEnded, RaceStarted
 from dsh_race._rules import is_external
 from dsh_session import UsageCharged
 
-_KEEP_SECONDS = 7 * 86_400
 _TOLD_CHARACTERS = 200_000
 
 
@@ -44,13 +39,12 @@ class _Budget(Meter):
 class Attempts:
     def __init__(self, agent: Agent, start: Start, race: RaceStarted, limits: Limits) -> None:
         self._agent, self._start, self._race, self._limits = agent, start, race, limits
-        self._folder = start.blueprint.launch.home / "races" / race.checkpoint
+        self._folder = new_folder(start.blueprint.launch.home, agent.id, race.checkpoint)
         self._unreported: dict[int, RaceAttempt] = {}
         self._noticed: set[str] = set()
 
     async def run(self, copy_of: Callable[[Fork], Copy]) -> None:
         """Each attempt's end is logged, also after a cancellation."""
-        await to_thread.run_sync(_make_room, self._folder)
         # Never the profile's own runner: a cluster has neither the copies nor what they link to.
         runner = self._start.blueprint.bundle("batch").mounts()
         try:
@@ -113,14 +107,6 @@ class Attempts:
                 self._noticed.add(notice)
                 agent.events.emit(NOTICE, f"{ended.name}: {notice}")
         agent.events.emit(NOTICE, ended.heading)
-
-
-def _make_room(folder: Path) -> None:
-    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-    for each in list(os.scandir(folder.parent)):
-        if each.stat().st_mtime < time.time() - _KEEP_SECONDS:
-            shutil.rmtree(each.path, ignore_errors=True)
-    folder.mkdir(0o700)
 
 
 def _as_text(messages: Sequence[Message]) -> str:

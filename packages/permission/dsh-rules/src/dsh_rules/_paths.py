@@ -94,8 +94,9 @@ class Paths:
         bases = [self._spelt(pattern), *(self._real[base] for base in _bases(pattern))]
         if pattern.may_be_absolute:
             bases.append(f"/{pattern.literal}")
+        glob = re.sub(r"(^|/)\*$", r"\1**", pattern.glob.lower())  # `a/*` forbids `a/b/c` too.
         for path in (*place, *self._in_the_checkout(place.real)):
-            if any(_is_under(base.lower(), pattern.glob.lower(), path.lower()) for base in bases):
+            if any(_is_under(base.lower(), glob, path.lower()) for base in bases):
                 return True
         for path in place:
             # The directories that hold the workspace are not what a floating name means.

@@ -226,7 +226,7 @@ def _stdin_has_input() -> bool:
 
 
 def _unanswered_plan(agent: Agent, since: int) -> str | None:
-    records = [event.record for event in agent.session.events[since:]]
+    records = (event.record for event in agent.session.events[since:])
     plans = [each for each in records if isinstance(each, PlanProposed)]
     return plans[-1].plan if plans and plans[-1].outcome == "unanswered" else None
 

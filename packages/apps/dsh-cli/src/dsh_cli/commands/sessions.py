@@ -300,12 +300,16 @@ async def _task(scope: Scope, options: Namespace) -> None:
 
 async def _delete(scope: Scope, options: Namespace) -> None:
     """delete sessions for good"""
+    from dsh_race import forget_races
+    from dsh_runtime import dsh_home
+
     store = scope.get(SessionPersistence)
     known = [each.header.id for each in await store.list()]
     chosen = list(dict.fromkeys(_expand(part, known) for part in options.ids))
     try:
         for session_id in chosen:
             await store.delete(session_id)
+            forget_races(dsh_home(), session_id)
             note(f"Deleted {session_id}")
     finally:
         if index := scope.find(SessionQuery):
