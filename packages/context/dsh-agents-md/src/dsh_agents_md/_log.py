@@ -1,5 +1,6 @@
 """What the session's log says, so that a resumed session knows it too."""
 
+from sys import intern
 from typing import NamedTuple
 
 from dsh_session import Projection, SessionEvent, ToolReturned, UserMessage
@@ -17,9 +18,9 @@ class Trail(NamedTuple):
 def _follow(trail: Trail, event: SessionEvent) -> Trail:
     match event.record:
         case ToolReturned(error=None, meta={"file": str(path)}):
-            trail.touched.append(path)
+            trail.touched.append(intern(path))
         case ToolReturned(error=None, meta={"files": list(paths)}):
-            trail.touched.extend(map(str, paths))
+            trail.touched.extend(intern(str(path)) for path in paths)
         case UserMessage(message=message) if message.source.name in CONTEXTS:
             trail.told.add(str(message.source.name))
     return trail

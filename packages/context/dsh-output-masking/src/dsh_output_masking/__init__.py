@@ -4,8 +4,11 @@ Changing an old message makes the vendor read all that follows it at the full pr
 waits until a batch is large enough to pay that back within a few steps.
 """
 
+from array import array
+from bisect import bisect_left
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
+from sys import intern
 from weakref import WeakKeyDictionary
 
 from pydantic import Field
@@ -43,14 +46,23 @@ class MaskingConfig(Config):
 @dataclass
 class _Calls:
     running: dict[str, ToolCalled] = field(default_factory=dict)
-    by_result: dict[int, ToolCalled] = field(default_factory=dict)
+    results: "array[int]" = field(default_factory=lambda: array("i"))
+    """The events that hold a tool's output, and not a subagent's answer."""
+    tools: list[str] = field(default_factory=list)
+
+    def tool_behind(self, seq: int) -> str | None:
+        index = bisect_left(self.results, seq)
+        return self.tools[index] if seq in self.results[index : index + 1] else None
 
 
 def _follow(calls: _Calls, event: SessionEvent) -> _Calls:
     if isinstance(record := event.record, ToolCalled):
         calls.running[record.call_id] = record
     elif isinstance(record, ToolReturned) and record.message.tool_call_id in calls.running:
-        calls.by_result[event.seq] = calls.running.pop(record.message.tool_call_id)
+        call = calls.running.pop(record.message.tool_call_id)
+        if not (call.traits and call.traits.kind == "delegate"):
+            calls.results.append(event.seq)
+            calls.tools.append(intern(call.name))
     return calls
 
 
@@ -110,10 +122,8 @@ class Masking:
         return tally
 
     def _may_mask(self, session: Session, seq: int) -> bool:
-        if (call := session.project(_CALLS).by_result.get(seq)) is None:
-            return False
-        is_an_answer = call.traits is not None and call.traits.kind == "delegate"
-        return not is_an_answer and call.name not in self._config.keep_tools
+        tool = session.project(_CALLS).tool_behind(seq)
+        return tool is not None and tool not in self._config.keep_tools
 
 
 async def _mask(agent: Agent, indexes: Sequence[int]) -> None:

@@ -9,8 +9,11 @@ from dsh_kernel import DshError, Events, provider, well_formed
 from dsh_llm import Message
 from dsh_session import (
     HISTORY,
+    INBOX,
     DirectoryChanged,
+    EventLog,
     InboxSpliced,
+    LogWriter,
     Session,
     SessionEvent,
     SessionHeader,
@@ -42,9 +45,8 @@ class LoggedSessions(Sessions):
                 "cannot record it. Rename the folder.",
             )
         async with self._persistence.create(header) as writer:
-            if seed:
-                await writer.append([event.to_json() for event in seed])
-            async with open_session(StoredLog(header, seed), writer, events) as session:
+            copy = await _store_copy(seed, writer)
+            async with open_session(StoredLog(header, copy), writer, events) as session:
                 yield session
 
     @override
@@ -119,6 +121,15 @@ class LoggedSessions(Sessions):
             ) from None
 
 
+async def _store_copy(seed: Sequence[SessionEvent], writer: LogWriter) -> EventLog:
+    copy, lines = EventLog(), [event.to_json() for event in seed]
+    if lines:
+        await writer.append(lines)
+    for event, line in zip(seed, lines, strict=True):
+        copy.add(event, line)
+    return copy
+
+
 def _log_move(session: Session, cwd: str, worktree: WorktreeOrigin | None) -> None:
     if (previous := session.header.cwd) == cwd:
         return
@@ -137,12 +148,7 @@ def _require_closed_turn(seed: Sequence[SessionEvent]) -> None:
 
 
 def _drop_queued_prompts(session: Session) -> None:
-    queued = sum(
-        len(splice.inserted) - (splice.removed_count or 0)
-        for event in session.events
-        if isinstance(splice := event.record, InboxSpliced) and splice.target == "next-turn"
-    )
-    if queued:
+    if queued := len(session.project(INBOX).get("next-turn", ())):
         session.append(
             InboxSpliced(target="next-turn", start=0, removed_count=queued, outcome="canceled")
         )

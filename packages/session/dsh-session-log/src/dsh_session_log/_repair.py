@@ -1,5 +1,7 @@
 """Closing the turn that a crash left open, so that the history is valid again."""
 
+from typing import NamedTuple
+
 from dsh_llm import Message, Text, ToolCall
 from dsh_session import (
     POSITION,
@@ -8,7 +10,9 @@ from dsh_session import (
     InboxTarget,
     InnerCalled,
     InnerReturned,
+    Projection,
     Session,
+    SessionEvent,
     StepEnded,
     StepStarted,
     ToolCalled,
@@ -38,7 +42,7 @@ def close_open_turn(session: Session) -> None:
             session.append(_failure(call, turn, step, code))
         session.append(StepEnded(turn=turn, step=step))
     if in_turn:
-        if lost := _claimed_input(session):
+        if lost := session.project(_CLAIMED).claimed:
             session.append(InboxSpliced(target="next-step", start=0, inserted=tuple(lost)))
         session.append(TurnEnded(turn=turn, reason=TurnReason(kind="interrupted")))
 
@@ -48,21 +52,26 @@ def _failure(call: ToolCall, turn: int, step: int, code: str) -> ToolReturned:
     return ToolReturned.answering(call, turn, step, content, code)
 
 
-def _claimed_input(session: Session) -> list[Message]:
+class _Input(NamedTuple):
+    queues: dict[InboxTarget, list[Message]]
+    claimed: list[Message]
     """What left the inbox but never reached the history, as when a crash hits a slow summary."""
-    queues: dict[InboxTarget, list[Message]] = {}
-    claimed: list[Message] = []
-    for event in session.events:
-        record = event.record
-        if type(record) is InboxSpliced:
-            removed = record.apply(queues)
-            if record.outcome is None and not record.inserted:
-                claimed += removed
-            elif record.outcome is None:  # An earlier repair may have put them back.
-                claimed = [message for message in claimed if message not in record.inserted]
-        elif type(record) in (TurnEnded, UserMessage) and not event.replaces:
-            claimed = []
-    return claimed
+
+
+def _follow_input(state: _Input, event: SessionEvent) -> _Input:
+    record, claimed = event.record, state.claimed
+    if type(record) is InboxSpliced:
+        removed = record.apply(state.queues)
+        if record.outcome is None and not record.inserted:
+            claimed += removed
+        elif record.outcome is None:  # An earlier repair may have put them back.
+            claimed[:] = [message for message in claimed if message not in record.inserted]
+    elif type(record) in (TurnEnded, UserMessage) and not event.replaces:
+        claimed.clear()
+    return state
+
+
+_CLAIMED = Projection(lambda: _Input({}, []), _follow_input)
 
 
 def _unanswered_inner_calls(session: Session) -> list[InnerCalled]:

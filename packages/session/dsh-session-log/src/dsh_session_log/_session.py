@@ -2,7 +2,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 from typing_extensions import override
@@ -12,6 +12,7 @@ from dsh_session import (
     HISTORY,
     SESSION_EVENT,
     Appended,
+    EventLog,
     HistoryRewound,
     LogWriter,
     Projection,
@@ -31,13 +32,13 @@ BATCH_SECONDS = 0.2
 class LoggedSession(Session):
     def __init__(self, stored: StoredLog, writer: LogWriter, bus: Events) -> None:
         self.header = stored.header
-        self._events = list(stored.events)
+        events = stored.events
+        self._events = events if isinstance(events, EventLog) else EventLog(events)
         self._writer = writer
         self._bus = bus
         self._unwritten: list[bytes] = []
         self._appended = anyio.Event()
         self._writing = anyio.Lock(fast_acquire=True)
-        self._folded: dict[Projection[Any], tuple[int, Any]] = {}
         self._refusal: str | None = None
 
     @property
@@ -55,7 +56,7 @@ class LoggedSession(Session):
         if isinstance(record, HistoryRewound):
             _require_between_steps(self._events, record.to)
         event, line = _storable(event)
-        self._events.append(event)
+        self._events.add(event, line)
         self._unwritten.append(line)
         self._appended.set()
         self._refusal = "a listener of the log may not append to it"
@@ -76,12 +77,7 @@ class LoggedSession(Session):
 
     @override
     def project(self, projection: Projection[T]) -> T:
-        # Popped, so that an `apply` that raises leaves no half-folded state behind.
-        count, state = self._folded.pop(projection, None) or (0, projection.initial())
-        for event in self._events[count:]:
-            state = projection.apply(state, event)
-        self._folded[projection] = len(self._events), state
-        return state
+        return self._events.project(projection)
 
     async def write_behind(self) -> None:
         while True:

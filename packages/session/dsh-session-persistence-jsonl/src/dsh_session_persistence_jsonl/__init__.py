@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
+from io import BytesIO
 from pathlib import Path
 from stat import S_ISREG
 from urllib.parse import quote, unquote
@@ -21,10 +22,18 @@ from dsh_session import (
     SessionPersistence,
     StoredLog,
     plain_title,
+    read_event_log,
+    read_events,
     read_title,
 )
 from dsh_session_persistence_jsonl._file import LogFile, explained
-from dsh_session_persistence_jsonl._format import as_utf8, parse_header, parse_log, split_lines
+from dsh_session_persistence_jsonl._format import (
+    REMEDY,
+    LogReader,
+    as_utf8,
+    parse_header,
+    split_lines,
+)
 
 
 class JsonlConfig(Config):
@@ -51,17 +60,8 @@ class JsonlPersistence(SessionPersistence):
     async def load(self, session_id: str) -> AsyncIterator[tuple[StoredLog, LogWriter]]:
         path = self._path(session_id)
         with closing(LogFile.open(path)) as file:
-            data = await to_thread.run_sync(file.read)
-            if as_utf8(data) is not data:
-                raise DshError(
-                    "SESSION_DAMAGED",
-                    f"{path}:1: the log was saved as UTF-16, so it cannot be added to. Save it as "
-                    f"UTF-8, or go on in a copy: dsh sessions fork {session_id}",
-                )
-            stored, length = parse_log(data, path, session_id)
-            file.continue_after(length, ends_line=data.endswith(b"\n", 0, length))
+            stored = await to_thread.run_sync(_read_to_continue, file, path, session_id)
             file.fsync = self._fsync
-            del data
             yield stored, file
 
     @override
@@ -69,7 +69,8 @@ class JsonlPersistence(SessionPersistence):
         path = self._path(session_id)
         with explained(path):
             data = await to_thread.run_sync(path.read_bytes)
-        return parse_log(as_utf8(data), path, session_id)[0]
+        reader = LogReader(BytesIO(as_utf8(data)), path, session_id)
+        return StoredLog(reader.header, read_events(reader.lines, str(path), REMEDY))
 
     @override
     async def list(self) -> Sequence[LogSummary]:
@@ -126,6 +127,20 @@ class JsonlPersistence(SessionPersistence):
         with suppress(OSError), path.with_suffix(".title").open("rb") as file:
             title = file.read(1000).decode(errors="replace").strip()
         return LogSummary(header, modified_ns // 1_000_000, title or read_title(lines))
+
+
+def _read_to_continue(file: LogFile, path: Path, session_id: str) -> StoredLog:
+    if as_utf8(start := file.read(2)) is not start:
+        raise DshError(
+            "SESSION_DAMAGED",
+            f"{path}:1: the log was saved as UTF-16, so it cannot be added to. Save it as "
+            f"UTF-8, or go on in a copy: dsh sessions fork {session_id}",
+        )
+    with file.reading() as data:
+        reader = LogReader(data, path, session_id)
+        events = read_event_log(reader.lines, str(path), REMEDY)
+    file.continue_after(reader.length, ends_line=reader.ends_line)
+    return StoredLog(reader.header, events)
 
 
 def _file_name(session_id: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from typing_extensions import override
 
@@ -122,6 +122,12 @@ class LogFile(LogWriter):
         with explained(self._path):
             self._file.seek(0)
             return self._file.read(limit)
+
+    @contextmanager
+    def reading(self) -> Iterator[BinaryIO]:
+        with explained(self._path), open(self._file.fileno(), "rb", closefd=False) as buffered:
+            buffered.seek(0)
+            yield buffered
 
     def continue_after(self, length: int, *, ends_line: bool) -> None:
         """What follows goes only at the next write, so a refused resume changes nothing."""

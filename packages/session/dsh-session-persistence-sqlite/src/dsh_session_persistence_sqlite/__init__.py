@@ -1,8 +1,8 @@
 """Keeps every session in one SQLite database that only its owner can read."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -15,10 +15,12 @@ from dsh_session import (
     TITLE_BYTES,
     LogSummary,
     LogWriter,
+    SessionEvent,
     SessionHeader,
     SessionPersistence,
     StoredLog,
     plain_title,
+    read_event_log,
     read_events,
     read_header,
     read_title,
@@ -26,6 +28,8 @@ from dsh_session import (
 from dsh_session_persistence_sqlite._database import Database
 
 _REMEDY = "Repair the row, or keep a copy and delete this session's events with seq >= {events}."
+_BATCH_BYTES = 2 << 20
+_Parse = Callable[[Iterable[bytes], str, str], Sequence[SessionEvent]]
 
 
 class SqliteConfig(Config):
@@ -70,14 +74,12 @@ class SqlitePersistence(SessionPersistence):
     async def load(self, session_id: str) -> AsyncIterator[tuple[StoredLog, LogWriter]]:
         await to_thread.run_sync(self._require_stored, session_id)
         with self._database.lock(session_id):
-            stored = await self.inspect(session_id)
+            stored = await to_thread.run_sync(self._read, session_id, read_event_log)
             yield stored, _Writer(self._database, session_id, len(stored.events))
 
     @override
     async def inspect(self, session_id: str) -> StoredLog:
-        first, lines = await to_thread.run_sync(self._lines, session_id)
-        source = f"{self._database.path}#{session_id}"
-        return StoredLog(read_header(first, source), read_events(lines, source, _REMEDY))
+        return await to_thread.run_sync(self._read, session_id, read_events)
 
     @override
     async def list(self) -> Sequence[LogSummary]:
@@ -127,11 +129,31 @@ class SqlitePersistence(SessionPersistence):
         with self._database.transaction(writes=True) as sql:
             sql.execute("INSERT INTO sessions VALUES (?, ?, ?)", row)
 
-    def _lines(self, session_id: str) -> tuple[bytes, Sequence[bytes]]:
+    def _read(self, session_id: str, parse: _Parse) -> StoredLog:
+        source = f"{self._database.path}#{session_id}"
         with self._database.transaction(writes=False) as sql:
-            header = self._header(sql, session_id)
-            query = "SELECT CAST(line AS BLOB) FROM events WHERE session = ? ORDER BY seq"
-            return header, [line or b"null" for (line,) in sql.execute(query, (session_id,))]
+            first = self._header(sql, session_id)
+        return StoredLog(
+            read_header(first, source), parse(self._lines(session_id), source, _REMEDY)
+        )
+
+    def _lines(self, session_id: str) -> Iterator[bytes]:
+        """In short transactions, as no other session can write while one is open."""
+        query = (
+            "SELECT CAST(line AS BLOB) FROM events WHERE session = ? ORDER BY seq LIMIT -1 OFFSET ?"
+        )
+        done, size = 0, _BATCH_BYTES
+        while size >= _BATCH_BYTES:
+            batch, size = [], 0
+            with self._database.transaction(writes=False) as sql:
+                self._header(sql, session_id)  # Or a deletion would look like the log's end.
+                with closing(sql.execute(query, (session_id, done))) as rows:
+                    for (line,) in rows:
+                        batch.append(line or b"null")
+                        if (size := size + len(batch[-1])) >= _BATCH_BYTES:
+                            break
+            done += len(batch)
+            yield from batch
 
     def _summaries(self) -> Sequence[LogSummary]:
         found = []

@@ -1,5 +1,6 @@
 """The session seam: an append-only log from which every model request can be rebuilt."""
 
+from dsh_session._event_log import EventLog
 from dsh_session._events import (
     FORMAT_VERSION,
     Record,
@@ -8,6 +9,7 @@ from dsh_session._events import (
     UnknownRecord,
     WorktreeOrigin,
 )
+from dsh_session._lazy import LazySequence
 from dsh_session._persistence import (
     LogSummary,
     LogWriter,
@@ -15,8 +17,17 @@ from dsh_session._persistence import (
     StoredLog,
     plain_title,
 )
-from dsh_session._projections import HISTORY, INBOX, POSITION, USAGE, History, Position, Projection
-from dsh_session._reading import TITLE_BYTES, read_events, read_header, read_title
+from dsh_session._projections import (
+    CONTEXTS_TOLD,
+    HISTORY,
+    INBOX,
+    POSITION,
+    USAGE,
+    History,
+    Position,
+    Projection,
+)
+from dsh_session._reading import TITLE_BYTES, read_event_log, read_events, read_header, read_title
 from dsh_session._records import (
     CRASH_CODES,
     UNFINISHED_CODES,
@@ -55,6 +66,7 @@ from dsh_session._service import SESSION_EVENT, Appended, Session, Sessions
 from dsh_session._spending import SPENDING, Spending, Tally
 
 __all__ = [
+    "CONTEXTS_TOLD",
     "CRASH_CODES",
     "FORMAT_VERSION",
     "HISTORY",
@@ -69,6 +81,7 @@ __all__ = [
     "AssistantAttempt",
     "AssistantMessage",
     "DirectoryChanged",
+    "EventLog",
     "FellBack",
     "History",
     "HistoryRewound",
@@ -76,6 +89,7 @@ __all__ = [
     "InboxTarget",
     "InnerCalled",
     "InnerReturned",
+    "LazySequence",
     "LogSummary",
     "LogWriter",
     "MessageShortened",
@@ -113,6 +127,7 @@ __all__ = [
     "WorkspaceMoved",
     "WorktreeOrigin",
     "plain_title",
+    "read_event_log",
     "read_events",
     "read_header",
     "read_title",

@@ -1,8 +1,10 @@
 """State that is folded from the log."""
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from dsh_llm import Message, Usage
 from dsh_session._events import SessionEvent
@@ -31,10 +33,69 @@ class Projection(Generic[T]):
 
     Each event is applied once, so a read costs only the events since the last one. `apply` may
     change the state in place and return it. A resumed session rebuilds it from the log.
+
+    A long session applies every projection that exists, read or not, before its old events leave
+    memory. So `apply` must have no other effect, and should not hold on to every event.
     """
 
     initial: Callable[[], T]
     apply: Callable[[T, SessionEvent], T]
+    with_log: Callable[[Sequence[SessionEvent]], T] | None = None
+    """An open session starts with this instead, so that the state can look up old events."""
+
+    def __post_init__(self) -> None:
+        _KNOWN[self] = None
+
+    def begin(self, log: Sequence[SessionEvent]) -> T:
+        return self.with_log(log) if self.with_log else self.initial()
+
+
+_KNOWN = WeakKeyDictionary[Projection[Any], None]()
+
+
+def known_projections() -> list[Projection[Any]]:
+    # Not by iterating, as another thread may be importing a plugin.
+    return [projection for reference in _KNOWN.keyrefs() if (projection := reference())]
+
+
+_ADDS, _SETS_SYSTEM, _REWINDS = -1, -2, -3
+
+
+class _Changes:
+    """Every change to a history, as numbers, from which a rewind works out the history anew."""
+
+    def __init__(self, log: Sequence[SessionEvent] | None = None) -> None:
+        self.events: Sequence[SessionEvent] | dict[int, SessionEvent] = {} if log is None else log
+        self._rows = array("i")
+
+    def note(self, event: SessionEvent, first: int, last: int = 0) -> None:
+        """`first` and `last` are the span that it replaces, or its kind and a rewind's target."""
+        self._rows.extend((event.seq, first, last))
+        if isinstance(self.events, dict):
+            self.events[event.seq] = event
+
+    def standing(self) -> tuple[int | None, list[int]]:
+        """The events of the system prompt and of the messages, by what no rewind jumps over."""
+        rows, kept = self._rows, array("i")
+        horizon = rows[-3]
+        for at in range(len(rows) - 3, -1, -3):
+            if rows[at] <= horizon and rows[at + 1] == _REWINDS:
+                horizon = rows[at + 2]
+            elif rows[at] <= horizon:
+                kept.append(at)
+        system, seqs = None, list[int]()
+        for at in reversed(kept):
+            seq, first, last = rows[at : at + 3]
+            if first == _SETS_SYSTEM:
+                system = seq
+            elif first == _ADDS:
+                seqs.append(seq)
+            else:
+                seqs[seqs.index(first) : seqs.index(last) + 1] = [seq]
+        return system, seqs
+
+    def message(self, seq: int) -> Message:
+        return cast("UserMessage", self.events[seq].record).message
 
 
 @dataclass
@@ -47,20 +108,20 @@ class History:
     """The event behind each message. After a replacement these no longer ascend."""
     rewritten_at: int = -1
     """The last event that did more than add a message. What was derived before it is stale."""
-    _changes: list[SessionEvent] = field(default_factory=list, repr=False, compare=False)
+    _changes: _Changes = field(default_factory=_Changes, repr=False, compare=False)
 
 
-_CHANGES = frozenset(
-    {SystemMessage, UserMessage, AssistantMessage, ToolReturned, MessageShortened, HistoryRewound}
+_MESSAGES = frozenset(
+    {SystemMessage, UserMessage, AssistantMessage, ToolReturned, MessageShortened}
 )
 
 
 def _apply_history(history: History, event: SessionEvent) -> History:
-    if type(event.record) in _CHANGES:
-        history._changes.append(event)
-        if isinstance(event.record, HistoryRewound):
-            return _rewound(history._changes)
+    if type(record := event.record) in _MESSAGES:
         _change(history, event)
+    elif type(record) is HistoryRewound:
+        history._changes.note(event, _REWINDS, min(record.to, event.seq))
+        return _rewound(history, event.seq)
     return history
 
 
@@ -68,31 +129,26 @@ def _change(history: History, event: SessionEvent) -> None:
     message = cast("UserMessage", event.record).message
     if type(event.record) is SystemMessage:
         history.system = message.text
+        history._changes.note(event, _SETS_SYSTEM)
     elif event.replaces:
         first, last = map(history.seqs.index, event.replaces)
         history.messages[first : last + 1] = [message]
         history.seqs[first : last + 1] = [event.seq]
         history.rewritten_at = event.seq
+        history._changes.note(event, *event.replaces)
     elif message.role != "assistant" or message.tool_calls or message.text:
         history.messages.append(message)
         history.seqs.append(event.seq)
+        history._changes.note(event, _ADDS)
 
 
-def _rewound(changes: list[SessionEvent]) -> History:
-    """Replay the changes that no rewind jumps over."""
-    standing, horizon = [], changes[-1].seq
-    for event in reversed(changes):
-        if event.seq > horizon:
-            continue
-        if isinstance(event.record, HistoryRewound):
-            horizon = event.record.to
-        else:
-            standing.append(event)
-    history = History(_changes=changes)
-    for event in reversed(standing):
-        _change(history, event)
-    history.rewritten_at = changes[-1].seq
-    return history
+def _rewound(history: History, at: int) -> History:
+    changes, known = history._changes, dict(zip(history.seqs, history.messages, strict=True))
+    system, seqs = changes.standing()
+    # In the log's order, which is the quick way to read old events.
+    known |= {seq: changes.message(seq) for seq in sorted(seqs) if seq not in known}
+    text = "" if system is None else changes.message(system).text
+    return History(text, [known[seq] for seq in seqs], seqs, at, changes)
 
 
 class Position(NamedTuple):
@@ -133,8 +189,16 @@ def _apply_inbox(queues: _Queues, event: SessionEvent) -> _Queues:
     return queues
 
 
+def _apply_contexts(names: set[str], event: SessionEvent) -> set[str]:
+    if isinstance(event.record, UserMessage) and (name := event.record.message.source.name):
+        names.add(name)
+    return names
+
+
+CONTEXTS_TOLD = Projection[set[str]](set, _apply_contexts)
+"""The names under which plugins have ever added context to the history."""
 INBOX = Projection[_Queues](dict, _apply_inbox)
 """The messages that wait for a step or a turn. A queue that was never used is absent."""
-HISTORY = Projection(History, _apply_history)
+HISTORY = Projection(History, _apply_history, lambda log: History(_changes=_Changes(log)))
 POSITION = Projection(Position, _apply_position)
 USAGE = Projection(Usage, _apply_usage)

@@ -1,12 +1,13 @@
 """From stored lines back to values. `source` names the log in errors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from pydantic import ValidationError
 from pydantic_core import from_json
 
 from dsh_kernel import DshError
+from dsh_session._event_log import EventLog
 from dsh_session._events import FORMAT_VERSION, HEADER_TYPE, SessionEvent, SessionHeader
 
 TITLE_BYTES = 16_384
@@ -34,22 +35,36 @@ def read_header(line: bytes, source: str, *, allow_newer: bool = False) -> Sessi
 
 def read_events(lines: Iterable[bytes], source: str, remedy: str) -> list[SessionEvent]:
     """The lines after the header. `remedy` may use `{lines}` and `{events}`, the sound ones."""
-    events: list[SessionEvent] = []
+    return [event for event, _ in _parsed(lines, source, remedy)]
+
+
+def read_event_log(lines: Iterable[bytes], source: str, remedy: str) -> EventLog:
+    """The same for `SessionPersistence.load`, without ever having the whole log in memory."""
+    log = EventLog()
+    for event, line in _parsed(lines, source, remedy):
+        log.add(event, line)
+    return log
+
+
+def _parsed(
+    lines: Iterable[bytes], source: str, remedy: str
+) -> Iterator[tuple[SessionEvent, bytes]]:
+    count = 0
     for number, line in enumerate(lines, 2):
         if not line or line.isspace():
             continue
         try:
             event = SessionEvent.from_json(line)
-            if event.seq != len(events):
-                raise ValueError(f"event {event.seq} stands where {len(events)} should")
+            if event.seq != count:
+                raise ValueError(f"event {event.seq} stands where {count} should")
         except ValueError as error:
             raise DshError(
                 "SESSION_DAMAGED",
                 f"{source}:{number}: this line cannot be read ({_why(error)}). The log was left "
-                f"as it is. {remedy.format(lines=number - 1, events=len(events))}",
+                f"as it is. {remedy.format(lines=number - 1, events=count)}",
             ) from None
-        events.append(event)
-    return events
+        count += 1
+        yield event, line
 
 
 def read_title(lines: Iterable[bytes]) -> str:

@@ -24,7 +24,8 @@ class Session(Service):
 
     @property
     @abstractmethod
-    def events(self) -> Sequence[SessionEvent]: ...
+    def events(self) -> Sequence[SessionEvent]:
+        """Every event. Old ones may be parsed anew at each read, so prefer `project` to a scan."""
 
     @abstractmethod
     def append(self, record: Record, *, replaces: tuple[int, int] | None = None) -> SessionEvent:

@@ -1,8 +1,11 @@
 """From events to entries. Only a rewind looks back further than its own step."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self, cast
+
+from typing_extensions import override
 
 from dsh_compaction import CompactionEnded, CompactionStarted
 from dsh_llm import Message
@@ -16,6 +19,7 @@ from dsh_session import (
     InboxTarget,
     InnerCalled,
     InnerReturned,
+    LazySequence,
     Projection,
     Record,
     RetryScheduled,
@@ -53,10 +57,44 @@ class _Undone(NamedTuple):
     turns: frozenset[int] = frozenset()
 
 
+class _Entries(LazySequence[Entry]):
+    """Made again from the log at each read, so that a transcript keeps no message in memory."""
+
+    def __init__(self, log: Sequence[SessionEvent]) -> None:
+        self._log = log
+        self._seqs = array("i")
+        self._calls = array("i")
+        """For a result, the `seq` of its call. Otherwise -1."""
+        self._kept: dict[int, Entry] = {}
+        """The few that one event cannot give."""
+
+    @override
+    def __len__(self) -> int:
+        return len(self._seqs)
+
+    @override
+    def item(self, index: int) -> Entry:
+        if kept := self._kept.get(seq := self._seqs[index]):
+            return kept
+        call = self._calls[index]
+        return cast("Entry", _entry(self._log[seq], None if call < 0 else _call(self._log[call])))
+
+    def append(self, entry: Entry) -> None:
+        self._calls.append(entry.call.seq if isinstance(entry, Result) and entry.call else -1)
+        self._seqs.append(entry.seq)
+        if isinstance(entry, Dequeued | Rewind):
+            self._kept[entry.seq] = entry
+
+
 class Transcript:
-    def __init__(self, events: Iterable[SessionEvent] = ()) -> None:
-        self.entries: list[Entry] = []
+    def __init__(
+        self, events: Iterable[SessionEvent] = (), log: Sequence[SessionEvent] | None = None
+    ) -> None:
+        """With the `log` that its events come from, it looks entries up there and holds none."""
+        self._entries: list[Entry] | _Entries = [] if log is None else _Entries(log)
+        self.entries: Sequence[Entry] = self._entries
         """It only grows: neither compaction nor undo removes or changes an entry."""
+        self.latest: Entry | None = None
         self.running: list[Call] = []
         """The calls that have no result yet."""
         self._inbox: dict[InboxTarget, list[Message]] = {"next-turn": [], "next-step": []}
@@ -83,36 +121,29 @@ class Transcript:
         return begun > 0 and seq in spans[begun - 1]
 
     def add(self, event: SessionEvent) -> Self:
-        if event.replaces:
-            entry: Entry | None = _summary(event.seq, event.record)
-        else:
-            entry = self._tracked(event.seq, event.record) or _plain(event.seq, event.record)
-        if entry:
-            self.entries.append(entry)
+        if entry := _entry(event) if event.replaces else self._tracked(event):
+            self._entries.append(entry)
+            self.latest = entry
         return self
 
-    def _tracked(self, seq: int, record: Record) -> Entry | None:
-        """The entries that depend on earlier ones, or that later ones depend on."""
-        match record:
-            case ToolCalled(call_id=call_id, name=name, arguments=arguments, traits=traits):
-                traits = traits_of(name, traits)
-                self.running.append(Call(seq, call_id, name, arguments, traits, _parent(record)))
+    def _tracked(self, event: SessionEvent) -> Entry | None:
+        """Some entries depend on earlier ones, and later ones on them."""
+        match record := event.record:
+            case ToolCalled():
+                self.running.append(_call(event))
                 return self.running[-1]
-            case ToolReturned(message=message, error=error, meta=meta):
-                call = self._finish(message.tool_call_id, _parent(record))
-                return Result(seq, call, message, error, meta or {})
+            case ToolReturned(message=message):
+                return _entry(event, self._finish(message.tool_call_id, _parent(record)))
             case InboxSpliced():
                 typed = tuple(filter(_is_typed, record.apply(self._inbox)))
-                return Dequeued(seq, typed, record.outcome is not None) if typed else None
+                return Dequeued(event.seq, typed, record.outcome is not None) if typed else None
             case TurnStarted(turn=turn):
-                self._turns.append(TurnStart(seq, turn))
-                return self._turns[-1]
-            case TurnEnded(turn=turn, reason=reason):
+                self._turns.append(TurnStart(event.seq, turn))
+            case TurnEnded():
                 self.running.clear()
-                return TurnEnd(seq, turn, reason)
             case HistoryRewound(to=to):
-                return self._rewind(seq, to)
-        return None
+                return self._rewind(event.seq, to)
+        return _entry(event)
 
     def _finish(self, call_id: str | None, parent: int | None) -> Call | None:
         """Results keep the order of their calls, also of two that share an id."""
@@ -128,6 +159,29 @@ class Transcript:
         before, now = self.undone_turns, then.turns.union(start.turn for start in later)
         self._undone.append(_Undone(seq, (*then.spans, range(to + 1, seq)), now))
         return Rewind(seq, to, tuple(sorted(now - before)), tuple(sorted(before - now)))
+
+
+def _entry(event: SessionEvent, call: Call | None = None) -> Entry | None:
+    """What an event gives by itself, or a result with its `call`."""
+    seq, record = event.seq, event.record
+    if event.replaces:
+        return _summary(seq, record)
+    match record:
+        case ToolCalled():
+            return _call(event)
+        case ToolReturned(message=message, error=error, meta=meta):
+            return Result(seq, call, message, error, meta or {})
+        case TurnStarted(turn=turn):
+            return TurnStart(seq, turn)
+        case TurnEnded(turn=turn, reason=reason):
+            return TurnEnd(seq, turn, reason)
+    return _plain(seq, record)
+
+
+def _call(event: SessionEvent) -> Call:
+    record = cast("ToolCalled", event.record)
+    traits = traits_of(record.name, record.traits)
+    return Call(event.seq, record.call_id, record.name, record.arguments, traits, _parent(record))
 
 
 def _parent(record: Record) -> int | None:
@@ -174,10 +228,10 @@ def _notice(seq: int, record: Record) -> Notice | None:
     return None
 
 
-TRANSCRIPT = Projection(Transcript, Transcript.add)
+TRANSCRIPT = Projection(Transcript, Transcript.add, lambda log: Transcript(log=log))
 
 
 def entry_of(appended: Appended) -> Entry | None:
     """For a listener of `SESSION_EVENT`: the entry that this event has just added, if any."""
-    entries = appended.session.project(TRANSCRIPT).entries
-    return entries[-1] if entries and entries[-1].seq == appended.event.seq else None
+    latest = appended.session.project(TRANSCRIPT).latest
+    return latest if latest and latest.seq == appended.event.seq else None

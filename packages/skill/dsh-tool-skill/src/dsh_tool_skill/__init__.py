@@ -9,7 +9,7 @@ from dsh_compaction import ESSENTIALS
 from dsh_kernel import DshError, Events, Next, plugin
 from dsh_launch import NOTICE, answer_checkup
 from dsh_llm import Message, ToolSpec
-from dsh_session import POSITION, UserMessage
+from dsh_session import CONTEXTS_TOLD, POSITION
 from dsh_skill import COMMAND_PATTERN, NAME_PATTERN, Catalog, Skills
 from dsh_system_prompt import SystemPrompt
 from dsh_tool_skill._checkup import examine
@@ -47,7 +47,8 @@ class _Librarian:
         turn = agent.session.project(POSITION).turn
         looked, text = self._listings.get(agent.id, (None, None))
         if looked != turn:
-            was_told = text is not None if looked else _has_listing(agent)
+            told = agent.session.project(CONTEXTS_TOLD)
+            was_told = text is not None if looked else _CONTEXT in told
             text = listing(await self._catalog(agent)) or (WITHDRAWN if was_told else None)
             self._listings[agent.id] = turn, text
         return text
@@ -110,11 +111,6 @@ async def _keep_loaded(
         if is_ours and (opening := re.match("<skill_content .*", message.text)):
             loaded[opening[0]] = Message.from_plugin("skill", message.text)
     return (*await rest(history), *loaded.values())
-
-
-def _has_listing(agent: Agent) -> bool:
-    records = (event.record for event in agent.session.events)
-    return any(isinstance(r, UserMessage) and r.message.source.name == _CONTEXT for r in records)
 
 
 @plugin

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from dsh_agent import Agent
-from dsh_session import POSITION, UserMessage
+from dsh_session import CONTEXTS_TOLD, POSITION
 from dsh_subagent import ROLES, Provider, Role, Task, ToolFilter
 from dsh_tools import Tools
 
@@ -78,6 +78,4 @@ class Announcer:
         return f"<available_agents>\n{opening}\n{escaped}\n</available_agents>"
 
     def _was_told(self, agent: Agent) -> bool:
-        records = (event.record for event in agent.session.events)
-        messages = (each.message for each in records if isinstance(each, UserMessage))
-        return any(message.source.name == self._context for message in messages)
+        return self._context in agent.session.project(CONTEXTS_TOLD)

@@ -1,0 +1,127 @@
+"""Events that are held as objects while they are recent, and as compressed lines after that."""
+
+import threading
+import weakref
+import zlib
+from bisect import bisect_right
+from collections import OrderedDict
+from contextlib import suppress
+from typing import BinaryIO, NamedTuple
+
+from typing_extensions import override
+
+from dsh_session._events import SessionEvent, UnknownRecord
+from dsh_session._lazy import LazySequence
+
+PAGE_BYTES = 256 << 10
+_BYTES_IN_MEMORY = 1 << 20
+_OPEN_PAGES = 2
+
+
+class _Extent(NamedTuple):
+    offset: int
+    length: int
+
+
+class _Shelf:
+    """Keeps its first megabyte in memory, and the rest in a temporary file that has no name."""
+
+    def __init__(self) -> None:
+        self._file: BinaryIO | None = None
+        self._size = 0
+
+    def put(self, data: bytes) -> bytes | _Extent:
+        self._size += len(data)
+        if self._size > _BYTES_IN_MEMORY:
+            with suppress(OSError):  # A full disk costs memory, and never an event.
+                file = self._file or self._open()
+                extent = _Extent(file.seek(0, 2), len(data))
+                if file.write(data) == len(data):
+                    return extent
+        return data
+
+    def get(self, place: bytes | _Extent) -> bytes:
+        if isinstance(place, bytes):
+            return place
+        assert self._file
+        self._file.seek(place.offset)
+        return self._file.read(place.length)
+
+    def _open(self) -> BinaryIO:
+        from tempfile import TemporaryFile
+
+        self._file = file = TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)  # Events are read after their session has closed, too.
+        return file
+
+
+class Pages(LazySequence[SessionEvent]):
+    def __init__(self) -> None:
+        self.first_recent = 0
+        self._recent: list[SessionEvent] = []
+        self._lines: list[bytes] = []
+        self._recent_bytes = 0
+        self._starts: list[int] = []
+        self._places: list[bytes | _Extent] = []
+        self._shelf = _Shelf()
+        self._open = OrderedDict[int, list[bytes]]()
+        self._unknown: dict[int, SessionEvent] = {}
+        """Never parsed again, since a plugin that is loaded later might refuse their data."""
+        self._lock = threading.Lock()
+        """An export may read in a thread while the session goes on."""
+
+    @override
+    def __len__(self) -> int:
+        with self._lock:
+            return self.first_recent + len(self._recent)
+
+    @override
+    def item(self, index: int) -> SessionEvent:
+        with self._lock:
+            if index >= self.first_recent:
+                return self._recent[index - self.first_recent]
+            page = bisect_right(self._starts, index) - 1
+            line = self._lines_of(page)[index - self._starts[page]]
+        return self._unknown.get(index) or SessionEvent.from_json(line)
+
+    def span(self, start: int, stop: int) -> list[SessionEvent] | None:
+        """Those events, if all of them are recent."""
+        with self._lock:
+            first = self.first_recent
+            return self._recent[start - first : stop - first] if start >= first else None
+
+    def add(self, event: SessionEvent, line: bytes) -> None:
+        if type(event.record) is UnknownRecord:
+            self._unknown[len(self)] = event
+        self._recent.append(event)
+        self._lines.append(line)
+        self._recent_bytes += len(line)
+
+    def due(self) -> int:
+        """How many events are ready to be put away."""
+        if self._recent_bytes < 2 * PAGE_BYTES:
+            return 0
+        count = size = 0
+        for line in self._lines[:-1]:
+            if (size := size + len(line)) > PAGE_BYTES and count:
+                break
+            count += 1
+        return count
+
+    def put_away(self, count: int) -> None:
+        # JSON has no raw NUL, whereas a row of a database may be spread over several lines.
+        data = b"\0".join(self._lines[:count])
+        with self._lock:
+            self._places.append(self._shelf.put(zlib.compress(data, 1)))
+            self._starts.append(self.first_recent)
+            del self._recent[:count], self._lines[:count]
+            self.first_recent += count
+            self._recent_bytes -= len(data) - (count - 1)
+
+    def _lines_of(self, page: int) -> list[bytes]:
+        if page not in self._open:
+            self._open[page] = zlib.decompress(self._shelf.get(self._places[page])).split(b"\0")
+            if len(self._open) > _OPEN_PAGES:
+                self._open.popitem(last=False)
+        self._open.move_to_end(page)
+        return self._open[page]
