@@ -125,9 +125,13 @@ class ChatWire(Wire):
     @override
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
         system = request.system.strip() and dump({"role": "system", "content": request.system})
-        pieces = [system or b""]
+        return (self.merged([Encoded(system or b"", False, ()), *history]),)
+
+    @override
+    def merged(self, span: Sequence[Encoded]) -> bytes:
+        pieces: list[bytes] = []
         trailers: list[bytes] = []
-        for data, _, _, trailer in history:
+        for data, _, _, trailer in span:
             if trailers and not data.startswith(_TOOL):
                 pieces += trailers
                 trailers = []
@@ -135,7 +139,7 @@ class ChatWire(Wire):
             if trailer:
                 trailers.append(trailer)
         pieces = list(filter(None, pieces + trailers))
-        return (b",".join(_bridged(pieces) if self.bridges_tool_results else pieces),)
+        return b",".join(_bridged(pieces) if self.bridges_tool_results else pieces)
 
     @override
     def reader(self, draft: Draft) -> Callable[[Json], None]:

@@ -36,7 +36,7 @@ class _Dialect(NamedTuple):
 
     @classmethod
     def of(cls, wire: Wire) -> "_Dialect":
-        return cls(wire, EncodedHistory(wire.encode, binds=wire.binds))
+        return cls(wire, EncodedHistory(wire.encode, binds=wire.binds, merge=wire.merged))
 
 
 class _Form(NamedTuple):

@@ -1,7 +1,7 @@
 """A reply that is still arriving. Wires fill it in, and it enforces what every reply promises."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from typing import Literal
 
 from dsh_kernel import well_formed
@@ -101,7 +101,7 @@ class Draft:
             raise ValueError(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
         return deltas
 
-    def finish(self, past_call_ids: Iterable[str]) -> tuple[Reply, str]:
+    def finish(self, past_call_ids: Container[str]) -> tuple[Reply, str]:
         """The reply, and the end of its text that no delta has carried yet."""
         self.before_finish()
         try:
@@ -110,7 +110,7 @@ class Draft:
             error.usage = self.usage
             raise
 
-    def _checked(self, past_call_ids: Iterable[str]) -> tuple[Reply, str]:
+    def _checked(self, past_call_ids: Container[str]) -> tuple[Reply, str]:
         if self.ending is None:
             raise LlmError.of("STREAM_CLOSED", "The model's answer was cut off. Try again.")
         if self.ending == "filtered":
@@ -132,9 +132,9 @@ class Draft:
             raise LlmError.of("EMPTY_RESPONSE", message)
         return Reply(blocks, "stop", self.usage), rest
 
-    def _blocks(self, past_call_ids: Iterable[str]) -> tuple[Block, ...]:
+    def _blocks(self, past_call_ids: Container[str]) -> tuple[Block, ...]:
         blocks: list[Block] = []
-        taken = {"", *past_call_ids}
+        taken = {""}
         for part in self._parts:
             text, state = part.text, dump(part.state).decode() if part.state else None
             if part.kind == "text" and (text := without_markup(text)):
@@ -143,7 +143,8 @@ class Draft:
                 signed, sealed = part.signature or None, part.redacted or None
                 blocks.append(Reasoning(text=text, signature=signed, redacted=sealed, state=state))
             elif part.kind == "tool-call" and part.name:
-                call_id = f"call_{os.urandom(8).hex()}" if part.id in taken else part.id
+                is_taken = part.id in taken or part.id in past_call_ids
+                call_id = f"call_{os.urandom(8).hex()}" if is_taken else part.id
                 taken.add(call_id)
                 arguments = text if text.strip() or self.ending == "max-tokens" else "{}"
                 blocks.append(

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
@@ -15,6 +16,7 @@ from dsh_llm_http._settings import SendReasoning
 
 _ENTRY_BYTES = 300
 _MAX_DEPTH = 64
+_MOST_UNMERGED = 128
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -47,8 +49,12 @@ class Transcript(NamedTuple):
     """All else that they depend on."""
     messages: Sequence[Message]
     encoded: Sequence[Encoded]
-    call_ids: frozenset[str]
+    call_ids: set[str]
+    """Shared with the transcripts that continue this one."""
     digest: str
+    session_id: str | None = None
+    settled: int = 0
+    """How many of `encoded` have been through merging."""
 
 
 _Form = Literal["own", "stale", "foreign"]
@@ -62,11 +68,16 @@ class EncodedHistory:
     """
 
     def __init__(
-        self, encode: Encode, limit: int = 48 << 20, binds: state.Binds = lambda _: True
+        self,
+        encode: Encode,
+        limit: int = 48 << 20,
+        binds: state.Binds = lambda _: True,
+        merge: Callable[[Sequence[Encoded]], bytes | None] = lambda _: None,
     ) -> None:
         self._encode = encode
         self._limit = limit
         self._binds = binds
+        self._merge = merge
         self._size = 0
         self._recent: _Cache = {}
         self._older: _Cache = {}
@@ -79,7 +90,9 @@ class EncodedHistory:
         route, start = request.config.route, self._latest
         head = (route, request.system, request.tools)
         if not (start and start.head == head and request.continues(start.messages)):
-            start = Transcript(head, (), (), frozenset(), state.first_digest(request))
+            if start and request.session_id and start.session_id == request.session_id:
+                self._forget_all_but(request.messages, start.messages)
+            start = Transcript(head, (), (), set(), state.first_digest(request))
         added, digest = [], start.digest
         for message in request.messages[len(start.messages) :]:
             key = (message.id, self._form(message, route, digest))
@@ -88,10 +101,39 @@ class EncodedHistory:
             )
             added.append(encoded)
             digest = state.extended(digest, own_digest)
-        call_ids = start.call_ids.union(*(each.call_ids for each in added))
-        messages = tuple(request.messages)
-        self._latest = Transcript(head, messages, [*start.encoded, *added], call_ids, digest)
+        start.call_ids.update(*(each.call_ids for each in added))
+        whole, settled = self._merged([*start.encoded, *added], start.settled)
+        self._latest = Transcript(
+            head,
+            tuple(request.messages),
+            whole,
+            start.call_ids,
+            digest,
+            request.session_id,
+            settled,
+        )
         return self._latest
+
+    def _merged(self, encoded: list[Encoded], settled: int) -> tuple[list[Encoded], int]:
+        """Old steps become one piece. The last stays apart, as a wire may mark it for a cache."""
+        if len(encoded) - settled > _MOST_UNMERGED:
+            sent = (index for index in range(settled, len(encoded)) if encoded[index].data)
+            steps = [
+                index
+                for before, index in pairwise(sent)
+                if encoded[index].is_assistant and not encoded[before].is_assistant
+            ]
+            if steps[2:] and (data := self._merge(encoded[steps[0] : steps[-2] + 1])):
+                encoded[steps[0] : steps[-2] + 1] = [Encoded(data, True, ())]
+                return encoded, steps[0] + 1
+        return encoded, settled
+
+    def _forget_all_but(self, kept: Sequence[Message], earlier: Sequence[Message]) -> None:
+        """What masking or a summary took out of a session's history is seldom sent again."""
+        for gone in {each.id for each in earlier}.difference(each.id for each in kept):
+            for form in get_args(_Form):
+                if entry := self._recent.pop((gone, form), None):
+                    self._size -= _size_of(entry[0])
 
     def disown(self, messages: Sequence[Message]) -> None:
         """From now on they go as another model's would, since the server refuses their state."""
@@ -114,8 +156,12 @@ class EncodedHistory:
             encoded = Encoded(data, message.role == "assistant", call_ids, trailer)
             entry = encoded, hashlib.sha256(data + trailer).digest()
         self._recent[key] = entry
-        self._size += len(entry[0].data) + len(entry[0].trailer) + _ENTRY_BYTES
+        self._size += _size_of(entry[0])
         return entry
+
+
+def _size_of(encoded: Encoded) -> int:
+    return len(encoded.data) + len(encoded.trailer) + _ENTRY_BYTES
 
 
 def _pixels(message: Message, images: Mapping[str, bytes]) -> list[Pixels]:

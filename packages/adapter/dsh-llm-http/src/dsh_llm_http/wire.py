@@ -79,6 +79,14 @@ class Wire(ABC):
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
         """Pieces that join into the inside of the list of messages."""
 
+    def merged(self, span: Sequence[Encoded]) -> bytes | None:
+        """The `data` of one assistant's message that `messages` may get in place of all of these.
+
+        The span starts and ends with an assistant's, and a later step always follows it. Without
+        this, every request goes through every message.
+        """
+        return None
+
     @abstractmethod
     def reader(self, draft: Draft) -> Callable[[Json], None]:
         """A function that adds each event to `draft`.

@@ -112,13 +112,7 @@ class MessagesWire(Wire):
 
     @override
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
-        pieces: list[bytes] = []
-        role = None
-        for data, is_assistant, _, _ in history:
-            if data:
-                pieces += (b"," if is_assistant is role else _CLOSE_AND_OPEN[is_assistant], data)
-                role = is_assistant
-        if not pieces:
+        if not (pieces := _in_roles(history)):
             return ()
         pieces[0] = pieces[0].removeprefix(b"]},")
         if self.cache_breakpoints:
@@ -126,6 +120,10 @@ class MessagesWire(Wire):
                 pieces[index] = pieces[index][:-1] + b"," + dump(_BREAKPOINT)[1:]
         pieces.append(b"]}")
         return pieces
+
+    @override
+    def merged(self, span: Sequence[Encoded]) -> bytes:
+        return b"".join(_in_roles(span)[1:])
 
     @override
     def reader(self, draft: Draft) -> Callable[[Json], None]:
@@ -163,6 +161,17 @@ class MessagesWire(Wire):
             elif isinstance(block, ToolCall):
                 blocks.append(_tool_use(safe_call(block)))
         return blocks
+
+
+def _in_roles(history: Sequence[Encoded]) -> list[bytes]:
+    """Each message's blocks, after a comma or after the start of another role's message."""
+    pieces: list[bytes] = []
+    role = None
+    for data, is_assistant, _, _ in history:
+        if data:
+            pieces += (b"," if is_assistant is role else _CLOSE_AND_OPEN[is_assistant], data)
+            role = is_assistant
+    return pieces
 
 
 def _ends_of_last_inputs(pieces: Sequence[bytes]) -> Iterator[int]:

@@ -93,7 +93,11 @@ class ResponsesWire(Wire):
 
     @override
     def messages(self, request: Request, history: Sequence[Encoded]) -> Iterable[bytes]:
-        return (b",".join(filter(None, (message.data for message in history))),)
+        return (self.merged(history),)
+
+    @override
+    def merged(self, span: Sequence[Encoded]) -> bytes:
+        return b",".join(filter(None, (message.data for message in span)))
 
     @override
     def reader(self, draft: Draft) -> Callable[[Json], None]:

@@ -1,5 +1,6 @@
 """Getting one answer from the model. Every request is built from the log, and only from it."""
 
+from functools import lru_cache
 from itertools import groupby
 
 import anyio
@@ -121,8 +122,13 @@ class ModelCaller:
 
 
 def _message(config: CallConfig, content: tuple[Block, ...]) -> Message:
-    source = Source(kind="model", provider=config.provider, model=config.model)
-    return Message(role="assistant", content=content, source=source)
+    return Message(role="assistant", content=content, source=_source(config.provider, config.model))
+
+
+@lru_cache
+def _source(provider: str, model: str) -> Source:
+    """Shared, since each would be a large part of a short message's memory."""
+    return Source(kind="model", provider=provider, model=model)
 
 
 def _delivered(deltas: list[Delta]) -> tuple[Block, ...]:

@@ -26,19 +26,29 @@ def expand_session_id(part: str, known: Sequence[str]) -> str | None:
 
 async def chosen_session(harness: "Harness", part: str | None, *, latest: bool) -> str | None:
     """An id that fits nothing is passed on, as the store knows best what is wrong with it."""
-    from dsh_session import SessionPersistence
-
     if latest:
         return await harness.latest_session()
-    if part and (store := harness.scope.find(SessionPersistence)):
-        return expand_session_id(part, [each.header.id for each in await store.list()]) or part
-    return part
+    return (await _chosen(harness, part, latest=False))[0]
+
+
+async def _chosen(
+    harness: "Harness", part: str | None, *, latest: bool
+) -> "tuple[str | None, SessionHeader | None]":
+    """With its header from the listing, since a long log is slow to read twice."""
+    from dsh_session import SessionPersistence
+
+    part = await harness.latest_session() if latest else part
+    if not (part and (store := harness.scope.find(SessionPersistence))):
+        return part, None
+    headers = {each.header.id: each.header for each in await store.list()}
+    session_id = expand_session_id(part, [*headers]) or part
+    return session_id, headers.get(session_id)
 
 
 async def session_to_resume(harness: "Harness", options: Namespace) -> str | None:
     """What `--resume` or `--continue` names. If its workspace has moved, `--cwd` says where to."""
-    session_id = await chosen_session(harness, options.resume, latest=options.latest)
-    if header := await _stored_header(harness, session_id):
+    session_id, header = await _chosen(harness, options.resume, latest=options.latest)
+    if header:
         await _move_if_told(harness, options, header)
     return session_id
 
@@ -53,10 +63,10 @@ async def place_from(
     wanted: str | bool | None = getattr(options, "worktree", None)
     name = wanted if isinstance(wanted, str) else None
     if wanted is not None and options.latest:
-        session_id: str | None = await _latest_in_a_worktree(harness, name)
+        latest = await _latest_in_a_worktree(harness, name)
+        session_id, header = await _chosen(harness, latest, latest=False)
     else:
-        session_id = await chosen_session(harness, options.resume, latest=options.latest)
-    header = await _stored_header(harness, session_id)
+        session_id, header = await _chosen(harness, options.resume, latest=options.latest)
     origin = header.worktree if header else None
     if header and wanted is not None and not (origin and name in (None, origin.name)):
         theirs = f"That session works in {header.cwd}, and stays there."
@@ -98,12 +108,3 @@ async def _latest_in_a_worktree(harness: "Harness", name: str | None) -> str:
     where = f"the worktree {name}" if name else "a worktree"
     message = f"No session has run in {where} of {harness.cwd}. Leave out --continue."
     raise DshError("SESSION_NOT_FOUND", message)
-
-
-async def _stored_header(harness: "Harness", session_id: str | None) -> "SessionHeader | None":
-    """From the listing, since a long log is slow to read twice."""
-    from dsh_session import SessionPersistence
-
-    store = harness.scope.find(SessionPersistence)
-    stored = await store.list() if store and session_id else ()
-    return next((each.header for each in stored if each.header.id == session_id), None)

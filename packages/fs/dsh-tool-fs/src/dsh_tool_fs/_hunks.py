@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from dsh_fs import Edit, FsError, Span
@@ -29,7 +30,8 @@ def edit_for(text: str, hunks: Sequence[Hunk], path: str) -> Edit:
     whole = re.findall(r"[^\n]*\n|[^\n]+" if "\n" in text else r"[^\r]*\r|[^\r]+", text)
     lines = _Lines([line.removesuffix("\n").removesuffix("\r") for line in whole], path)
     spans, cursor = [], 0
-    for hunk in hunks:
+    for given in hunks:
+        hunk = replace(given, lines=[*given.lines])  # Placing it may drop its last line.
         start, found = lines.place(hunk, cursor)
         spans += _spans(hunk, start)
         cursor = found

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 MAX_FILES = 200
@@ -39,8 +40,9 @@ class Section:
         return "".join(f"{line}\n" for hunk in self.hunks for line in hunk.side(sign))
 
 
+@lru_cache(maxsize=1)  # Each policy asks what the same call would change.
 def parse_patch(text: str) -> list[Section]:
-    """Raises `ValueError`, which names the line."""
+    """Raises `ValueError`, which names the line. The result is shared, so do not change it."""
     lines = re.split(r"\r?\n", text.strip().removeprefix("\ufeff"))
     if (wrapped := _HEREDOC.fullmatch(lines[0].strip())) and lines[-1].strip() == wrapped[1]:
         lines = lines[1:-1]

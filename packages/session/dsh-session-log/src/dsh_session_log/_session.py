@@ -96,8 +96,11 @@ class LoggedSession(Session):
 
 def _require_span(session: Session, span: tuple[int, int]) -> None:
     seqs = session.project(HISTORY).seqs
-    if not (set(span) <= set(seqs) and seqs.index(span[0]) <= seqs.index(span[1])):
-        raise DshError("INVALID_EVENT", f"The events {span} are not a span of the history.")
+    try:
+        seqs.index(span[1], seqs.index(span[0]))
+    except ValueError:
+        message = f"The events {span} are not a span of the history."
+        raise DshError("INVALID_EVENT", message) from None
 
 
 def _require_between_steps(events: Sequence[SessionEvent], seq: int) -> None:

@@ -1,6 +1,7 @@
 """The events that every loop writes. Turns and steps count from 1."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue
@@ -209,6 +210,11 @@ class ToolFailure(Value):
     code: str
 
 
+@lru_cache
+def _tool_source(name: str) -> Source:
+    return Source(kind="tool", name=name)
+
+
 class ToolReturned(_InStep):
     """The one result of a call, also if it was refused or interrupted."""
 
@@ -231,7 +237,7 @@ class ToolReturned(_InStep):
         message = Message(
             role="tool",
             content=content,
-            source=Source(kind="tool", name=call.name),
+            source=_tool_source(call.name),
             tool_call_id=call.id,
             is_error=error_code is not None,
         )

@@ -26,7 +26,7 @@ _HEADERS = {"accept": "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5"}
 
 
 class FetchConfig(Config):
-    allow: list[str] = Field(default_factory=list)
+    allow: list[str] = Field(default=[])
     """Host names, addresses and networks that may be fetched although they are not public."""
     trust_proxy: bool = False
     """Let the environment's proxy look names up, and so decide what can be reached."""
