@@ -47,6 +47,11 @@ class LazySequence(Sequence[T]):
             return NotImplemented
         return len(self) == len(other) and all(map(operator.eq, self, other))
 
+    @override
+    def __reduce__(self) -> tuple[type[list[T]], tuple[list[T]]]:
+        """A copy or a pickle is a plain list."""
+        return list, ([*self],)
+
 
 class _View(LazySequence[T]):
     def __init__(self, whole: LazySequence[T], indexes: range) -> None:
