@@ -5,7 +5,7 @@ import json
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from itertools import count, islice
+from itertools import count, cycle, islice
 from pathlib import Path
 
 import anyio
@@ -23,6 +23,9 @@ from dsh_session import (
     StepStarted,
     ToolCalled,
     ToolReturned,
+    TurnEnded,
+    TurnReason,
+    TurnStarted,
     UserMessage,
 )
 from dsh_session_log import LoggedSessions
@@ -32,16 +35,21 @@ from dsh_session_persistence_sqlite import SqlitePersistence
 OUTPUT = '    if name == "é":\n        return parse(name, strict=True)\n' * 16
 
 
-def steps() -> Iterator[Record]:
+def steps(turn: int = 1, outputs: Iterator[str] | None = None) -> Iterator[Record]:
     for step in count(1):
-        call = ToolCall(id=f"call_{step}", name="bash", arguments='{"command": "cat parser.py"}')
+        call = ToolCall(
+            id=f"call_{turn}_{step}", name="bash", arguments='{"command": "cat parser.py"}'
+        )
         source = Source(kind="model", provider="openai", model="gpt")
         answer = Message(role="assistant", content=(Text(text="Reading."), call), source=source)
-        yield StepStarted(turn=1, step=step)
-        yield AssistantMessage(turn=1, step=step, message=answer, usage=Usage(input_tokens=step))
-        yield ToolCalled(turn=1, step=step, call_id=call.id, name="bash", arguments=call.arguments)
-        yield ToolReturned.answering(call, 1, step, (Text(text=OUTPUT),), meta={"exitCode": 0})
-        yield StepEnded(turn=1, step=step)
+        yield StepStarted(turn=turn, step=step)
+        yield AssistantMessage(turn=turn, step=step, message=answer, usage=Usage(input_tokens=step))
+        yield ToolCalled(
+            turn=turn, step=step, call_id=call.id, name="bash", arguments=call.arguments
+        )
+        output = Text(text=next(outputs) if outputs else OUTPUT)
+        yield ToolReturned.answering(call, turn, step, (output,), meta={"exitCode": 0})
+        yield StepEnded(turn=turn, step=step)
 
 
 def log_lines(events: int) -> list[bytes]:
@@ -52,6 +60,35 @@ def log_lines(events: int) -> list[bytes]:
 async def store_log(store: SessionPersistence, name: str, lines: list[bytes]) -> None:
     async with store.create(SessionHeader(id=name)) as writer:
         await writer.append(lines)
+
+
+def compacted_turns() -> Iterator[SessionEvent]:
+    """Turns of 200 steps. Each begins with a summary that replaces the whole history."""
+    files = sorted(Path(__file__).parents[2].glob("packages/*/*/src/**/*.py"))
+    source = "".join(
+        file.read_text("utf-8") for file in files
+    )  # It compresses as real output does.
+    outputs = cycle(source[start : start + 1000] for start in range(0, len(source), 1000))
+    seqs, span = count(), None
+    for turn in count(1):
+        yield SessionEvent(next(seqs), 0, TurnStarted(turn=turn))
+        summary = UserMessage(message=Message.from_user("So far we have read the parser."))
+        yield SessionEvent(first := next(seqs), 0, summary, span)
+        for record in islice(steps(turn, outputs), 1000):
+            yield (event := SessionEvent(next(seqs), 0, record))
+            span = (first, event.seq) if isinstance(record, ToolReturned) else span
+        yield SessionEvent(next(seqs), 0, TurnEnded(turn=turn, reason=TurnReason(kind="completed")))
+
+
+async def store_compacted_log(
+    store: SessionPersistence, name: str, megabytes: int, cwd: str
+) -> None:
+    events, size = compacted_turns(), 0
+    async with store.create(SessionHeader(id=name, cwd=cwd)) as writer:
+        while size < megabytes * 1e6:
+            lines = [event.to_json() for event in islice(events, 1003)]
+            await writer.append(lines)
+            size += sum(map(len, lines))
 
 
 async def best(work: Callable[[], Awaitable[object]]) -> float:
