@@ -146,7 +146,7 @@ class RunFailedError(Exception):
 
 @dataclass
 class Run:
-    """Plays the model for one launch. Only the first request is parsed while the clock runs."""
+    """Plays the model for one launch."""
 
     answers: Sequence[Answer]
     report: Path
@@ -165,7 +165,8 @@ class Run:
         if not wire:
             return http_error(404)
         seen = Seen(wire, "scripted", "", (), (), {}, body, headers, port)
-        if b'"tools"' not in body:  # Such as for the session's title. It is not a step.
+        # A request for the session's title is no step. It comes early, so later ones go unparsed.
+        if len(self.asked) < 10 and "tools" not in json.loads(body):
             return streamed(say("A title"), seen)
         if len(self.asked) == len(self.answers):
             return http_error(400)

@@ -37,14 +37,18 @@ QUICK = Sizes(1, 24, 2000, 120, 5)
 Figures = Iterator[tuple[str, float]]
 
 
+def prompt_kilobytes(request: bytes) -> float:
+    """Of the fields that a model reads."""
+    body, parts = json.loads(request), ("system", "instructions", "tools", "messages", "input")
+    return len(json.dumps([body[part] for part in parts if part in body])) / 1000
+
+
 def launching(entrant: Entrant, sizes: Sizes) -> Figures:
     run = entrant.run()
     assert run.first
-    parts = ("system", "instructions", "tools", "messages", "input")
-    prompt = json.dumps([run.first.body[part] for part in parts if part in run.first.body])
     yield "Launch to first request, ms", (run.asked[0] - run.began) * 1000
     yield "Peak memory, MB", run.megabytes
-    yield "First prompt, KB", len(prompt) / 1000
+    yield "First prompt, KB", prompt_kilobytes(run.first.raw)
 
 
 def take_steps(entrant: Entrant, count: int) -> Run:
@@ -78,10 +82,8 @@ def being_noisy(entrant: Entrant, _: Sizes) -> Figures:
     if not all(f"end={n + 1}".encode() in run.last for n in range(len(noises))):
         raise RunFailedError("the last line of a command's output did not arrive")
     assert run.first
-    yield (
-        "Added to the request by four noisy commands, KB",
-        len(run.last[len(run.first.raw) :]) / 1e3,
-    )
+    added = prompt_kilobytes(run.last) - prompt_kilobytes(run.first.raw)
+    yield "Sent to the model for four noisy commands, KB", added
 
 
 def lasting(entrant: Entrant, sizes: Sizes) -> Figures:

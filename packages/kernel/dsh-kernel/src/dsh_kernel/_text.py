@@ -14,8 +14,6 @@ def decode_text(data: bytes, encodings: Sequence[str] = _AS_EDITORS_SAVE) -> str
 
 def text_encoding(data: bytes, encodings: Sequence[str] = _AS_EDITORS_SAVE) -> str:
     """The one of `encodings` that fits every byte. Raises `UnicodeError` if none does."""
-    if data.isascii() and "utf_8" in encodings:  # Such as the profiles that every launch reads.
-        return "utf_8"
     from charset_normalizer import from_bytes
 
     # No sample is judged for how much it looks like prose: that misreads short or odd UTF-8.

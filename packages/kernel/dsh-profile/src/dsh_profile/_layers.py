@@ -71,7 +71,7 @@ def read_layers(path: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, 
         if path in seen:
             return
         seen.add(path)
-        document = read_toml(path)
+        document = read_toml(path, is_shipped=path.is_relative_to(folders.shipped))
         parents = document.pop("extends", [])
         for parent in parents if isinstance(parents, list) else [parents]:
             if not isinstance(parent, str):
@@ -82,7 +82,7 @@ def read_layers(path: Path, folders: Folders) -> Iterator[tuple[Path, dict[str, 
     return visit(path, ())
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, *, is_shipped: bool) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -91,7 +91,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise ProfileError(f"{path}: a profile may hold at most {MAX_BYTES:,} bytes.")
     try:
-        document = _parse(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
+        # Our own files are UTF-8, so a launch need not load the library that detects encodings.
+        text = data.decode() if is_shipped else decode_text(data)
+        document = _parse(text.replace("\r\n", "\n").replace("\r", "\n"))
     except RecursionError:
         raise ProfileError(f"{path}: values are nested more than {MAX_DEPTH} deep.") from None
     except OverflowError:

@@ -1,4 +1,4 @@
-"""Sessions held in memory and written behind to a persistence provider, with crash repair."""
+"""Open sessions, written behind to a persistence provider, with crash repair."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
