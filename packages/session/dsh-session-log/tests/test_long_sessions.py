@@ -6,6 +6,7 @@ import gc
 import random
 import tempfile
 import weakref
+from functools import reduce
 
 import pytest
 
@@ -106,6 +107,7 @@ async def test_a_long_session_reads_as_if_it_were_all_in_memory(store, seed):
     def check(session):
         history = session.project(HISTORY)
         assert (history.system, [*zip(history.seqs, history.messages, strict=True)]) == expected
+        assert reduce(HISTORY.apply, events, HISTORY.initial()) == history
         assert session.events == events
         assert session.project(TRANSCRIPT).entries == Transcript(events).entries
 

@@ -1,7 +1,7 @@
 """A reply that is still arriving. Wires fill it in, and it enforces what every reply promises."""
 
 import os
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import Literal
 
 from dsh_kernel import well_formed
@@ -101,11 +101,12 @@ class Draft:
             raise ValueError(f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
         return deltas
 
-    def finish(self, past_call_ids: Container[str]) -> tuple[Reply, str]:
+    def finish(self, past_call_ids: Iterable[str]) -> tuple[Reply, str]:
         """The reply, and the end of its text that no delta has carried yet."""
         self.before_finish()
+        past = past_call_ids if isinstance(past_call_ids, set) else set(past_call_ids)
         try:
-            return self._checked(past_call_ids)
+            return self._checked(past)
         except LlmError as error:
             error.usage = self.usage
             raise

@@ -1,8 +1,9 @@
 """State that is folded from the log."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -61,18 +62,15 @@ def known_projections() -> list[Projection[Any]]:
 _ADDS, _SETS_SYSTEM, _REWINDS = -1, -2, -3
 
 
-class _Changes:
+class _Outline:
     """Every change to a history, as numbers, from which a rewind works out the history anew."""
 
-    def __init__(self, log: Sequence[SessionEvent] | None = None) -> None:
-        self.events: Sequence[SessionEvent] | dict[int, SessionEvent] = {} if log is None else log
+    def __init__(self) -> None:
         self._rows = array("i")
 
     def note(self, event: SessionEvent, first: int, last: int = 0) -> None:
         """`first` and `last` are the span that it replaces, or its kind and a rewind's target."""
         self._rows.extend((event.seq, first, last))
-        if isinstance(self.events, dict):
-            self.events[event.seq] = event
 
     def standing(self) -> tuple[int | None, list[int]]:
         """The events of the system prompt and of the messages, by what no rewind jumps over."""
@@ -94,9 +92,6 @@ class _Changes:
                 seqs[seqs.index(first) : seqs.index(last) + 1] = [seq]
         return system, seqs
 
-    def message(self, seq: int) -> Message:
-        return cast("UserMessage", self.events[seq].record).message
-
 
 @dataclass
 class History:
@@ -108,7 +103,10 @@ class History:
     """The event behind each message. After a replacement these no longer ascend."""
     rewritten_at: int = -1
     """The last event that did more than add a message. What was derived before it is stale."""
-    _changes: _Changes = field(default_factory=_Changes, repr=False, compare=False)
+    _changes: list[SessionEvent] = field(default_factory=list, repr=False, compare=False)
+    """Every message so far, if there is no `_log` to look old ones up in."""
+    _log: Sequence[SessionEvent] | None = field(default=None, repr=False, compare=False)
+    _outline: _Outline = field(default_factory=_Outline, repr=False, compare=False)
 
 
 _MESSAGES = frozenset(
@@ -118,9 +116,11 @@ _MESSAGES = frozenset(
 
 def _apply_history(history: History, event: SessionEvent) -> History:
     if type(record := event.record) in _MESSAGES:
+        if history._log is None:
+            history._changes.append(event)
         _change(history, event)
     elif type(record) is HistoryRewound:
-        history._changes.note(event, _REWINDS, min(record.to, event.seq))
+        history._outline.note(event, _REWINDS, min(record.to, event.seq))
         return _rewound(history, event.seq)
     return history
 
@@ -129,26 +129,35 @@ def _change(history: History, event: SessionEvent) -> None:
     message = cast("UserMessage", event.record).message
     if type(event.record) is SystemMessage:
         history.system = message.text
-        history._changes.note(event, _SETS_SYSTEM)
+        history._outline.note(event, _SETS_SYSTEM)
     elif event.replaces:
         first, last = map(history.seqs.index, event.replaces)
         history.messages[first : last + 1] = [message]
         history.seqs[first : last + 1] = [event.seq]
         history.rewritten_at = event.seq
-        history._changes.note(event, *event.replaces)
+        history._outline.note(event, *event.replaces)
     elif message.role != "assistant" or message.tool_calls or message.text:
         history.messages.append(message)
         history.seqs.append(event.seq)
-        history._changes.note(event, _ADDS)
+        history._outline.note(event, _ADDS)
 
 
 def _rewound(history: History, at: int) -> History:
-    changes, known = history._changes, dict(zip(history.seqs, history.messages, strict=True))
-    system, seqs = changes.standing()
+    known = dict(zip(history.seqs, history.messages, strict=True))
+    system, seqs = history._outline.standing()
     # In the log's order, which is the quick way to read old events.
-    known |= {seq: changes.message(seq) for seq in sorted(seqs) if seq not in known}
-    text = "" if system is None else changes.message(system).text
-    return History(text, [known[seq] for seq in seqs], seqs, at, changes)
+    known |= {seq: _message_at(history, seq) for seq in sorted(seqs) if seq not in known}
+    text = "" if system is None else _message_at(history, system).text
+    messages = [known[seq] for seq in seqs]
+    return replace(history, system=text, messages=messages, seqs=seqs, rewritten_at=at)
+
+
+def _message_at(history: History, seq: int) -> Message:
+    if history._log is None:
+        event = history._changes[bisect_left(history._changes, seq, key=lambda each: each.seq)]
+    else:
+        event = history._log[seq]
+    return cast("UserMessage", event.record).message
 
 
 class Position(NamedTuple):
@@ -199,6 +208,6 @@ CONTEXTS_TOLD = Projection[set[str]](set, _apply_contexts)
 """The names under which plugins have ever added context to the history."""
 INBOX = Projection[_Queues](dict, _apply_inbox)
 """The messages that wait for a step or a turn. A queue that was never used is absent."""
-HISTORY = Projection(History, _apply_history, lambda log: History(_changes=_Changes(log)))
+HISTORY = Projection(History, _apply_history, lambda log: History(_log=log))
 POSITION = Projection(Position, _apply_position)
 USAGE = Projection(Usage, _apply_usage)
