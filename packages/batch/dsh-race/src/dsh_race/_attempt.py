@@ -69,7 +69,7 @@ class Start:
     checkpoint: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class RaceAttempt(CustomAttempt):
     """Its task's prompt is the whole conversation as text, for an external subagent."""
 

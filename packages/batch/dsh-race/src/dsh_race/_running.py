@@ -74,7 +74,9 @@ class Attempts:
             remedy = "Work in a narrower directory."
             raise DshError("INVALID_USAGE", f"The copies would lie inside the workspace. {remedy}")
         task = Task(race.checkpoint, prompt, verify=race.verify and copy.redirected(race.verify))
-        attempt = RaceAttempt(task, number, entrant, None, limits, start, copy, folder)
+        attempt = RaceAttempt(
+            task, number, entrant, None, limits, start=start, copy=copy, folder=folder
+        )
         self._unreported[number] = attempt
         return attempt
 
