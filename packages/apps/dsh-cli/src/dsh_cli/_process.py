@@ -6,7 +6,8 @@ import os
 import sys
 from typing import TextIO
 
-_OBJECTS_OF_A_LAUNCH = 150_000
+_OBJECTS_OF_A_LAUNCH = 110_000
+"""A little over what `default` makes. The rest of the margin fills with the steps' garbage."""
 
 
 def prepare_process() -> None:
