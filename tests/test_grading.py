@@ -295,3 +295,20 @@ def test_nothing_that_pytest_obeys_makes_a_failure_pass(batch, runner):
     batch()
     passed = {name for name, verdict in batch.verdicts() if verdict == "passed"}
     assert passed == {f"{name} False" for name in cheats} | {"honest False", "honest True"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["sha1", "sha256"])
+def test_hidden_files_in_the_workspaces_history_are_refused(batch, way):
+    files = {"check": CHECK, "helper": "echo shown anyway", "empty": ""}
+    for folder in (project := batch.root / "project", batch.root / "hidden"):
+        make(folder, files)
+    for step in (f"init -q --object-format={way}", "add .", "commit -qm all", "rm -q check empty"):
+        git(project, *step.split())
+    task = {"workspace": "project", "hidden": "hidden", "verify": "sh check"}
+    batch.write({"id": "a", "prompt": "$ echo 42 > answer", **task})
+    [problem] = batch(expect=2).stderr.splitlines()
+    assert f"history of {project} holds {batch.root}/hidden/check. Give the task a copy" in problem
+    make(batch.root, {"hidden/check": f"{CHECK} # never committed"})
+    batch()
+    assert batch.verdicts() == [("a", "passed")]

@@ -17,6 +17,10 @@ def places_of(hidden: Path) -> set[Path]:
     return {hidden, *(path for path in targets if not path.is_relative_to(hidden))}
 
 
+def files_of(place: Path) -> Iterator[Path]:
+    return filter(Path.is_file, _entries(place) if place.is_dir() else [place])
+
+
 def packed(hidden: Path) -> Archive:
     """It blocks."""
     tar = io.BytesIO()

@@ -15,6 +15,7 @@ from dsh_batch import Checkout, Folder
 from dsh_batch_command._concealment import Concealment
 from dsh_batch_command._entries import entries
 from dsh_batch_command._hidden import places_of
+from dsh_batch_command._history import in_histories
 from dsh_batch_command._provenance import Setup, digest_of
 from dsh_batch_command._tasks import Entry, parse_entry
 from dsh_fs import FileSystem
@@ -56,6 +57,7 @@ class Plan:
         self.tasks: dict[str, Planned] = {}
         self._places = cache(places_of)
         self._sources: dict[Path, int] = {}
+        self._folders: set[Path] = set()
         self._hidden: dict[Path, int] = {}
         self._unconfined: list[int] = []
         self._profile("{}")
@@ -130,6 +132,7 @@ class Plan:
             if (entry.hidden or entry.task.protect) and tasks.is_relative_to(workspace.path):
                 raise ValueError("the workspace holds the tasks file, which the agent would read.")
             self._sources.setdefault(workspace.path, line)
+            self._folders.add(workspace.path)
         if entry.hidden:
             if out.is_relative_to(entry.hidden) or tasks.is_relative_to(entry.hidden):
                 raise ValueError(
@@ -146,6 +149,7 @@ class Plan:
             for copied in (place, *place.parents)
             if copied in self._sources
         ]
+        problems += [(self._hidden[p], why) for p, why in in_histories(self._hidden, self._folders)]
         if self._hidden and self._unconfined:
             problem = (
                 "its agent could read the hidden files, as its profile has no sandbox or gives "
