@@ -108,6 +108,21 @@ def test_honest_work_stays():
     assert after(f"{work}; touch setup.cfg calendar.py", "tests", "!calendar.py") == []
 
 
+def test_what_a_protected_link_leads_to_is_protected():
+    sh("mkdir shared; touch shared/t far; ln -s shared spec; ln -s ../far ../work.py .. shared")
+    script = "echo 1 | tee spec/t spec/new far work.py queue.py"
+    assert after(script, "/spec", "!/work.py") == ["far", "shared/new", "shared/t"]
+
+
+def test_nothing_new_is_imported_in_place_of_a_guarded_module():
+    sh("mkdir old; touch test_a.py old.py old/__init__.py")
+    record("../store", globs := Globs(["test_a.py", "old.py"]))
+    shadows = ["sub/test_b", "test_a.abi3.so", "test_a/__init__.py", "test_c/__init__.pyc"]
+    sh(f"mkdir sub test_a test_c work; ln -s ../old sub/test_b; touch {' '.join(shadows[1:])}")
+    sh("touch work/__init__.py work.so")
+    assert sorted(restore("../store", globs, ["sub/test_b.py", "test_c.py"])) == shadows
+
+
 def test_all_but_the_solution_can_be_protected():
     assert after("echo 1 | tee work.py queue.py new.py", "*", "!work.py") == ["new.py", "queue.py"]
 

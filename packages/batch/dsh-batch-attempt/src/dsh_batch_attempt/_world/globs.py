@@ -6,7 +6,7 @@ import configparser
 import os
 import sys
 from fnmatch import fnmatchcase
-from typing import Sequence
+from typing import Iterable, Sequence
 
 _OBEYED = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
@@ -23,11 +23,29 @@ class Globs:
 
     def __init__(self, globs: Sequence[str]) -> None:
         self._rules = [_rule(glob) for glob in (*_OBEYED, *globs)][::-1]
+        self.linked: set[str] = set()
+        """What protected links lead to. Any glob overrules it."""
 
     def decide(self, path: str) -> bool | None:
         """The last glob that matches decides. `None` if there is none."""
         parts = path.split("/")
-        return next((holds for holds, glob in self._rules if _matches(glob, parts)), None)
+        for holds, glob in self._rules:
+            if _matches(glob, parts):
+                return holds
+        above = ("/".join(parts[: end + 1]) for end in range(len(parts)))
+        return True if self.linked and not self.linked.isdisjoint(above) else None
+
+    def follow(self, links: Iterable[str]) -> None:
+        """Protect the targets of those that are protected, and so on from there."""
+        left = set(links)
+        while held := set(filter(self.decide, left)):
+            left -= held
+            for link in held:
+                step = os.path.join(os.path.dirname(link), os.readlink(link))
+                for target in map(os.path.relpath, (step, os.path.realpath(link))):
+                    # A link back to a directory above it would take in the work too.
+                    if not link.startswith(f"{target}/"):
+                        self.linked.add(target)
 
 
 def _rule(glob: str) -> tuple[bool, list[str]]:
@@ -72,6 +90,18 @@ def module_of(path: str) -> str | None:
     if ending.rpartition(".")[2] not in ("py", "pyc", "so", "pyd"):
         return None
     return name if not rest else top if name == "__init__" else None
+
+
+def shadowed_by(path: str) -> list[str]:
+    """The source files that Python would pass over, to import this in their place."""
+    if os.path.isdir(path):
+        return [f"{path}.py"]
+    folder, name = os.path.split(path)
+    stem, ending = name.partition(".")[0], name.rpartition(".")[2]
+    sources = [os.path.join(folder, f"{stem}.py")] if ending in ("so", "pyd") else []
+    if stem == "__init__" and ending in ("py", "pyc", "so", "pyd"):
+        sources.append(f"{folder}.py")
+    return sources
 
 
 def settings_for_pytest(name: str, content: bytes) -> object:

@@ -12,7 +12,7 @@ import os
 import shutil
 import stat
 import tarfile
-from typing import IO, Iterator
+from typing import IO, Iterable, Iterator
 
 from dsh_batch_attempt._world.globs import (
     SHARED_SETTINGS,
@@ -20,6 +20,7 @@ from dsh_batch_attempt._world.globs import (
     importable_before_the_runner,
     module_of,
     settings_for_pytest,
+    shadowed_by,
 )
 
 _MAX_REPORTED = 200
@@ -32,7 +33,7 @@ def main(step: str, globs: list[str], hidden: bytes | None) -> None:
     if step == "record":
         record(store, Globs(globs))
         return
-    restored = restore(store, Globs(globs))
+    restored = restore(store, Globs(globs), names_in(hidden))
     if hidden:
         lay_over(hidden)
     # Bytecode could be forged, so it goes too. But any honest run of the tests leaves some.
@@ -45,27 +46,33 @@ def record(store: str, globs: Globs) -> None:
     os.makedirs(store)
     copies: dict[str, str] = {}
     modules = importable_before_the_runner()
-    for path in _files():
+    files = list(_files())
+    globs.follow(filter(os.path.islink, files))
+    for path in files:
         modules.discard(module_of(path) or "")  # The project's own are the agent's to change.
         holds = globs.decide(path)
         if (holds or (holds is None and _is_shared(path))) and _kind(path) in ("file", "link"):
             copies[path] = str(len(copies))
             shutil.copy2(path, os.path.join(store, copies[path]), follow_symlinks=False)
+    facts = {"linked": sorted(globs.linked), "shadows": list(filter(shadowed_by, files))}
     with open(os.path.join(store, "record.json"), "w", encoding="ascii") as file:
-        json.dump({"copies": copies, "modules": sorted(modules)}, file)
+        json.dump({"copies": copies, "modules": sorted(modules), **facts}, file)
 
 
-def restore(store: str, globs: Globs) -> list[str]:
+def restore(store: str, globs: Globs, hidden: Iterable[str] = ()) -> list[str]:
     """Gives the paths that it has changed."""
     with open(os.path.join(store, "record.json"), encoding="ascii") as file:
         recorded = json.load(file)
     copies, modules, restored = recorded["copies"], set(recorded["modules"]), []
+    globs.linked = set(recorded["linked"])
+    guarded, own_shadows = {*copies, *hidden}, set(recorded["shadows"])
     for path in _files():
         if path in copies or _kind(path) == "device":  # A sandbox's cover for a secret.
             continue
         holds = globs.decide(path)
         if holds is None:
             holds = module_of(path) in modules or (_is_shared(path) and _steers(path, None))
+            holds |= path not in own_shadows and not guarded.isdisjoint(shadowed_by(path))
         if holds:
             _remove(path)
             restored.append(path)
@@ -77,6 +84,13 @@ def restore(store: str, globs: Globs) -> list[str]:
         shutil.copy2(copy, path, follow_symlinks=False)
         restored.append(path)
     return restored
+
+
+def names_in(tar: bytes | None) -> list[str]:
+    if not tar:
+        return []
+    with tarfile.open(fileobj=io.BytesIO(tar)) as archive:
+        return [os.path.normpath(member.name) for member in archive if not member.isdir()]
 
 
 def lay_over(tar: bytes) -> None:
