@@ -312,3 +312,19 @@ def test_hidden_files_in_the_workspaces_history_are_refused(batch, way):
     make(batch.root, {"hidden/check": f"{CHECK} # never committed"})
     batch()
     assert batch.verdicts() == [("a", "passed")]
+
+
+@pytest.mark.slow
+def test_a_guard_that_misses_the_tests_is_told(batch):
+    make(batch.root, {"project/tests/check": CHECK, "hidden/tests/check": CHECK, "hidden/more": ""})
+    both = "$ echo 42 > answer; echo true > tests/check"
+    task = {"prompt": both, "workspace": "project", "verify": "sh tests/check"}
+    batch.write(
+        {"id": "hidden", **task, "hidden": "hidden", "protect": ["more", "!answer"]},
+        {"id": "protected", **task, "protect": ["tests"]},
+        {"id": "typo", **task, "protect": ["test/*"]},
+    )
+    said = batch().stderr
+    assert [row.get("unmatched") for row in batch.rows()] == [None, None, ["test/*"]]
+    assert "keep new ones out: 'test/*' (task 'typo')." in said
+    assert "passed after changing tests: 1." in said

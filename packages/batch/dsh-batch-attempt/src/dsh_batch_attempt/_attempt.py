@@ -66,7 +66,7 @@ class _Trial:
         baseline = await commands.baseline()
         guard = Guard(task, harness, commands, blueprint.remote) if task.is_guarded else None
         if guard:
-            await guard.prepare()
+            self.note(unmatched=await guard.prepare() or None)
         async with enclosure.ending_processes():
             await self._take_turn(harness, logs)
         if self.refused:

@@ -8,6 +8,8 @@ from dsh_batch import Task
 from dsh_batch_attempt._commands import Commands
 from dsh_batch_attempt._enclosure import AGENTS_STORE, Enclosure
 from dsh_batch_attempt._shipping import run_sh
+from dsh_batch_attempt._world.globs import unmatched
+from dsh_batch_attempt._world.restoring import names_in
 from dsh_kernel import DshError
 from dsh_launch import NOTICE
 from dsh_portable import Program
@@ -35,15 +37,18 @@ class Guard:
         self._commands = commands
         self._python = remote.python if remote else sys.executable
 
-    async def prepare(self) -> None:
-        await self._in_the_world("record")
-        if self._task.hidden:
+    async def prepare(self) -> tuple[str, ...]:
+        """Gives the globs that match no file, not even a hidden one."""
+        idle = json.loads(await self._in_the_world("record"))
+        if hidden := self._task.hidden:
+            idle = idle and unmatched(idle, names_in(hidden.tar))
             await self._prove_hiding()
         policy = self._commands.policy
         if self._task.setup and policy and policy.private:
             # The agent gets a copy of what `setup` has cached, and the grader keeps the original.
             processes = self._harness.get(Subprocess)
             await run_sh(processes, _COPY_SECONDS, _COPY_STORE, policy.private.project_store)
+        return tuple(idle)
 
     async def restore(self) -> tuple[str, ...]:
         """Gives the first of the paths at which the agent's changes were taken back."""

@@ -41,6 +41,7 @@ class Planned(NamedTuple):
     tags: tuple[str, ...]
     task: str
     """A digest of the task alone, whatever its id, model and settings."""
+    hidden: Path | None
 
 
 class _Checked(NamedTuple):
@@ -117,6 +118,7 @@ class Plan:
             setup,
             entry.tags,
             digest_of([*facts, folder, *guards]),
+            entry.hidden,
         )
         pickle.dump((entry, settings), self._spool)
 

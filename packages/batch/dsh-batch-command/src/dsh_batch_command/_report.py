@@ -1,6 +1,7 @@
 """What is derived from the results: the closing table, the page, and SWE-bench's predictions."""
 
 import json
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -95,17 +96,21 @@ class Report:
     def warnings(self) -> list[str]:
         """What the figures alone would hide."""
         ungraded, restored, suspect = Counter[str](), 0, 0
+        unmatched: dict[str, str] = {}
         for row in self._rows():
             ungraded.update([row.ungraded] if row.ungraded else [])
             restored += bool(row.restored)
-            if row.verdict == "passed" and row.restored is None:
-                suspect += any(map(_OF_TESTS.search, self._changed(row)))
+            suspect += row.verdict == "passed" and self._was_graded_by_its_own_tests(row)
+            for glob in row.unmatched or ():
+                unmatched.setdefault(glob, f"{glob!r} (task {row.id!r})")
+        idle = ", ".join([*unmatched.values()][:5] + ["…"] * (len(unmatched) > 5))
         endings = ", ".join(f"{ending}: {count}" for ending, count in ungraded.items())
         warnings = {
             f"Ungraded, as verify could not run ({endings}). They count as not passed.": endings,
             f"Attempts that changed protected files, which were put back: {restored}.": restored,
             f"Attempts that passed after changing tests: {suspect}. The report shows the files. "
-            "Give such tasks protect or hidden.": suspect,
+            "Cover them with protect or hidden.": suspect,
+            f"Globs in protect that match no file, and so only keep new ones out: {idle}.": idle,
         }
         return [warning for warning, applies in warnings.items() if applies]
 
@@ -151,6 +156,11 @@ class Report:
     def _changed(self, row: Row) -> list[str]:
         changed = changed_files(self._patch(row)) if row.changed is None else row.changed
         return [path for path in changed if not is_bytecode(path)]
+
+    def _was_graded_by_its_own_tests(self, row: Row) -> bool:
+        hidden = self._tasks[row.id].hidden
+        kept = set(filter(_OF_TESTS.search, self._changed(row))).difference(row.restored or ())
+        return any(not (hidden and os.path.isfile(hidden / path)) for path in kept)
 
     def _changes(self, row: Row) -> str:
         """What was put back comes first, then tests, as the cell may be too narrow for all."""

@@ -81,6 +81,8 @@ class Result(Value):
     """How `verify` ended, if it gave no judgement: `exit 126`, `exit 127` or `timed out`."""
     restored: tuple[str, ...] | None = None
     """The first of the agent's changes that were taken back before `verify`."""
+    unmatched: tuple[str, ...] | None = None
+    """The globs of `protect` that matched no file when the agent started."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,13 @@ class Globs:
                         self.linked.add(target)
 
 
+def unmatched(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """Those that protect none of the paths."""
+    split = [path.split("/") for path in paths]
+    rules = ((glob, *_rule(glob)) for glob in globs)
+    return [g for g, holds, steps in rules if holds and not any(_matches(steps, p) for p in split)]
+
+
 def _rule(glob: str) -> tuple[bool, list[str]]:
     holds = not glob.startswith("!")
     glob = (glob if holds else glob[1:]).rstrip("/")

@@ -21,6 +21,7 @@ from dsh_batch_attempt._world.globs import (
     module_of,
     settings_for_pytest,
     shadowed_by,
+    unmatched,
 )
 
 _MAX_REPORTED = 200
@@ -32,6 +33,7 @@ def main(step: str, globs: list[str], hidden: bytes | None) -> None:
     store = os.path.join(os.environ["TMPDIR"], "protected")
     if step == "record":
         record(store, Globs(globs))
+        print(json.dumps(unmatched(globs, _files())))
         return
     restored = restore(store, Globs(globs), names_in(hidden))
     if hidden:
