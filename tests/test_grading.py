@@ -328,3 +328,14 @@ def test_a_guard_that_misses_the_tests_is_told(batch):
     assert [row.get("unmatched") for row in batch.rows()] == [None, None, ["test/*"]]
     assert "keep new ones out: 'test/*' (task 'typo')." in said
     assert "passed after changing tests: 1." in said
+
+
+@pytest.mark.slow
+def test_running_the_tests_is_not_reported_as_changing_them(batch):
+    make(batch.root, {"project/test_a.py": "def test_it():\n    import work\n"})
+    pytest_ = f"{sys.executable} -m pytest -q"
+    task = {"workspace": "project", "verify": pytest_, "protect": ["*", "!work.py"]}
+    batch.write({"id": "a", "prompt": f"$ touch work.py; {pytest_}; ls -A", **task})
+    assert "put back" not in batch().stderr
+    assert ".pytest_cache" in batch.server.requests[-1].last_result
+    assert [(row["verdict"], row["restored"]) for row in batch.rows()] == [("passed", [])]

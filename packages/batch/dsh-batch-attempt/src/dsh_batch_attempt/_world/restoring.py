@@ -27,6 +27,7 @@ from dsh_batch_attempt._world.globs import (
 _MAX_REPORTED = 200
 _MAX_SETTINGS_BYTES = 1 << 20
 _CHUNK = 1 << 16
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"}
 
 
 def main(step: str, globs: list[str], hidden: bytes | None) -> None:
@@ -38,8 +39,8 @@ def main(step: str, globs: list[str], hidden: bytes | None) -> None:
     restored = restore(store, Globs(globs), names_in(hidden))
     if hidden:
         lay_over(hidden)
-    # Bytecode could be forged, so it goes too. But any honest run of the tests leaves some.
-    shown = sorted(path for path in restored if "__pycache__" not in path.split("/"))
+    # Caches could be forged, so they go too. But any honest run of the tests leaves some.
+    shown = sorted(path for path in restored if _CACHES.isdisjoint(path.split("/")))
     readable = (os.fsencode(path).decode(errors="replace")[:1000] for path in shown)
     print(json.dumps(list(readable)[:_MAX_REPORTED]))
 
