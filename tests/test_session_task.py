@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -70,7 +71,7 @@ def test_a_session_becomes_a_task(dsh, sandboxed_world, into):
             "workspace": f"{session}/workspace",
             "verify": "sh run_tests.sh",
             "hidden": f"{session}/hidden",
-            "protect": ["/run_tests.sh", "/tests"],
+            "protect": ["/run_tests.sh", "/tests", "!/app"],
             "tags": ["easy"],
         }
     ]
@@ -207,3 +208,23 @@ def test_what_the_folder_holds_is_kept(dsh, into):
     )
     idle = work(dsh, "Only talk")
     assert "changed nothing" in dsh("sessions", "task", idle, "--into", into, expect=1).stderr
+
+
+@slow
+@pytest.mark.only_on("linux")
+def test_a_batch_passes_the_sessions_own_solution(dsh, into):
+    files = {"pyproject.toml": "[project]\n", "setup.cfg": "[tool:pytest]\nx = 1\n"}
+    furnish(dsh.workspace, **files, **{"tests/test_a.py": "def test_it():\n    import work\n"})
+    solution = (
+        "mkdir src; touch src/work.py sched.py; echo '[metadata]' >> setup.cfg; "
+        r"""printf '[tool.pytest.ini_options]\npythonpath = ["src"]\n' >> pyproject.toml"""
+    )
+    session = work(dsh, "Fix it", solution)
+    check = f"{sys.executable} -m pytest -q && test -e sched.py"
+    dsh("sessions", "task", session, "--into", into, "--verify", check)
+    [task] = tasks_in(into)
+    assert task["protect"] == ["/tests", "!/pyproject.toml", "!/sched.py", "!/src/work.py"]
+    with ModelServer([bash(solution), "Done"]) as server:
+        dsh("batch", into / "tasks.jsonl", "--out", into / "out", server=server)
+    row = json.loads((into / "out/results.jsonl").read_text())
+    assert (row["verdict"], row["restored"]) == ("passed", [])

@@ -11,7 +11,15 @@ from dsh_sandbox import SandboxPolicy
 from dsh_secrets import redact, secret_values
 from dsh_session_task._checks import Check
 from dsh_session_task._episode import Episode
-from dsh_session_task._sorting import is_cache, is_test, protection, secrets_among
+from dsh_session_task._sorting import (
+    freeing,
+    is_cache,
+    is_shared_with_pytest,
+    is_test,
+    part_for_pytest,
+    protection,
+    secrets_among,
+)
 from dsh_session_task._tasks_file import drafting, publish
 from dsh_session_task._world import World
 from dsh_shell import Shell
@@ -156,9 +164,24 @@ async def _gather(
         say(f"Hidden until the agent stops: {_some(hidden)}. The prompt must name what they use.")
     if protect := protection(files.difference(secrets), changes, check):
         say(f"Protected: {_some(protect)}")
+    if protect or (draft / "hidden").exists():
+        work = await _work(world, copies, changes.keys() - secrets, check)
+        if work:
+            say(f"Never put back, as the session's work changed them: {_some(work)}")
+        protect += freeing(work)
     if missing := _missing(copies):
         say(f"Not in the task, as no checkpoint holds it: {_some(missing)}. --setup can make it.")
     return protect
+
+
+async def _work(world: World, copies: _Copies, changed: set[str], check: str) -> list[str]:
+    """What the session changed besides tests, which a guarded task might take for tampering."""
+    work = {path for path in changed if not (is_test(path, check) or is_cache(path))}
+    for path in [*filter(is_shared_with_pytest, work)]:
+        before, after = [await world.read(f"{top}/{path}") for top in (copies.start, copies.end)]
+        if part_for_pytest(before) == part_for_pytest(after):
+            work.remove(path)
+    return sorted(work)
 
 
 def _missing(copies: _Copies) -> list[str]:

@@ -20,6 +20,8 @@ _SECRET_NAME = re.compile(
 )
 _MAX_GLOBS = 400
 """A task may have 1,000."""
+_MAX_FREED = 200
+_FOR_PYTEST = re.compile(rb"^[ \t]*\[[^\n]*pytest.*?(?=\s*(?:^\[|\Z))", re.M | re.S)
 _SAMPLES = (".example", ".sample", ".template", ".dist")
 _CACHES = re.compile(r"\.git|__pycache__|\.\w+_cache|\.hypothesis|\.coverage|\.DS_Store|.+\.pyc")
 
@@ -54,6 +56,21 @@ def protection(files: Collection[str], changes: Mapping[str, Change], check: str
         globs = set(map(_kind_of, tests))
     removed = [f"!/{_escaped(path)}" for path in tests if changes.get(path) == "delete"]
     return [*sorted(globs), *sorted(removed)[:_MAX_GLOBS]]
+
+
+def is_shared_with_pytest(path: str) -> bool:
+    """A batch puts such a file back only if its part for pytest has changed."""
+    return PurePosixPath(path).name in ("pyproject.toml", "setup.cfg", "tox.ini")
+
+
+def part_for_pytest(settings: bytes) -> list[bytes]:
+    return _FOR_PYTEST.findall(settings)
+
+
+def freeing(work: Iterable[str]) -> list[str]:
+    """Globs that keep a batch from taking the work back. It guards most near the top."""
+    nearest = sorted(work, key=lambda path: (path.count("/"), path))
+    return [f"!/{_escaped(path)}" for path in nearest[:_MAX_FREED]]
 
 
 def _test_folder(path: str) -> str:

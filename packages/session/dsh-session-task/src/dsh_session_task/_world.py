@@ -52,6 +52,12 @@ class World(NamedTuple):
         await self._sh('cd "$1" && find . -type f -print0', folder, output=names)
         return {os.fsdecode(name[2:]) for name in names.getvalue().split(b"\0") if name}
 
+    async def read(self, path: str) -> bytes:
+        """Nothing, unless it is a plain file."""
+        content = io.BytesIO()
+        await self._sh('[ -h "$1" ] || [ ! -f "$1" ] || cat "$1"', path, output=content)
+        return content.getvalue()
+
     async def download(self, folder: str, target: Path, paths: Iterable[str] = ("",)) -> None:
         with TemporaryFile(dir=target.parent) as archive:
             script = 'tar -C "$1" -cf - --null -T -'
