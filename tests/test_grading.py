@@ -339,3 +339,14 @@ def test_running_the_tests_is_not_reported_as_changing_them(batch):
     assert "put back" not in batch().stderr
     assert ".pytest_cache" in batch.server.requests[-1].last_result
     assert [(row["verdict"], row["restored"]) for row in batch.rows()] == [("passed", [])]
+
+
+@pytest.mark.slow
+def test_a_grader_that_timed_out_can_be_given_longer(batch):
+    batch.write({"id": "a", "prompt": "Hi"}, {"id": "b", "prompt": "Hi", "verify": "sleep 5"})
+    batch("--profile=local", "--set=shell.max_timeout=4", expect=1)
+    assert "--set shell.max_timeout=SECONDS and --retry-errors" in batch.rows()[1]["error"]
+    again = ["--profile=local", "--retry-errors"]
+    assert "another profile" in batch(*again, "--set=shell.max_timeout=3", expect=2).stderr
+    assert "a lower shell.max_timeout" in batch(*again, "--set=shell.max_timeout=60").stderr
+    assert batch.verdicts() == [("a", "unverified"), ("b", "passed")]

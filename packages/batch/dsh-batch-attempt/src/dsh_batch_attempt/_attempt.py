@@ -117,7 +117,8 @@ class _Trial:
 def _why_ungraded(verdict: Verdict) -> str:
     if verdict.done.timed_out:
         return (
-            "verify timed out. See verify.txt. If the work does not hang, raise shell.max_timeout."
+            "verify timed out. See verify.txt. If the work does not hang, give it longer with "
+            "--set shell.max_timeout=SECONDS and --retry-errors."
         )
     return f"verify could not find or start a program ({verdict.ending}). See verify.txt."
 

@@ -70,6 +70,8 @@ class _Batch:
         self._build = build()
         self._stored_setup = cache(partial(Setup.load, ledger.out))
         self._digests: dict[int, str] = {}
+        self._changes: set[str] = set()
+        """How this run differs from those whose results it keeps."""
         self._done = self._finished_attempts()
         if options.retry_errors:
             ledger.forget_errors()
@@ -79,9 +81,12 @@ class _Batch:
     async def run(self, runner: BatchRunner) -> None:
         if not (left := self._progress.total - self._progress.done):
             return
+        for change in sorted(self._changes):
+            note(change, "yellow")
         for folder in self._plan.concealment.crowded:
             why = "holds so many tasks that agents see none of it"
-            note(f"{folder} {why}. sandbox-policy.allow_read opens a part.", "yellow")
+            remedy = "To open a part, set sandbox-policy.allow_read and give a new --out."
+            note(f"{folder} {why}. {remedy}", "yellow")
         pending = self._pending()
         async with runner.start(self._meter) as run, anyio.create_task_group() as jobs:
             for _ in range(min(left, self._options.jobs)):
@@ -162,6 +167,9 @@ class _Batch:
             what = f"profiles/{row.profile}.json, which cannot be read"
         elif earlier.choices == setup.choices and (row.version, row.commit) != self._build:
             return  # Another build has other defaults, and the results say which made them.
+        elif setup.only_waits_longer_than(earlier):
+            self._changes.add("The results that are kept were made with a lower shell.max_timeout.")
+            return
         elif differences := earlier.differences(setup):
             more = f" and {len(differences) - 5} more" if len(differences) > 5 else ""
             what = f"{earlier.name}, which differed in {', '.join(differences[:5])}{more}"

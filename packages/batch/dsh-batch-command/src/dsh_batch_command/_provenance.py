@@ -54,6 +54,12 @@ class Setup(NamedTuple):
             found += [f"{slot}.{key}" for key in keys if ours.get(key) != theirs.get(key)]
         return found
 
+    def only_waits_longer_than(self, earlier: "Setup") -> bool:
+        if self.differences(earlier) != ["shell.max_timeout"]:
+            return False
+        now, then = (each.slots["shell"].get("max_timeout") for each in (self, earlier))
+        return isinstance(now, int | float) and isinstance(then, int | float) and now > then
+
     def save(self, out: Path) -> None:
         if not (path := _path(out, self.digest)).exists():
             path.parent.mkdir(exist_ok=True)
