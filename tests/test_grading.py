@@ -350,3 +350,15 @@ def test_a_grader_that_timed_out_can_be_given_longer(batch):
     assert "another profile" in batch(*again, "--set=shell.max_timeout=3", expect=2).stderr
     assert "a lower shell.max_timeout" in batch(*again, "--set=shell.max_timeout=60").stderr
     assert batch.verdicts() == [("a", "unverified"), ("b", "passed")]
+
+
+@pytest.mark.slow
+def test_compare_gives_the_pass_rate_that_the_batch_gave(batch, dsh):
+    good, broken = {"id": "a", "prompt": "Hi", "verify": "true"}, {"id": "b", "prompt": "Hi"}
+    batch.write(good, broken | {"setup": "false"})
+    assert table_of(batch(expect=1))[0]["pass@1"] == "100.0%"
+    batch.out.rename(batch.root / "before")
+    batch.write(good, broken | {"verify": "false"})
+    assert table_of(batch())[0]["pass@1"] == "50.0%"
+    figures = json.loads(dsh("compare", "before", "out", "--json").stdout)["figures"]
+    assert [(each["rate"]["value"], each["paired"]) for each in figures] == [(1, 0), (0.5, 1)]

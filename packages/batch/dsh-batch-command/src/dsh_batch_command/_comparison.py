@@ -11,6 +11,8 @@ from dsh_kernel import Value
 from dsh_llm import Usage
 
 _MAX_DIFFERENCES = 12
+_Unverified = Mapping[Run, set[str]]
+"""The ids of each run's tasks that have no `verify`."""
 
 
 class Flip(Value):
@@ -65,19 +67,32 @@ def compare(runs: Sequence[Run]) -> Comparison:
     for row in (row for run in runs for row in run.rows):
         for tag in row.tags:
             tags[tag].add(row.id)
-    unverified = {row.id for run in runs for row in run.rows if row.verdict == "unverified"}
+    unverified = _unverified(runs)
     bases = {run: _base_of(run, runs) for run in runs}
     pairs = {run: _pairs(run, base, unverified) if base else {} for run, base in bases.items()}
     groups = [(None, None), *sorted(tags.items())]
     return Comparison(
         runs=tuple(_about(run, bases[run], pairs[run], unverified) for run in runs),
         figures=tuple(
-            _figures(run, tag, tasks, pairs[run], unverified)
+            _figures(run, tag, tasks, pairs[run], unverified[run])
             for tag, members in groups
             for run in runs
             if (tasks := [task for task in run.tasks if members is None or task in members])
         ),
     )
+
+
+def _unverified(runs: Sequence[Run]) -> _Unverified:
+    """Older results do not say, so for them any run's verdict on the task has to tell."""
+    seen = {row.id for run in runs for row in run.rows if row.verdict == "unverified"}
+    return {
+        run: {
+            task
+            for task, rows in run.tasks.items()
+            if not next((r.verified for r in rows if r.verified is not None), task not in seen)
+        }
+        for run in runs
+    }
 
 
 def _base_of(run: Run, runs: Sequence[Run]) -> Run | None:
@@ -103,11 +118,11 @@ def _by_content(run: Run) -> dict[str, str]:
     return {digest: tasks[0] for digest, tasks in ids.items() if digest and len(tasks) == 1}
 
 
-def _pairs(run: Run, base: Run, unverified: set[str]) -> dict[str, Flip]:
+def _pairs(run: Run, base: Run, unverified: _Unverified) -> dict[str, Flip]:
     return {
         ours: Flip(id=ours, before=_score(base.tasks[theirs]), after=_score(run.tasks[ours]))
         for ours, theirs in _counterparts(run, base).items()
-        if unverified.isdisjoint((ours, theirs))
+        if ours not in unverified[run] and theirs not in unverified[base]
     }
 
 
@@ -138,7 +153,7 @@ def _figures(
     )
 
 
-def _about(run: Run, base: Run | None, pairs: Mapping[str, Flip], unverified: set[str]) -> About:
+def _about(run: Run, base: Run | None, pairs: Mapping[str, Flip], unverified: _Unverified) -> About:
     builds = (f"{r.version} {(r.commit or '')[:12]}".strip() for r in run.rows if r.version)
     flips = sorted((flip for flip in pairs.values() if flip.change), key=lambda f: (f.change, f.id))
     return About(
@@ -153,9 +168,9 @@ def _about(run: Run, base: Run | None, pairs: Mapping[str, Flip], unverified: se
     )
 
 
-def _notes(run: Run, base: Run, paired: int, unverified: set[str]) -> Iterator[str]:
+def _notes(run: Run, base: Run, paired: int, unverified: _Unverified) -> Iterator[str]:
     """Whatever makes the two less alike than the reader may think."""
-    alone = sum(len(each.tasks.keys() - unverified) - paired for each in (run, base))
+    alone = sum(len(each.tasks.keys() - unverified[each]) - paired for each in (run, base))
     if not paired:
         yield "They share no task that has a verify command, so there is no difference to give."
     elif alone:

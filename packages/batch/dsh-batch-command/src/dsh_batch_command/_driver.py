@@ -125,6 +125,7 @@ class _Batch:
         return {
             "digest": planned.digest,
             "task": planned.task,
+            "verified": planned.is_verified,
             "tags": planned.tags,
             "profile": self._digests[key],
             "version": self._build.version,

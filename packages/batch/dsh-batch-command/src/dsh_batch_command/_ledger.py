@@ -27,6 +27,8 @@ class Row(Result):
     directory: str
     # The results of the first release have none of the rest.
     task: str | None = None
+    verified: bool | None = None
+    """Whether the task has `verify`, which the verdict of an error does not tell."""
     tags: tuple[str, ...] = ()
     profile: str | None = None
     """The name of a file in `profiles/`."""
