@@ -362,3 +362,17 @@ def test_compare_gives_the_pass_rate_that_the_batch_gave(batch, dsh):
     assert table_of(batch())[0]["pass@1"] == "50.0%"
     figures = json.loads(dsh("compare", "before", "out", "--json").stdout)["figures"]
     assert [(each["rate"]["value"], each["paired"]) for each in figures] == [(1, 0), (0.5, 1)]
+
+
+@pytest.mark.slow
+def test_limits_are_recorded_and_a_change_is_told(batch, dsh):
+    batch.write({"id": "a", "prompt": "Hi", "verify": "true"})
+    batch()
+    batch.out.rename(batch.root / "free")
+    assert "limits" not in batch("--max-steps=1").stderr
+    said = batch("--max-steps=50", "--attempts=2").stderr
+    assert "Earlier results: --max-steps 1. Now: --max-steps 50." in said
+    assert [row["limits"] for row in batch.rows()] == [{"max_steps": 1}, {"max_steps": 50}]
+    shown = dsh("compare", "free", "out").stdout
+    assert shown.splitlines()[0].split()[-1] == "limits"
+    assert "Their limits differ: --max-steps 1, --max-steps 50 against none." in shown

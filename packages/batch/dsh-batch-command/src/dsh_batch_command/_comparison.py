@@ -50,6 +50,7 @@ class About(Value):
     model: str | None
     profiles: tuple[str, ...]
     builds: tuple[str, ...]
+    limits: tuple[str, ...]
     base: str | None
     """The run that it is compared with."""
     flips: tuple[Flip, ...]
@@ -162,6 +163,7 @@ def _about(run: Run, base: Run | None, pairs: Mapping[str, Flip], unverified: _U
         model=run.model,
         profiles=(*dict.fromkeys(setup.name for setup in run.setups()),),
         builds=(*dict.fromkeys(builds),),
+        limits=tuple(run.limits()),
         base=base.label if base else None,
         flips=tuple(flips),
         notes=tuple(_notes(run, base, len(pairs), unverified)) if base else (),
@@ -180,6 +182,8 @@ def _notes(run: Run, base: Run, paired: int, unverified: _Unverified) -> Iterato
     )
     if changed := sum(bool(ours and theirs and ours != theirs) for ours, theirs in versions):
         yield f"Tasks whose prompt, commands or guards differ between them: {changed}."
+    if (now := run.limits()) and (then := base.limits()) and now != then:
+        yield f"Their limits differ: {', '.join(now)} against {', '.join(then)}."
     ours, theirs = run.setups(), base.setups()
     if len(ours) == len(theirs) == 1 and (settings := ours[0].differences(theirs[0])):
         more = ", …" * (len(settings) > _MAX_DIFFERENCES)

@@ -59,9 +59,11 @@ def runs_table(runs: Sequence[About]) -> Table:
     rows = [
         [each.run, *(", ".join(names) or "unknown" for names in facts)]
         for each in runs
-        for facts in [([each.model or ""], each.profiles, each.builds)]
+        for facts in [([each.model or ""], each.profiles, each.builds, each.limits)]
     ]
-    return ["run", "model", "profile", "dsh"], rows
+    if any(limits != "none" for each in runs for limits in each.limits):
+        return ["run", "model", "profile", "dsh", "limits"], rows
+    return ["run", "model", "profile", "dsh"], [row[:-1] for row in rows]
 
 
 def figures_table(figures: Sequence[Figures]) -> Table:

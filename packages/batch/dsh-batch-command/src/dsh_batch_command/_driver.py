@@ -19,7 +19,7 @@ from dsh_batch_command._ledger import Ledger, Row, open_ledger
 from dsh_batch_command._meter import BatchMeter
 from dsh_batch_command._plan import Plan, Planned
 from dsh_batch_command._progress import Progress
-from dsh_batch_command._provenance import Setup
+from dsh_batch_command._provenance import Setup, limits_given, limits_in_words
 from dsh_batch_command._report import Report
 from dsh_command import DONE, FAILED, LIMIT, limits_from, note, print_table, run_until_signal
 from dsh_kernel import DshError, describe, open_scope
@@ -68,6 +68,7 @@ class _Batch:
         self._ledger = ledger
         self._meter = meter
         self._build = build()
+        self._limits = limits_given(limits_from(options))
         self._stored_setup = cache(partial(Setup.load, ledger.out))
         self._digests: dict[int, str] = {}
         self._changes: set[str] = set()
@@ -128,6 +129,7 @@ class _Batch:
             "verified": planned.is_verified,
             "tags": planned.tags,
             "profile": self._digests[key],
+            "limits": self._limits,
             "version": self._build.version,
             "commit": self._build.commit,
         }
@@ -155,6 +157,9 @@ class _Batch:
                     "or give the task a new id, or the batch a new --out.",
                 )
             self._require_same_profile(row, planned.setup)
+            if row.limits is not None and row.limits != self._limits:
+                then, now = limits_in_words(row.limits), limits_in_words(self._limits)
+                self._changes.add(f"The limits have changed. Earlier results: {then}. Now: {now}.")
             if row.attempt <= self._options.attempts:
                 done[row.id].add(row.attempt)
         return done

@@ -32,6 +32,8 @@ class Row(Result):
     tags: tuple[str, ...] = ()
     profile: str | None = None
     """The name of a file in `profiles/`."""
+    limits: dict[str, int | float] | None = None
+    """Those of the command line. The profile has the others."""
     version: str | None = None
     commit: str | None = None
     changed: tuple[str, ...] | None = None

@@ -6,9 +6,12 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dsh_agent import Limits
 from dsh_kernel import Mount
 from dsh_profile import Profile, plain
 from dsh_secrets import redact_settings
@@ -90,6 +93,15 @@ def _choices(profile: Profile, shipped: Path) -> object:
             elif key not in _INCIDENTAL:
                 own[f"{slot}.{key}"] = redact_settings(key, plain(setting.value))
     return [sorted(bases), sorted(own.items())]
+
+
+def limits_given(limits: Limits) -> dict[str, float]:
+    return {name: cap for name, cap in asdict(limits).items() if cap is not None and cap < inf}
+
+
+def limits_in_words(limits: Mapping[str, float]) -> str:
+    flags = (f"--{name.replace('_', '-')} {cap}" for name, cap in sorted(limits.items()))
+    return " ".join(flags) or "none"
 
 
 def changed_files(patch: bytes) -> tuple[str, ...]:

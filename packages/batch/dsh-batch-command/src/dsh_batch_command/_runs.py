@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsh_batch_command._ledger import Ledger, Row
-from dsh_batch_command._provenance import Setup
+from dsh_batch_command._provenance import Setup, limits_in_words
 from dsh_kernel import DshError
 
 
@@ -21,6 +21,9 @@ class Run:
     @property
     def rows(self) -> Iterator[Row]:
         return (row for rows in self.tasks.values() for row in rows)
+
+    def limits(self) -> list[str]:
+        return sorted({limits_in_words(row.limits) for row in self.rows if row.limits is not None})
 
     def setups(self) -> list[Setup]:
         digests = dict.fromkeys(row.profile for row in self.rows if row.profile)
