@@ -376,3 +376,14 @@ def test_limits_are_recorded_and_a_change_is_told(batch, dsh):
     shown = dsh("compare", "free", "out").stdout
     assert shown.splitlines()[0].split()[-1] == "limits"
     assert "Their limits differ: --max-steps 1, --max-steps 50 against none." in shown
+
+
+@pytest.mark.slow
+def test_results_take_the_tags_that_their_tasks_have_now(batch):
+    batch.write({"id": "a", "prompt": "Hi", "tags": "old"}, {"id": "b", "prompt": "Hi", "tags": "b"})
+    batch()
+    first, second = batch.rows()
+    batch.write({"id": "a", "prompt": "Hi", "tags": "new"})
+    batch()
+    assert (batch.rows(), batch.server.requests) == ([first | {"tags": ["new"]}, second], [])
+    assert json.loads(batch.file("a", "result.json").read_text()) == batch.rows()[0]

@@ -73,7 +73,10 @@ class _Batch:
         self._digests: dict[int, str] = {}
         self._changes: set[str] = set()
         """How this run differs from those whose results it keeps."""
+        self._new_tags: dict[str, tuple[str, ...]] = {}
         self._done = self._finished_attempts()
+        if self._new_tags:
+            ledger.retag(self._new_tags)
         if options.retry_errors:
             ledger.forget_errors()
         done = sum(map(len, self._done.values()))
@@ -160,6 +163,8 @@ class _Batch:
             if row.limits is not None and row.limits != self._limits:
                 then, now = limits_in_words(row.limits), limits_in_words(self._limits)
                 self._changes.add(f"The limits have changed. Earlier results: {then}. Now: {now}.")
+            if row.tags != planned.tags:
+                self._new_tags[row.id] = planned.tags
             if row.attempt <= self._options.attempts:
                 done[row.id].add(row.attempt)
         return done

@@ -5,18 +5,20 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from dsh_batch import PATCH, Attempt, Outcome, Result
 from dsh_batch_command._provenance import changed_files
 from dsh_kernel import DshError
+
+_BOM = b"\xef\xbb\xbf"
 
 
 class Row(Result):
@@ -77,7 +79,7 @@ class Ledger:
 
     def _row(self, number: int, line: bytes) -> Row:
         try:
-            return Row.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+            return Row.model_validate_json(line.removeprefix(_BOM))
         except ValidationError:
             problem = (
                 "this is not a result of dsh's. If it was one, delete the line to run its attempt "
@@ -98,9 +100,27 @@ class Ledger:
                         file.write(b"\n")
 
     def forget_errors(self) -> None:
+        self._rewrite(_line(row) for row in self if row.verdict != "error")
+
+    def retag(self, tags: Mapping[str, tuple[str, ...]]) -> None:
+        """Give the results of these tasks other tags. All else in them stays."""
+        self._rewrite(self._retagged(tags))
+
+    def _retagged(self, tags: Mapping[str, tuple[str, ...]]) -> Iterator[bytes]:
+        with self._results.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.strip() or (row := self._row(number, line)).id not in tags:
+                    yield line
+                    continue
+                new = to_json(from_json(line.removeprefix(_BOM)) | {"tags": tags[row.id]}) + b"\n"
+                with suppress(FileNotFoundError):
+                    (self.out / directory_of(row.id, row.attempt) / "result.json").write_bytes(new)
+                yield new
+
+    def _rewrite(self, lines: Iterable[bytes]) -> None:
         kept = self._results.with_suffix(".new")
         with kept.open("wb") as file:
-            file.writelines(_line(row) for row in self if row.verdict != "error")
+            file.writelines(lines)
             file.flush()
             os.fsync(file.fileno())
         kept.replace(self._results)
