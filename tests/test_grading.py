@@ -230,7 +230,7 @@ def test_guards_that_could_not_hold_are_refused(batch):
 
 
 def test_a_grader_that_could_not_run_is_not_a_failure(batch):
-    scripts = {"missing": "no-such-grader", "shut": "touch x; ./x", "wrong": "false"}
+    scripts = {"missing": "no-such-grader", "shut": "touch x; ./x", "wrong": "test -x x && ./x"}
     batch.write(
         {"id": "hangs", "prompt": "Hi", "verify": "sleep 60", "set": {"shell.max_timeout": 0.2}},
         *({"id": name, "prompt": "Hi", "verify": script} for name, script in scripts.items()),
