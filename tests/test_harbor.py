@@ -168,7 +168,10 @@ class TestWithHarbor:
         check += " && ! grep -qaE 'OPENAI|DEEPSEEK' /proc/[0-9]*/environ"
         (skill := tmp_path / "skills/tidy").mkdir(parents=True)
         (skill / "SKILL.md").write_text("---\nname: tidy\ndescription: Tidies up.\n---\nTidy.")
-        flags = ["--ak", f"set={json.dumps({'llm-anthropic.price': PRICE})}", "--effort", "low"]
+        own = tmp_path / "mine.toml"
+        own.write_text('extends = "harbor"\n[llm-openai]\napi_key = "literal-key-one"\n')
+        settings = {"llm-anthropic.price": PRICE, "llm-groq.api_key": "literal-key-two"}
+        flags = ["--ak", f"set={json.dumps(settings)}", "--ak", f"config={own}", "--effort", "low"]
         with ModelServer(script, key=KEY) as server:
             result, logs = trial(server, check, *flags, "--skill", skill, instruction=instruction)
         assert logs, result
@@ -188,6 +191,7 @@ class TestWithHarbor:
         assert "the task's container is the sandbox" in (logs / "dsh.txt").read_text()
         kept = [path for path in (tmp_path / "jobs").rglob("*") if path.is_file()]
         assert [path for path in kept if KEY.encode() in path.read_bytes()] == []
+        assert [p for p in kept if logs in p.parents and b"literal-key" in p.read_bytes()] == []
 
     def test_when_time_is_up_the_agent_stops_and_leaves_its_trajectory(self, trial, validate):
         waiting = "touch begun; until test -e /tests; do sleep 0.1; done; touch late"

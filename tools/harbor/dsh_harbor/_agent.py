@@ -1,6 +1,8 @@
 import asyncio
 import json
+from functools import cached_property
 from pathlib import Path
+from secrets import token_hex
 from shlex import quote
 from typing import Any, override
 
@@ -110,7 +112,9 @@ class Dsh(installed.BaseInstalledAgent):
         await self._furnish(instruction, environment)
         try:
             output = f"{logs}/dsh.txt"
-            start = f"{_PYTHON} {_ROOT}/driver.py </dev/null >>{output} 2>&1"
+            start = (
+                f"{_PYTHON} {_ROOT}/driver.py {self._private}/job.json </dev/null >>{output} 2>&1"
+            )
             command = f"echo {quote(_UNCONFINED)} >{output} && {start}"
             await self.exec_as_agent(environment, command, self._variables())
         finally:
@@ -144,9 +148,14 @@ class Dsh(installed.BaseInstalledAgent):
         """Among the logs, so that Harbor keeps the sessions."""
         return str(self.environment_logs_dir / "dsh")
 
+    @cached_property
+    def _private(self) -> str:
+        """Apart from the logs, as the user's settings may hold a key."""
+        return f"/tmp/dsh-job-{token_hex(8)}"
+
     @property
     def _profile(self) -> str:
-        return "own" if self.config_source else "harbor"
+        return f"{self._private}/own.toml" if self.config_source else "harbor"
 
     @property
     def _route(self) -> tuple[str, str]:
@@ -174,9 +183,10 @@ class Dsh(installed.BaseInstalledAgent):
             settings[f"llm-{provider.removesuffix('-official')}.reasoning_effort"] = effort
         if self.skills_dir:
             settings["skill-filesystem.folder"] = self.skills_dir
-        files = {"profiles/harbor.toml": Path(__file__).with_name("harbor.toml").read_text()}
+        shipped = Path(__file__).with_name("harbor.toml").read_text()
+        files = {f"{self._home}/profiles/harbor.toml": shipped}
         if isinstance(own := self.config_source, Path):
-            files["profiles/own.toml"] = own.read_text(encoding="utf-8-sig")
+            files[self._profile] = own.read_text(encoding="utf-8-sig")
         job = {
             "instruction": instruction,
             "model": f"{provider}/{model}",
@@ -185,8 +195,9 @@ class Dsh(installed.BaseInstalledAgent):
         }
         home = quote(self._home)
         clear = "rm -f pid session outcome.json ../trajectory.json"
-        await self.exec_as_agent(environment, f"mkdir -p {home}/profiles && cd {home} && {clear}")
-        for name, text in (files | {"job.json": json.dumps(job)}).items():
+        make = f"mkdir -p {home}/profiles && mkdir -p -m 700 {self._private}"
+        await self.exec_as_agent(environment, f"{make} && cd {home} && {clear}")
+        for path, text in (files | {f"{self._private}/job.json": json.dumps(job)}).items():
             await self._upload_config_text(
-                environment, content=text, remote_path=f"{self._home}/{name}", filename="file"
+                environment, content=text, remote_path=path, filename="file"
             )

@@ -37,7 +37,7 @@ def main() -> None:
 
 
 async def work(ending: int) -> None:
-    job = json.loads((HOME / "job.json").read_bytes())
+    job = json.loads(Path(sys.argv[1]).read_bytes())
     opening = dsh_harness.open(job["profile"], model=job["model"], set=job["set"])
     async with opening as harness, harness.agent() as conversation:
         session = conversation.agent.session
