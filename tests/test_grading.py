@@ -380,7 +380,9 @@ def test_limits_are_recorded_and_a_change_is_told(batch, dsh):
 
 @pytest.mark.slow
 def test_results_take_the_tags_that_their_tasks_have_now(batch):
-    batch.write({"id": "a", "prompt": "Hi", "tags": "old"}, {"id": "b", "prompt": "Hi", "tags": "b"})
+    batch.write(
+        {"id": "a", "prompt": "Hi", "tags": "old"}, {"id": "b", "prompt": "Hi", "tags": "b"}
+    )
     batch()
     first, second = batch.rows()
     batch.write({"id": "a", "prompt": "Hi", "tags": "new"})

@@ -109,7 +109,8 @@ def test_honest_work_stays():
 
 
 def test_what_a_protected_link_leads_to_is_protected():
-    sh("mkdir shared; touch shared/t far; ln -s shared spec; ln -s ../far ../work.py .. shared")
+    sh("mkdir shared; touch shared/t far; ln -s shared spec; ln -s .. shared/up")
+    sh("ln -s ../far ../work.py shared")
     script = "echo 1 | tee spec/t spec/new far work.py queue.py"
     assert after(script, "/spec", "!/work.py") == ["far", "shared/new", "shared/t"]
 

@@ -165,8 +165,8 @@ async def _gather(
     if protect := protection(files.difference(secrets), changes, check):
         say(f"Protected: {_some(protect)}")
     if protect or (draft / "hidden").exists():
-        work = await _work(world, copies, changes.keys() - secrets, check)
-        if work:
+        changed = (files | made).intersection(changes).difference(secrets)
+        if work := await _work(world, copies, changed, check):
             say(f"Never put back, as the session's work changed them: {_some(work)}")
         protect += freeing(work)
     if missing := _missing(copies):

@@ -21,7 +21,7 @@ _SECRET_NAME = re.compile(
 _MAX_GLOBS = 400
 """A task may have 1,000."""
 _MAX_FREED = 200
-_FOR_PYTEST = re.compile(rb"^[ \t]*\[[^\n]*pytest.*?(?=\s*(?:^\[|\Z))", re.M | re.S)
+_FOR_PYTEST = re.compile(rb"(?ms)^[ \t]*\[[^\n]*pytest.*?(?=\s*(?:^\[|\Z))")
 _SAMPLES = (".example", ".sample", ".template", ".dist")
 _CACHES = re.compile(r"\.git|__pycache__|\.\w+_cache|\.hypothesis|\.coverage|\.DS_Store|.+\.pyc")
 
