@@ -196,6 +196,23 @@ def test_an_unknown_event_stays_readable_after_its_plugin_loads():
     assert log[0] == unknown
 
 
+def test_the_record_of_a_plugin_keeps_its_class_and_its_values():
+    def load():
+        class Note(Record):
+            type = "test/paged-note"
+            limit: int | None = 10
+
+        return Note
+
+    note = load()
+    events = [SessionEvent(0, 0, note(limit=None)), SessionEvent(1, 0, note()), *numbered(100)[2:]]
+    log = EventLog(events)
+    assert log[0].record.limit is None
+    load()
+    assert type(log[1].record) is note
+    assert log == events
+
+
 def test_a_full_disk_loses_no_event(monkeypatch):
     attempts = []
 

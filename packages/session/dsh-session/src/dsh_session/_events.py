@@ -83,6 +83,11 @@ class Record(Value):
         return record
 
 
+def is_registered(kind: type[Record]) -> bool:
+    """Whether lines of its type are parsed into this very class."""
+    return _RECORD_TYPES.get(kind.type) is kind
+
+
 class UnknownRecord(Record):
     """An ignorable event from a plugin that is not loaded. It is kept as it was."""
 

@@ -10,7 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 from typing_extensions import override
 
-from dsh_session._events import SessionEvent, UnknownRecord
+from dsh_session import _records
+from dsh_session._events import Record, SessionEvent, is_registered
 from dsh_session._lazy import LazySequence
 
 PAGE_BYTES = 256 << 10
@@ -65,8 +66,8 @@ class Pages(LazySequence[SessionEvent]):
         self._places: list[bytes | _Extent] = []
         self._shelf = _Shelf()
         self._open = OrderedDict[int, list[bytes]]()
-        self._unknown: dict[int, SessionEvent] = {}
-        """Never parsed again, since a plugin that is loaded later might refuse their data."""
+        self._kept: dict[int, SessionEvent] = {}
+        """Old events that parsing might not give back as they were."""
         self._lock = threading.Lock()
         """An export may read in a thread while the session goes on."""
 
@@ -82,7 +83,7 @@ class Pages(LazySequence[SessionEvent]):
                 return self._recent[index - self.first_recent]
             page = bisect_right(self._starts, index) - 1
             line = self._lines_of(page)[index - self._starts[page]]
-        return self._unknown.get(index) or SessionEvent.from_json(line)
+        return self._kept.get(index) or SessionEvent.from_json(line)
 
     def span(self, start: int, stop: int) -> list[SessionEvent] | None:
         """Those events, if all of them are recent."""
@@ -91,8 +92,6 @@ class Pages(LazySequence[SessionEvent]):
             return self._recent[start - first : stop - first] if start >= first else None
 
     def add(self, event: SessionEvent, line: bytes) -> None:
-        if type(event.record) is UnknownRecord:
-            self._unknown[len(self)] = event
         self._recent.append(event)
         self._lines.append(line)
         self._recent_bytes += len(line)
@@ -111,6 +110,11 @@ class Pages(LazySequence[SessionEvent]):
     def put_away(self, count: int) -> None:
         # JSON has no raw NUL, whereas a row of a database may be spread over several lines.
         data = b"\0".join(self._lines[:count])
+        leaving = self._recent[:count]
+        exact = set(filter(_parses_back, {type(event.record) for event in leaving}))
+        for index, event in enumerate(leaving, self.first_recent):
+            if type(event.record) not in exact:
+                self._kept[index] = event
         with self._lock:
             self._places.append(self._shelf.put(zlib.compress(data, 1)))
             self._starts.append(self.first_recent)
@@ -125,3 +129,8 @@ class Pages(LazySequence[SessionEvent]):
                 self._open.popitem(last=False)
         self._open.move_to_end(page)
         return self._open[page]
+
+
+def _parses_back(kind: type[Record]) -> bool:
+    """A plugin's class may be loaded late or twice, or may turn a `None` into a default."""
+    return kind.__module__ == _records.__name__ and is_registered(kind)
