@@ -8,6 +8,7 @@ import pytest
 from dsh_llm import CallConfig, Image, ImageRef, Message, Request, Source, Text, ToolCall
 from dsh_llm_chat import ChatWire
 from dsh_llm_http import _history
+from dsh_llm_http._client import _Dialect
 from dsh_llm_http._history import EncodedHistory
 from dsh_llm_messages import MessagesWire
 from dsh_llm_responses import ResponsesWire
@@ -59,6 +60,24 @@ def test_a_request_is_the_same_as_without_merging(wire, monkeypatch):
         assert sent == expected
         assert few.call_ids == {call.id for each in messages for call in each.tool_calls}
     assert len(few.encoded) < len(every.encoded) / 3
+
+
+def test_a_subclass_that_overrides_only_messages_gets_every_message():
+    class Inheriting(ResponsesWire):
+        pass
+
+    class Overriding(ResponsesWire):
+        def messages(self, request, history):
+            return super().messages(request, history)
+
+    chance = random.Random(1)
+    messages = [message for number in range(100) for message in step(chance, number)]
+
+    def pieces(wire):
+        return len(_Dialect.of(wire).history.encode(Request(CONFIG, messages)).encoded)
+
+    assert pieces(Overriding()) == len(messages)
+    assert pieces(Inheriting()) == pieces(ResponsesWire()) < len(messages) / 3
 
 
 def test_what_leaves_a_history_is_forgotten_but_not_for_another_session():

@@ -36,7 +36,10 @@ class _Dialect(NamedTuple):
 
     @classmethod
     def of(cls, wire: Wire) -> "_Dialect":
-        return cls(wire, EncodedHistory(wire.encode, binds=wire.binds, merge=wire.merged))
+        # A subclass that overrides only `messages` expects one `Encoded` for each message.
+        owner = next(kind for kind in type(wire).__mro__ if "messages" in vars(kind))
+        merge = wire.merged if "merged" in vars(owner) else lambda _: None
+        return cls(wire, EncodedHistory(wire.encode, binds=wire.binds, merge=merge))
 
 
 class _Form(NamedTuple):

@@ -83,7 +83,8 @@ class Wire(ABC):
         """The `data` of one assistant's message that `messages` may get in place of all of these.
 
         The span starts and ends with an assistant's, and a later step always follows it. Without
-        this, every request goes through every message.
+        this, every request goes through every message. It is used only if the class that defines
+        `messages` defines it too.
         """
         return None
 
