@@ -142,6 +142,21 @@ async def test_a_resume_parses_each_line_once_and_keeps_only_the_history(store, 
         assert sum(each() is not None for each in messages) < 25
 
 
+async def test_an_interrupt_while_paging_leaves_no_gap_in_the_log(store):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    sessions = LoggedSessions(store)
+    async with sessions.create(SessionHeader(id="s"), Events()) as session:
+        session.project(Projection(int, interrupt))
+        session.append(said("x" * 2000))
+        with pytest.raises(KeyboardInterrupt):
+            session.append(said("y" * 2000))
+        session.append(said("z"))
+    async with sessions.resume("s", Events()) as resumed:
+        assert [each.text[0] for each in resumed.derive_messages()] == ["x", "y", "z"]
+
+
 async def test_damage_deep_in_a_long_log_refuses_the_resume(store):
     async with store.create(SessionHeader(id="s")) as writer:
         lines = [event.to_json() for event in numbered(200)]

@@ -56,9 +56,10 @@ class LoggedSession(Session):
         if isinstance(record, HistoryRewound):
             _require_between_steps(self._events, record.to)
         event, line = _storable(event)
-        self._events.add(event, line)
+        # Queued first: `add` may run projections, and an interrupt there must leave no gap.
         self._unwritten.append(line)
         self._appended.set()
+        self._events.add(event, line)
         self._refusal = "a listener of the log may not append to it"
         try:
             self._bus.emit(SESSION_EVENT, Appended(self, event))
