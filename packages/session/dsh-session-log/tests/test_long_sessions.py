@@ -4,9 +4,12 @@ import copy
 import errno
 import gc
 import random
+import subprocess
+import sys
 import tempfile
 import weakref
 from functools import reduce
+from types import SimpleNamespace
 
 import pytest
 
@@ -39,6 +42,32 @@ from dsh_session_log import LoggedSessions
 from dsh_session_persistence_jsonl import JsonlPersistence
 from dsh_session_persistence_sqlite import SqlitePersistence
 from dsh_transcript import TRANSCRIPT, Transcript
+
+FORKS_AND_EXITS = """
+import atexit
+atexit.register(lambda: print("at exit", log == events))
+
+import os
+from dsh_llm import Message
+from dsh_session import EventLog, SessionEvent, UserMessage, _pages
+
+def grow(text):
+    for _ in range(100):
+        events.append(SessionEvent(len(log), 0, UserMessage(message=Message.from_user(text))))
+        log.add(events[-1], events[-1].to_json())
+
+_pages.PAGE_BYTES, _pages._BYTES_IN_MEMORY = 1500, 0
+log, events, (wait, go) = EventLog(), [], os.pipe()
+grow("both")
+if not os.fork():
+    os.read(wait, 1)
+    grow("child")
+    print("child", log == events, flush=True)
+    os._exit(0)
+grow("parent")
+os.write(go, b".")
+os.wait()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -238,3 +267,15 @@ def test_a_full_disk_loses_no_event(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
     assert EventLog(events := numbered(300)) == events
     assert attempts
+
+
+@pytest.mark.only_on("linux")
+def test_old_events_are_read_in_a_forked_child_and_at_exit():
+    ran = subprocess.run([sys.executable, "-c", FORKS_AND_EXITS], capture_output=True, check=True)
+    assert (ran.stdout, ran.stderr) == (b"child True\nat exit True\n", b"")
+
+
+def test_pages_are_kept_where_there_is_no_pread(monkeypatch):
+    monkeypatch.setattr(_pages, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(_pages, "os", SimpleNamespace(getpid=int))
+    assert EventLog(events := numbered(300)) == events

@@ -1,5 +1,7 @@
 """Events that are held as objects while they are recent, and as compressed lines after that."""
 
+import os
+import sys
 import threading
 import weakref
 import zlib
@@ -30,14 +32,17 @@ class _Shelf:
     def __init__(self) -> None:
         self._file: BinaryIO | None = None
         self._size = 0
+        self._end = 0
+        self._pid = os.getpid()
 
     def put(self, data: bytes) -> bytes | _Extent:
         self._size += len(data)
-        if self._size > _BYTES_IN_MEMORY:
+        # A forked child shares the file, and would write over its parent's next pages.
+        if self._size > _BYTES_IN_MEMORY and os.getpid() == self._pid:
             with suppress(OSError):  # A full disk costs memory, and never an event.
-                file = self._file or self._open()
-                extent = _Extent(file.seek(0, 2), len(data))
-                if file.write(data) == len(data):
+                extent = _Extent(self._end, len(data))
+                if _write(self._file or self._open(), data, extent.offset) == len(data):
+                    self._end += len(data)
                     return extent
         return data
 
@@ -45,15 +50,30 @@ class _Shelf:
         if isinstance(place, bytes):
             return place
         assert self._file
-        self._file.seek(place.offset)
-        return self._file.read(place.length)
+        return _read(self._file, place)
 
     def _open(self) -> BinaryIO:
         from tempfile import TemporaryFile
 
         self._file = file = TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, file.close)  # Events are read after their session has closed, too.
+        # Events are read after their session has closed, too, and by `atexit` handlers.
+        weakref.finalize(self, file.close).atexit = False
         return file
+
+
+def _write(file: BinaryIO, data: bytes, offset: int) -> int:
+    if sys.platform == "win32":
+        file.seek(offset)
+        return file.write(data)
+    return os.pwrite(file.fileno(), data, offset)
+
+
+def _read(file: BinaryIO, extent: _Extent) -> bytes:
+    """Forked children share the file's position, so it is used only where nothing forks."""
+    if sys.platform == "win32":
+        file.seek(extent.offset)
+        return file.read(extent.length)
+    return os.pread(file.fileno(), extent.length, extent.offset)
 
 
 class Pages(LazySequence[SessionEvent]):
