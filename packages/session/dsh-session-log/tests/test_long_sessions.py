@@ -220,6 +220,20 @@ def test_it_is_indexed_and_sliced_as_a_list_is():
         log[100]
 
 
+def test_adding_and_copying_give_lists():
+    log = EventLog(events := numbered(100))
+    first = events[:1]
+    for got, expected in [
+        (log[1:] + first, events[1:] + first),
+        (first + log, first + events),
+        (log[50:] + log[:50], events[50:] + events[:50]),
+        (log.copy(), events),
+    ]:
+        assert (type(got), got) == (list, expected)
+    with pytest.raises(TypeError):
+        log + "text"
+
+
 def test_a_projection_that_is_defined_late_or_fails_troubles_no_other():
     failing = Projection(int, lambda _, event: 1 // (event.seq - 5))
     log = EventLog(numbered(100))

@@ -47,6 +47,16 @@ class LazySequence(Sequence[T]):
             return NotImplemented
         return len(self) == len(other) and all(map(operator.eq, self, other))
 
+    def __add__(self, other: "list[T] | LazySequence[T]") -> list[T]:
+        return [*self, *other] if isinstance(other, list | LazySequence) else NotImplemented
+
+    def __radd__(self, other: list[T]) -> list[T]:
+        """Python calls this for `a_list += self` too, which therefore makes a new list."""
+        return [*other, *self] if isinstance(other, list) else NotImplemented
+
+    def copy(self) -> list[T]:
+        return [*self]
+
     @override
     def __reduce__(self) -> tuple[type[list[T]], tuple[list[T]]]:
         """A copy or a pickle is a plain list."""
