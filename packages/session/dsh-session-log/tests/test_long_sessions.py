@@ -235,12 +235,24 @@ def test_adding_and_copying_give_lists():
 
 
 def test_a_projection_that_is_defined_late_or_fails_troubles_no_other():
-    failing = Projection(int, lambda _, event: 1 // (event.seq - 5))
+    failing = Projection(int, lambda _, event: 1 // (event.seq - 5), eager=True)
     log = EventLog(numbered(100))
     assert log.project(Projection(list, lambda seqs, e: [*seqs, e.seq])) == [*range(100)]
     assert len(log.project(HISTORY).messages) == 100
     with pytest.raises(ZeroDivisionError):
         log.project(failing)
+
+
+def test_a_projection_sees_only_the_logs_that_were_asked_for_it():
+    seen = []
+    mine = Projection(lambda: seen, lambda state, event: state.append(event.seq) or state)
+    EventLog(numbered(100))
+    assert seen == []
+    (asked := EventLog()).project(mine)
+    for event in numbered(100):
+        asked.add(event, event.to_json())
+    assert seen
+    assert asked.project(mine) == [*range(100)]
 
 
 def test_an_unknown_event_stays_readable_after_its_plugin_loads():

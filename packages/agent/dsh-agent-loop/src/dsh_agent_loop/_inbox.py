@@ -40,7 +40,7 @@ def _apply(state: _Input, event: SessionEvent) -> _Input:
     return state
 
 
-_INPUT = Projection(lambda: _Input({"next-turn": [], "next-step": []}, []), _apply)
+_INPUT = Projection(lambda: _Input({"next-turn": [], "next-step": []}, []), _apply, eager=True)
 _IN_A_LISTENER = ContextVar("in_a_listener", default=False)
 
 

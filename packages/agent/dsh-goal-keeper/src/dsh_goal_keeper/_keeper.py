@@ -52,7 +52,7 @@ def _apply(progress: _Progress, event: SessionEvent) -> _Progress:
     return progress
 
 
-_PROGRESS = Projection(_Progress, _apply)
+_PROGRESS = Projection(_Progress, _apply, eager=True)
 
 
 class Keeper(Goals):

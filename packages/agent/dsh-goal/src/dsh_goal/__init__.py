@@ -95,7 +95,7 @@ def _apply(goal: Goal | None, event: SessionEvent) -> Goal | None:
     return goal
 
 
-GOAL = Projection[Goal | None](lambda: None, _apply)
+GOAL = Projection[Goal | None](lambda: None, _apply, eager=True)
 """The session's latest goal, also once it is met. A subagent's copy of it binds nobody."""
 
 

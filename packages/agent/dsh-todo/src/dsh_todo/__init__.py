@@ -44,5 +44,5 @@ def _apply(todos: tuple[Todo, ...], event: SessionEvent) -> tuple[Todo, ...]:
     return version
 
 
-TODOS = Projection[tuple[Todo, ...]](_Version, _apply)
+TODOS = Projection[tuple[Todo, ...]](_Version, _apply, eager=True)
 """The list as the model last wrote it, in the turns that are not undone."""

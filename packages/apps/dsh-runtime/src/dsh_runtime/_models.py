@@ -43,7 +43,7 @@ def _apply(last: _Last, event: SessionEvent) -> _Last:
     return last
 
 
-_LAST = Projection(_Last, _apply)
+_LAST = Projection(_Last, _apply, eager=True)
 
 
 def last_model(session: Session) -> CallConfig | None:

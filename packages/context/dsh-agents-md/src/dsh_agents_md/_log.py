@@ -26,4 +26,4 @@ def _follow(trail: Trail, event: SessionEvent) -> Trail:
     return trail
 
 
-TRAIL = Projection(lambda: Trail([], set()), _follow)
+TRAIL = Projection(lambda: Trail([], set()), _follow, eager=True)

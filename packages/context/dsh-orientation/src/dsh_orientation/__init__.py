@@ -22,7 +22,7 @@ def _note_told(told: _Told, event: SessionEvent) -> _Told:
     return told
 
 
-_TOLD = Projection[_Told](lambda: None, _note_told)
+_TOLD = Projection[_Told](lambda: None, _note_told, eager=True)
 
 
 async def _describe(agent: Agent) -> str | None:

@@ -66,7 +66,7 @@ def _follow(calls: _Calls, event: SessionEvent) -> _Calls:
     return calls
 
 
-_CALLS = Projection(_Calls, _follow)
+_CALLS = Projection(_Calls, _follow, eager=True)
 
 
 @dataclass

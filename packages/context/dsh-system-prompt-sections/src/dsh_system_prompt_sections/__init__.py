@@ -35,7 +35,7 @@ def _note_told(told: _Told, event: SessionEvent) -> _Told:
     return told
 
 
-_TOLD = Projection[_Told](dict, _note_told)
+_TOLD = Projection[_Told](dict, _note_told, eager=True)
 
 
 class PromptConfig(Config):

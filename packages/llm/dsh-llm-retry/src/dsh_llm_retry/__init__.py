@@ -43,7 +43,7 @@ def _count_failures(count: int, event: SessionEvent) -> int:
     return count + isinstance(event.record, AssistantAttempt)
 
 
-_FAILURES_OF_THIS_MODEL = Projection(int, _count_failures)
+_FAILURES_OF_THIS_MODEL = Projection(int, _count_failures, eager=True)
 """A fallback model gets retries of its own."""
 
 

@@ -67,10 +67,11 @@ def _apply_grant(grants: set[str], event: SessionEvent) -> set[str]:
 
 
 _OUTCOMES = get_args(Answer.__annotations__["outcome"])
-_GRANTS = Projection[set[str]](set, _apply_grant)
+_GRANTS = Projection[set[str]](set, _apply_grant, eager=True)
 _POLICY = Projection[ApprovalPolicy | None](
     lambda: None,
     lambda last, event: event.record.policy if isinstance(event.record, PolicyChanged) else last,
+    eager=True,
 )
 
 

@@ -60,6 +60,7 @@ class PresetChosen(Record):
 _CHOSEN = Projection[str | None](
     lambda: None,
     lambda name, event: event.record.name if isinstance(event.record, PresetChosen) else name,
+    eager=True,
 )
 
 

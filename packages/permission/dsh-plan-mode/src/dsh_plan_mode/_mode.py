@@ -12,6 +12,7 @@ from dsh_tools import Invocation
 LAST_CHANGE = Projection[PlanModeChanged | None](
     lambda: None,
     lambda last, event: event.record if isinstance(event.record, PlanModeChanged) else last,
+    eager=True,
 )
 
 # These only stop work or pass words, though their tools cannot promise to change nothing.

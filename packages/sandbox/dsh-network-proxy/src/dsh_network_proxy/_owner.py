@@ -22,7 +22,7 @@ def _remember(records: list[Decided], event: SessionEvent) -> list[Decided]:
     return records
 
 
-_REMEMBERED = Projection[list[Decided]](list, _remember)
+_REMEMBERED = Projection[list[Decided]](list, _remember, eager=True)
 
 
 class Owner:

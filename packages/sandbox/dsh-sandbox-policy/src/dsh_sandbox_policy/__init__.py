@@ -35,6 +35,7 @@ class ModeChanged(Record):
 _MODE = Projection[SandboxMode | None](
     lambda: None,
     lambda mode, event: event.record.mode if isinstance(event.record, ModeChanged) else mode,
+    eager=True,
 )
 
 

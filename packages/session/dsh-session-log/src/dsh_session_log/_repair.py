@@ -71,7 +71,7 @@ def _follow_input(state: _Input, event: SessionEvent) -> _Input:
     return state
 
 
-_CLAIMED = Projection(lambda: _Input({}, []), _follow_input)
+_CLAIMED = Projection(lambda: _Input({}, []), _follow_input, eager=True)
 
 
 def _unanswered_inner_calls(session: Session) -> list[InnerCalled]:

@@ -9,7 +9,7 @@ from typing_extensions import override
 from dsh_session._events import SessionEvent
 from dsh_session._lazy import LazySequence
 from dsh_session._pages import Pages
-from dsh_session._projections import Projection, known_projections
+from dsh_session._projections import Projection, eager_projections
 
 T = TypeVar("T")
 
@@ -17,8 +17,8 @@ T = TypeVar("T")
 class EventLog(LazySequence[SessionEvent]):
     """Only the latest events stay in memory. An older one is parsed again each time it is read.
 
-    Before events leave memory, every projection that exists takes them in. So a resume parses a
-    long log once, however many projections are read afterwards.
+    Before events leave memory, the eager projections take them in, and so do those that this log
+    has been asked for. So a resume parses a long log once, however many eager ones are read.
     """
 
     def __init__(self, events: Iterable[SessionEvent] = ()) -> None:
@@ -40,7 +40,7 @@ class EventLog(LazySequence[SessionEvent]):
         pages = self._pages
         pages.add(event, line)
         while count := pages.due():
-            for projection in list(self._folded) if pages.first_recent else known_projections():
+            for projection in [*self._folded, *([] if pages.first_recent else eager_projections())]:
                 # Whoever reads this projection meets the error again, and nobody else should.
                 with suppress(Exception):
                     self._fold(projection, pages.first_recent + count)

@@ -35,28 +35,32 @@ class Projection(Generic[T]):
     Each event is applied once, so a read costs only the events since the last one. `apply` may
     change the state in place and return it. A resumed session rebuilds it from the log.
 
-    A long session applies every projection that exists, read or not, before its old events leave
-    memory. So `apply` must have no other effect, and should not hold on to every event.
+    Once a session has been asked for a projection, it also applies it to events that are about to
+    leave memory. So the state should not hold on to every event.
     """
 
     initial: Callable[[], T]
     apply: Callable[[T, SessionEvent], T]
     with_log: Callable[[Sequence[SessionEvent]], T] | None = None
     """An open session starts with this instead, so that the state can look up old events."""
+    eager: bool = False
+    """Every long session applies it, asked or not, so that its first read need not parse old events
+    again. `initial` must then make a new state each time, and `apply` must have no other effect."""
 
     def __post_init__(self) -> None:
-        _KNOWN[self] = None
+        if self.eager:
+            _EAGER[self] = None
 
     def begin(self, log: Sequence[SessionEvent]) -> T:
         return self.with_log(log) if self.with_log else self.initial()
 
 
-_KNOWN = WeakKeyDictionary[Projection[Any], None]()
+_EAGER = WeakKeyDictionary[Projection[Any], None]()
 
 
-def known_projections() -> list[Projection[Any]]:
+def eager_projections() -> list[Projection[Any]]:
     # Not by iterating, as another thread may be importing a plugin.
-    return [projection for reference in _KNOWN.keyrefs() if (projection := reference())]
+    return [projection for reference in _EAGER.keyrefs() if (projection := reference())]
 
 
 _ADDS, _SETS_SYSTEM, _REWINDS = -1, -2, -3
@@ -204,10 +208,10 @@ def _apply_contexts(names: set[str], event: SessionEvent) -> set[str]:
     return names
 
 
-CONTEXTS_TOLD = Projection[set[str]](set, _apply_contexts)
+CONTEXTS_TOLD = Projection[set[str]](set, _apply_contexts, eager=True)
 """The names under which plugins have ever added context to the history."""
-INBOX = Projection[_Queues](dict, _apply_inbox)
+INBOX = Projection[_Queues](dict, _apply_inbox, eager=True)
 """The messages that wait for a step or a turn. A queue that was never used is absent."""
-HISTORY = Projection(History, _apply_history, lambda log: History(_log=log))
-POSITION = Projection(Position, _apply_position)
-USAGE = Projection(Usage, _apply_usage)
+HISTORY = Projection(History, _apply_history, lambda log: History(_log=log), eager=True)
+POSITION = Projection(Position, _apply_position, eager=True)
+USAGE = Projection(Usage, _apply_usage, eager=True)

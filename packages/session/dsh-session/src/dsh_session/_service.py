@@ -14,6 +14,7 @@ T = TypeVar("T")
 _MOVED_TO = Projection[str | None](
     lambda: None,
     lambda cwd, event: event.record.cwd if isinstance(event.record, DirectoryChanged) else cwd,
+    eager=True,
 )
 
 

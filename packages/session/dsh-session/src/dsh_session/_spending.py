@@ -53,4 +53,4 @@ def _apply(spent: Spending, event: SessionEvent) -> Spending:
     return spent
 
 
-SPENDING = Projection(lambda: Spending(None, Tally(Usage()), Tally(Usage())), _apply)
+SPENDING = Projection(lambda: Spending(None, Tally(Usage()), Tally(Usage())), _apply, eager=True)

@@ -228,7 +228,7 @@ def _notice(seq: int, record: Record) -> Notice | None:
     return None
 
 
-TRANSCRIPT = Projection(Transcript, Transcript.add, lambda log: Transcript(log=log))
+TRANSCRIPT = Projection(Transcript, Transcript.add, lambda log: Transcript(log=log), eager=True)
 
 
 def entry_of(appended: Appended) -> Entry | None:

@@ -12,7 +12,7 @@ def _apply_turn_usage(usage: Usage, event: SessionEvent) -> Usage:
     return Usage() if isinstance(event.record, TurnStarted) else USAGE.apply(usage, event)
 
 
-_TURN_USAGE = Projection(Usage, _apply_turn_usage)
+_TURN_USAGE = Projection(Usage, _apply_turn_usage, eager=True)
 
 
 def out_of_tokens(agent: Agent) -> bool:

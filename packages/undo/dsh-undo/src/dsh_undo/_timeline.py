@@ -107,4 +107,4 @@ def _rewind(timeline: Timeline, to: int) -> None:
         timeline.undone.append(begun)
 
 
-TIMELINE = Projection(Timeline, _apply)
+TIMELINE = Projection(Timeline, _apply, eager=True)
