@@ -246,6 +246,12 @@ async def test_one_that_is_not_used_goes(box, monkeypatch):
     await until(lambda: not living(box.workspace))
 
 
+async def test_it_goes_when_its_session_is_released(box):
+    await box.warm()
+    await box.sandbox.release(box.policy.temp_directory)
+    assert not living(box.workspace)
+
+
 async def test_many_harnesses_keep_few_waiting(new_box, home):
     make, stack = new_box
     async with stack:

@@ -36,6 +36,8 @@ async def sandbox_local(
     async def call(operation: str, arguments: Mapping[str, object]) -> object:
         if operation.startswith("gateway."):
             return await getattr(gateways(), operation.partition(".")[2])(**arguments)
+        if operation == "release":
+            await processes.dismiss_runners()
         work = partial(getattr(host, operation), **arguments)
         # Only `confine` comes with every step, and it is brief once a backend is chosen.
         return await (confining.run if operation == "confine" else anyio.to_thread.run_sync)(work)

@@ -80,6 +80,11 @@ class Supervisor:
             raise
         return process
 
+    async def dismiss_runners(self) -> None:
+        """Return once no runner waits. Cancelled, this still lets it end."""
+        self._waiting.dismiss()
+        await asyncio.shield(self._waiting.close())
+
     async def close(self) -> None:
         self._closed = True
         await self._waiting.close()

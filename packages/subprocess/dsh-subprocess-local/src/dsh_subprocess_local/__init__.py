@@ -64,6 +64,10 @@ class LocalSubprocess(Subprocess):
         with seam_errors():
             return self._supervisor.temp_directory(session_id)
 
+    @override
+    async def dismiss_runners(self) -> None:
+        await self._supervisor.dismiss_runners()
+
     @asynccontextmanager
     async def _owned(self, spawn: host.Spawn) -> AsyncIterator[host.Process]:
         await anyio.lowlevel.checkpoint_if_cancelled()

@@ -203,3 +203,6 @@ class Subprocess(Service):
     @abstractmethod
     async def temp_directory(self, session_id: str) -> str:
         """One session's private directory, made on first use and removed with this service."""
+
+    async def dismiss_runners(self) -> None:
+        """End any `Runner` that was started ahead, as the session that it waits in may be over."""

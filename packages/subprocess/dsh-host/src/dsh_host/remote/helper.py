@@ -127,6 +127,8 @@ class _Helper:
             arguments["policy"] = self._startup_paths.guard(arguments["policy"])
         if family == "files":
             return await self._in_thread(OPERATIONS[name], arguments)
+        if name == "release":
+            await self._supervisor.dismiss_runners()
         sandbox = self._sandbox(**arguments.pop("settings"))
         answer = await self._in_thread(getattr(sandbox, name), arguments)
         if "gaps" in answer:
