@@ -4,9 +4,12 @@ import copy
 import errno
 import gc
 import random
+import subprocess
+import sys
 import tempfile
 import weakref
 from functools import reduce
+from types import SimpleNamespace
 
 import pytest
 
@@ -39,6 +42,32 @@ from dsh_session_log import LoggedSessions
 from dsh_session_persistence_jsonl import JsonlPersistence
 from dsh_session_persistence_sqlite import SqlitePersistence
 from dsh_transcript import TRANSCRIPT, Transcript
+
+FORKS_AND_EXITS = """
+import atexit
+atexit.register(lambda: print("at exit", log == events))
+
+import os
+from dsh_llm import Message
+from dsh_session import EventLog, SessionEvent, UserMessage, _pages
+
+def grow(text):
+    for _ in range(100):
+        events.append(SessionEvent(len(log), 0, UserMessage(message=Message.from_user(text))))
+        log.add(events[-1], events[-1].to_json())
+
+_pages.PAGE_BYTES, _pages._BYTES_IN_MEMORY = 1500, 0
+log, events, (wait, go) = EventLog(), [], os.pipe()
+grow("both")
+if not os.fork():
+    os.read(wait, 1)
+    grow("child")
+    print("child", log == events, flush=True)
+    os._exit(0)
+grow("parent")
+os.write(go, b".")
+os.wait()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -142,6 +171,21 @@ async def test_a_resume_parses_each_line_once_and_keeps_only_the_history(store, 
         assert sum(each() is not None for each in messages) < 25
 
 
+async def test_an_interrupt_while_paging_leaves_no_gap_in_the_log(store):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    sessions = LoggedSessions(store)
+    async with sessions.create(SessionHeader(id="s"), Events()) as session:
+        session.project(Projection(int, interrupt))
+        session.append(said("x" * 2000))
+        with pytest.raises(KeyboardInterrupt):
+            session.append(said("y" * 2000))
+        session.append(said("z"))
+    async with sessions.resume("s", Events()) as resumed:
+        assert [each.text[0] for each in resumed.derive_messages()] == ["x", "y", "z"]
+
+
 async def test_damage_deep_in_a_long_log_refuses_the_resume(store):
     async with store.create(SessionHeader(id="s")) as writer:
         lines = [event.to_json() for event in numbered(200)]
@@ -176,13 +220,39 @@ def test_it_is_indexed_and_sliced_as_a_list_is():
         log[100]
 
 
+def test_adding_and_copying_give_lists():
+    log = EventLog(events := numbered(100))
+    first = events[:1]
+    for got, expected in [
+        (log[1:] + first, events[1:] + first),
+        (first + log, first + events),
+        (log[50:] + log[:50], events[50:] + events[:50]),
+        (log.copy(), events),
+    ]:
+        assert (type(got), got) == (list, expected)
+    with pytest.raises(TypeError):
+        log + "text"
+
+
 def test_a_projection_that_is_defined_late_or_fails_troubles_no_other():
-    failing = Projection(int, lambda _, event: 1 // (event.seq - 5))
+    failing = Projection(int, lambda _, event: 1 // (event.seq - 5), eager=True)
     log = EventLog(numbered(100))
     assert log.project(Projection(list, lambda seqs, e: [*seqs, e.seq])) == [*range(100)]
     assert len(log.project(HISTORY).messages) == 100
     with pytest.raises(ZeroDivisionError):
         log.project(failing)
+
+
+def test_a_projection_sees_only_the_logs_that_were_asked_for_it():
+    seen = []
+    mine = Projection(lambda: seen, lambda state, event: state.append(event.seq) or state)
+    EventLog(numbered(100))
+    assert seen == []
+    (asked := EventLog()).project(mine)
+    for event in numbered(100):
+        asked.add(event, event.to_json())
+    assert seen
+    assert asked.project(mine) == [*range(100)]
 
 
 def test_an_unknown_event_stays_readable_after_its_plugin_loads():
@@ -196,6 +266,23 @@ def test_an_unknown_event_stays_readable_after_its_plugin_loads():
     assert log[0] == unknown
 
 
+def test_the_record_of_a_plugin_keeps_its_class_and_its_values():
+    def load():
+        class Note(Record):
+            type = "test/paged-note"
+            limit: int | None = 10
+
+        return Note
+
+    note = load()
+    events = [SessionEvent(0, 0, note(limit=None)), SessionEvent(1, 0, note()), *numbered(100)[2:]]
+    log = EventLog(events)
+    assert log[0].record.limit is None
+    load()
+    assert type(log[1].record) is note
+    assert log == events
+
+
 def test_a_full_disk_loses_no_event(monkeypatch):
     attempts = []
 
@@ -206,3 +293,15 @@ def test_a_full_disk_loses_no_event(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
     assert EventLog(events := numbered(300)) == events
     assert attempts
+
+
+@pytest.mark.only_on("linux")
+def test_old_events_are_read_in_a_forked_child_and_at_exit():
+    ran = subprocess.run([sys.executable, "-c", FORKS_AND_EXITS], capture_output=True, check=True)
+    assert (ran.stdout, ran.stderr) == (b"child True\nat exit True\n", b"")
+
+
+def test_pages_are_kept_where_there_is_no_pread(monkeypatch):
+    monkeypatch.setattr(_pages, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(_pages, "os", SimpleNamespace(getpid=int))
+    assert EventLog(events := numbered(300)) == events
