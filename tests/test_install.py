@@ -352,3 +352,16 @@ def test_what_is_not_ours_is_left_alone(install, dsh, tmp_path):
     assert "not installed" in install("--uninstall")
     assert "not a virtual environment" in install("--into", other.parent, expect=1)
     assert (os.listdir(other.parent), other.read_text()) == (["dsh"], "Another dsh")
+
+
+@pytest.mark.parametrize("kind", ["folder", "environment", "link"])
+def test_uninstalling_deletes_only_dshs_own_environment(install, tmp_path, kind):
+    (prefix := tmp_path / "XDG_DATA_HOME/dsh-harness").mkdir(parents=True)
+    (prefix / "notes.txt").write_text("Mine")
+    if kind != "folder":
+        (prefix / "pyvenv.cfg").touch()
+    if kind == "link":
+        (prefix / ".dsh-install.lock").touch()
+        prefix.symlink_to(prefix.rename(tmp_path / "elsewhere"))
+    assert "Nothing was removed" in install("--uninstall", expect=1)
+    assert (prefix / "notes.txt").read_text() == "Mine"

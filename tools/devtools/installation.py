@@ -11,6 +11,7 @@ from pathlib import Path
 
 from devtools.bootstrap import run
 from devtools.uv import BIN, SUPPORTED, TOOLS
+from dsh_installer import Environment
 
 _DSH = "dsh.exe" if sys.platform == "win32" else "dsh"
 
@@ -37,6 +38,10 @@ def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[Non
         shutil.copy(uv, prefix / BIN)
 
 
+def _is_vacant(prefix: Path) -> bool:
+    return not prefix.exists() or (prefix.is_dir() and not any(prefix.iterdir()))
+
+
 def _python_for(prefix: Path) -> str:
     """Packages that are there already need the same minor version."""
     if python := _python_in(prefix):
@@ -58,7 +63,8 @@ class Installation:
     def __init__(self, uv: str) -> None:
         data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
         self._uv = uv
-        self._prefix = Path(data, "dsh-harness").resolve()
+        self._place = Path(data, "dsh-harness")
+        self._prefix = self._place.resolve()
         self._program = self._prefix / BIN / _DSH
         self._uv_tool = Path(_output(uv, "tool", "dir"), "dsh-harness")
         self._command = Path(os.path.abspath(_output(uv, "tool", "dir", "--bin")), _DSH)
@@ -80,6 +86,13 @@ class Installation:
         return f"Installed {_output(self._program, '--version')}.\n{self._how_to_run()}"
 
     def remove(self) -> str:
+        if self._place.is_symlink():
+            raise SystemExit(
+                f"{self._place} is a link to {self._prefix}, which may hold more than dsh. "
+                f"Nothing was removed. If it does not, delete both, and {self._command}."
+            )
+        if self._holds_something_else():
+            raise SystemExit(f"{self._place} is not dsh's environment. Nothing was removed.")
         if self._uv_tool.exists():
             run(self._uv, "tool", "uninstall", "--quiet", "dsh-harness")
         elif not self._prefix.exists():
@@ -89,6 +102,9 @@ class Installation:
         if self._prefix.exists():
             shutil.rmtree(self._prefix)
         return "Removed dsh. Your profiles, keys and sessions are still in ~/.dsh, or $DSH_HOME."
+
+    def _holds_something_else(self) -> bool:
+        return not (_is_vacant(self._prefix) or Environment(self._prefix).is_for_dsh)
 
     def _is_ours(self) -> bool:
         programs = (self._program, self._uv_tool / BIN / _DSH)

@@ -14,6 +14,7 @@ from typing import Any
 
 UMBRELLA = "dsh-harness"
 
+_LOCK = ".dsh-install.lock"
 _REQUIREMENT = re.compile(r"([\w.-]*)\s*(?:\[(.*?)\])?")
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"](.+?)['"]""")
 
@@ -50,6 +51,12 @@ class Environment:
         self._libraries = list(prefix.glob(f"{'Lib' if on_windows else 'lib/*'}/site-packages"))
         found = distributions(path=[str(folder) for folder in self._libraries])
         self.installed = {name_in(each.name): each for each in found if each.read_text("METADATA")}
+
+    @property
+    def is_for_dsh(self) -> bool:
+        """A virtual environment that has dsh, or in which an install of it was cut short."""
+        has_dsh = UMBRELLA in self.installed or (self.prefix / _LOCK).exists()
+        return has_dsh and (self.prefix / "pyvenv.cfg").exists()
 
     @property
     def offered_extras(self) -> list[str]:
@@ -123,7 +130,7 @@ def link_or_copy(source: str, target: str) -> None:
 @contextmanager
 def _exclusively(prefix: Path) -> Iterator[None]:
     """Or one install's failure could take back another's success."""
-    with (prefix / ".dsh-install.lock").open("w") as lock:
+    with (prefix / _LOCK).open("w") as lock:
         if sys.platform != "win32":
             import fcntl
 
