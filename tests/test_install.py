@@ -365,3 +365,7 @@ def test_uninstalling_deletes_only_dshs_own_environment(install, tmp_path, kind)
         prefix.symlink_to(prefix.rename(tmp_path / "elsewhere"))
     assert "Nothing was removed" in install("--uninstall", expect=1)
     assert (prefix / "notes.txt").read_text() == "Mine"
+
+
+def test_uninstalling_takes_no_names(install):
+    assert "dsh plugins remove ssh" in install("--uninstall", "ssh", expect=2)
