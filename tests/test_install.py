@@ -202,6 +202,9 @@ def test_no_dsh_name_reaches_an_index_however_it_is_needed(index, project, tmp_p
             "acme-d", "dsh-led", more=f'{own_index}[tool.uv.sources]\ndsh-led.index="i"'
         ),
         "dsh-typed": "dsh-typed==1",
+        "acme-private": project(
+            "acme-e", "acme-private", more='[tool.uv.sources]\nAcme_Private.path="../lib"'
+        ),
     }.items():
         with pytest.raises(InstallError, match=f"needs {unknown}, which dsh does not ship"):
             Installer(tmp_path / "env", "uv", env, print).upgrade(build, [str(folder)])

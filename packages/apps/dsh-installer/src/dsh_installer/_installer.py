@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 
 from dsh_installer._environment import UMBRELLA, Environment, InstallError, name_in, origin_of
 from dsh_installer._guard import guarded
-from dsh_installer._requests import requirement_for
+from dsh_installer._requests import private_names, requirement_for
 from dsh_installer._shipped import Shipped
 
 _REPORT = "import sys; from dsh_cli._added import report; report(sys.argv[1:])"
@@ -124,6 +124,7 @@ class Installer:
         installed = self._before.installed
         # A name that came from a folder or from git is not the same package on an index.
         private = {name for name in installed if origin_of(installed[name])}
+        private.update(*(private_names(_path_in(w)) for w in wanted if w.startswith("file:")))
         private -= {name_in(each) for each in wanted}
         lines = [*pins, *(f"{name} @ {path.as_uri()}" for name, path in shipped.paths.items())]
         with (
@@ -140,8 +141,8 @@ class Installer:
                 if unknown := sorted(held - installed.keys() - shipped.paths.keys()):
                     raise _HeldBackError(
                         f"This needs {', '.join(unknown)}, which dsh does not ship. No index is "
-                        "asked for a dsh name, as it may be a stranger's there. Give its folder "
-                        "or git URL as well."
+                        "asked for a dsh name or for one in a plugin's `tool.uv.sources`, as it "
+                        "may be a stranger's there. Give its folder or git URL as well."
                     ) from None
                 # uv takes the guard's refusals for a wrong password, and says so.
                 guard = env["UV_INDEX"].split()[0]

@@ -1,6 +1,8 @@
 """From what the user typed to requirements for uv."""
 
 import re
+import tomllib
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -44,3 +46,15 @@ def _in_path(path: Path) -> str:
     if path.is_dir() and not any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
         raise InstallError(f"{path} is not a Python project: it has no pyproject.toml.")
     return path.as_uri()
+
+
+def private_names(project: Path) -> set[str]:
+    """Those for which a project, or its workspace, has a source other than the usual index."""
+    names: set[str] = set()
+    for folder in (project, *project.parents) if project.is_dir() else ():
+        # uv explains a project that is malformed.
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            uv = tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["tool"]["uv"]
+            if folder == project or "workspace" in uv:
+                names.update(map(name_in, uv["sources"]))
+    return names
