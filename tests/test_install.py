@@ -270,6 +270,18 @@ def test_what_is_added_stays_and_a_failure_changes_nothing(install, dsh, project
 
 
 @pytest.mark.slow
+def test_an_upgrade_warns_of_a_plugin_that_it_breaks(install, project, clone):
+    before = (kernel := clone / "packages/kernel/dsh-kernel/src/dsh_kernel/__init__.py").read_text()
+    kernel.write_text(f"{before}FORMER = 1\n")
+    old = project("acme-old", source=f"from dsh_kernel import FORMER\n{PLUGIN}")
+    assert "Warning" not in install(old, project("acme-sound"), root=clone)
+    kernel.write_text(before)
+    said = install(root=clone)
+    assert "dsh plugins remove acme-old" in said
+    assert ("FORMER" in said, "acme-sound" in said) == (True, False)
+
+
+@pytest.mark.slow
 def test_a_plugin_may_need_another_version_than_the_tested_one(install, project):
     assert "other versions" in install(project("acme-idna", "idna<3.11"))
 

@@ -58,7 +58,19 @@ class Installer:
         for folder in self._store.iterdir():
             if folder.name != version:
                 shutil.rmtree(folder)
+        self._warn_of_broken(self._before.dependents - shipped.paths.keys())
         return report
+
+    def _warn_of_broken(self, kept: Collection[str]) -> None:
+        """Not a failure, as the mended plugin may need the new dsh."""
+        for name in sorted(kept):
+            try:
+                self._report([name])
+            except InstallError as error:
+                self._on_notice(
+                    f"Warning: {name} does not load with this version of dsh. {error}\n"
+                    f"Add a version that does, or run: dsh plugins remove {name}"
+                )
 
     def remove(self, words: Sequence[str]) -> list[str]:
         """Uninstall extras or plugins, and return the distributions. Their libraries stay."""
