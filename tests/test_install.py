@@ -282,6 +282,18 @@ def test_an_upgrade_warns_of_a_plugin_that_it_breaks(install, project, clone):
 
 
 @pytest.mark.slow
+def test_an_addition_that_is_hung_up_or_clashes_is_taken_back(install, dsh, project, tmp_path):
+    prefix = tmp_path / "XDG_DATA_HOME/dsh-harness"
+    install()
+    before = contents(prefix)
+    (prefix / ".dsh-install-stale/0").mkdir(parents=True)
+    # dsh imports it in a child process, after uv has installed it.
+    hanging_up = "import os, signal, time\nos.kill(os.getppid(), signal.SIGHUP)\ntime.sleep(60)"
+    dsh("plugins", "add", project("acme-hup", source=hanging_up), expect=130)
+    assert (contents(prefix), list(prefix.glob(".dsh-install-*"))) == (before, [])
+
+
+@pytest.mark.slow
 def test_a_plugin_may_need_another_version_than_the_tested_one(install, project):
     assert "other versions" in install(project("acme-idna", "idna<3.11"))
 

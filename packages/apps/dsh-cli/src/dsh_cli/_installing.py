@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from dsh_command import note, printable
-from dsh_installer import Environment, Installer, InstallError
+from dsh_installer import Environment, Installer, InstallError, interrupt_on_signals
 from dsh_kernel import DshError
 from dsh_secrets import child_environment, redact_urls
 
@@ -19,8 +18,7 @@ _PASSED_ON = ("UV_", "GIT_", "SSH_AUTH_SOCK", "GH_TOKEN", "GITHUB_TOKEN", "DSH_H
 def change(action: str, names: Sequence[str]) -> None:
     prefix = Path(sys.prefix)
     passed = [n for n in os.environ if n.startswith(_PASSED_ON) or n.upper().endswith("_PROXY")]
-    # So that the environment is put back, as it is after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_signals()
     try:
         installer = Installer(prefix, _uv(prefix), child_environment((), {}, passed), note)
         if action == "add":

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from typing import Any
 UMBRELLA = "dsh-harness"
 
 _LOCK = ".dsh-install.lock"
+_SCRATCH = ".dsh-install-"
 _REQUIREMENT = re.compile(r"([\w.-]*)\s*(?:\[(.*?)\])?")
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"](.+?)['"]""")
 
@@ -102,10 +104,14 @@ class Environment:
             if name in map(name_in, requirements_of(each))
         }
 
+    def scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """For the holder of the lock. If that is killed, the next holder deletes the folder."""
+        return tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=self.prefix)
+
     @contextmanager
     def restored_on_failure(self) -> Iterator[None]:
         """uv replaces files and never writes into them, so hard links are a true copy."""
-        with _exclusively(self.prefix), tempfile.TemporaryDirectory(dir=self.prefix) as scratch:
+        with _exclusively(self.prefix), self.scratch() as scratch:
             folders = [*self._libraries, self.scripts]
             for number, folder in enumerate(folders):
                 copy = Path(scratch, str(number))
@@ -117,6 +123,20 @@ class Environment:
                     folder.rename(Path(scratch, f"failed-{number}"))
                     Path(scratch, str(number)).rename(folder)
                 raise
+
+
+def interrupt_on_signals() -> None:
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does, so that the environment is put back."""
+    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:  # A terminal that closes may send a second one.
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(number, interrupt)
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -139,4 +159,6 @@ def _exclusively(prefix: Path) -> Iterator[None]:
             except BlockingIOError:
                 message = f"Another install is changing {prefix}. Try again when it has ended."
                 raise InstallError(message) from None
+            for stale in prefix.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(stale, ignore_errors=True)
         yield

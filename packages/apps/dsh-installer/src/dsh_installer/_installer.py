@@ -140,7 +140,7 @@ class Installer:
         private -= {name_in(each) for each in wanted}
         lines = [*pins, *(f"{name} @ {path.as_uri()}" for name, path in shipped.paths.items())]
         with (
-            tempfile.TemporaryDirectory(dir=self._before.prefix) as scratch,
+            self._before.scratch() as scratch,
             guarded(self._env, private) as (env, held),
         ):
             Path(scratch, "constraints.txt").write_text("\n".join(lines), encoding="utf-8")
