@@ -396,3 +396,26 @@ def test_uninstalling_deletes_only_dshs_own_environment(install, tmp_path, kind)
 
 def test_uninstalling_takes_no_names(install):
     assert "dsh plugins remove ssh" in install("--uninstall", "ssh", expect=2)
+
+
+@pytest.fixture
+def installation(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    from devtools import installation
+
+    return installation
+
+
+def test_only_the_uv_that_dsh_left_is_replaced(installation, monkeypatch, tmp_path):
+    monkeypatch.setattr(installation, "TOOLS", tmp_path)
+    (copy := tmp_path / "env/bin/uv").parent.mkdir(parents=True)
+
+    def after_installing_with(version):
+        (tmp_path / "uv").write_text(version)
+        with installation.environment(tmp_path / "env", str(tmp_path / "uv")):
+            pass
+        return copy.read_text()
+
+    assert [after_installing_with(each) for each in "12"] == ["1", "2"]
+    copy.write_text("The user's")
+    assert after_installing_with("3") == "The user's"

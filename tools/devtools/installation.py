@@ -1,6 +1,7 @@
 """The environment that tools/install gives dsh, and the command that leads to it."""
 
 import filecmp
+import hashlib
 import os
 import shutil
 import subprocess
@@ -34,8 +35,21 @@ def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[Non
             shutil.rmtree(prefix, ignore_errors=True)
         raise
     if Path(uv).is_relative_to(TOOLS):  # `dsh plugins add` needs it, and the clone may go.
-        (prefix / BIN / Path(uv).name).unlink(missing_ok=True)
-        shutil.copy(uv, prefix / BIN)
+        _leave_uv(Path(uv), prefix)
+
+
+def _leave_uv(uv: Path, prefix: Path) -> None:
+    """It replaces only the copy that an earlier install left."""
+    copy, record = prefix / BIN / uv.name, prefix / ".dsh-uv.sha256"
+    if copy.exists() and not (record.exists() and record.read_text() == _digest(copy)):
+        return
+    copy.unlink(missing_ok=True)
+    shutil.copy(uv, copy)
+    record.write_text(_digest(copy))
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def _is_vacant(prefix: Path) -> bool:
