@@ -292,6 +292,14 @@ def test_an_addition_that_is_hung_up_or_clashes_is_taken_back(install, dsh, proj
     dsh("plugins", "add", project("acme-hup", source=hanging_up), expect=130)
     assert (contents(prefix), list(prefix.glob(".dsh-install-*"))) == (before, [])
 
+    command = project("acme-command", more='[project.scripts]\ndsh = "acme_command:it"')
+    for folder, cause in {
+        command: "acme-command has the command `dsh`",
+        project("storage-json"): 'the plugin "storage-json", and so does dsh-storage-json',
+    }.items():
+        assert cause in dsh("plugins", "add", folder, expect=1).stderr
+    assert contents(prefix) == before
+
 
 @pytest.mark.slow
 def test_a_plugin_may_need_another_version_than_the_tested_one(install, project):

@@ -104,6 +104,14 @@ class Environment:
             if name in map(name_in, requirements_of(each))
         }
 
+    def claims(self, name: str) -> set[str]:
+        """What only one distribution can have, in words for a message."""
+        points = self.installed[name].entry_points
+        claims = {f'the plugin "{each}"' for each in points.select(group="dsh.plugins").names}
+        if any(each.group.endswith("_scripts") for each in points.select(name="dsh")):
+            claims.add("the command `dsh`")
+        return claims
+
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         """For the holder of the lock. If that is killed, the next holder deletes the folder."""
         return tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=self.prefix)

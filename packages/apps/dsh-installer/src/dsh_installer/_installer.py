@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import url2pathname
@@ -128,7 +129,11 @@ class Installer:
         new = after.installed.keys() - before.installed.keys()
         if shipped.is_checkout and (copies := _editable(shipped, new & shipped.paths.keys())):
             self._resolve_and_install(["--no-deps", *copies], [], shipped, [])
-        return self._report(_asked_for(words, wanted, after))
+        asked = _asked_for(words, wanted, after)
+        added = new | (set(map(name_in, asked)) & after.installed.keys())
+        # An upgrade goes ahead even if dsh now ships a name that a kept plugin has.
+        _refuse_clashes(added - shipped.paths.keys() if more else added, after, shipped)
+        return self._report(asked)
 
     def _resolve_and_install(
         self, kept: list[str], wanted: list[str], shipped: Shipped, pins: list[str]
@@ -224,6 +229,17 @@ class Installer:
         if done.returncode:
             raise InstallError(done.stderr.strip() or f"{argv[0]} ended with {done.returncode}.")
         return done.stdout
+
+
+def _refuse_clashes(added: Collection[str], after: Environment, shipped: Shipped) -> None:
+    claims = {name: after.claims(name) for name in after.installed}
+    for name, other in product(sorted(added), claims):
+        are_ours = {name, other} <= shipped.paths.keys()
+        if name != other and not are_ours and (both := claims[name] & claims[other]):
+            raise InstallError(
+                f"{name} has {min(both)}, and so does {other}. "
+                "Give it another name in the plugin's pyproject.toml."
+            )
 
 
 def _editable(shipped: Shipped, names: Collection[str]) -> list[str]:
