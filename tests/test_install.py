@@ -427,3 +427,13 @@ def test_only_the_uv_that_dsh_left_is_replaced(installation, monkeypatch, tmp_pa
     assert [after_installing_with(each) for each in "12"] == ["1", "2"]
     copy.write_text("The user's")
     assert after_installing_with("3") == "The user's"
+
+
+@pytest.mark.slow
+def test_scripts_still_run_after_a_uv_tool_is_taken_over(installation, index, project, tmp_path):
+    source = "import sys\ndef it():\n    print(sys.prefix)"
+    tool = project("acme", source=source, more='[project.scripts]\nacme = "acme:it"')
+    subprocess.run(["uv", "tool", "install", "-q", "--python", sys.executable, tool], check=True)
+    with installation.environment(new := tmp_path / "new one", "uv", tmp_path / "UV_TOOL_DIR/acme"):
+        shutil.rmtree(tmp_path / "UV_TOOL_DIR")
+    assert subprocess.check_output([new / "bin/acme"], text=True) == f"{new}\n"

@@ -3,6 +3,7 @@
 import filecmp
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[Non
         if like:
             receipt = shutil.ignore_patterns("uv-receipt.toml")
             shutil.copytree(like, prefix, symlinks=True, ignore=receipt)
+            _move_scripts(like, prefix)
         has_lost_its_python = (prefix / BIN / "python").is_symlink() and not _python_in(prefix)
         if is_new or has_lost_its_python:
             options = ["--quiet", "--no-project", "--allow-existing"]
@@ -36,6 +38,19 @@ def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[Non
         raise
     if Path(uv).is_relative_to(TOOLS):  # `dsh plugins add` needs it, and the clone may go.
         _leave_uv(Path(uv), prefix)
+
+
+def _move_scripts(old: Path, new: Path) -> None:
+    """The copies still name the old Python. A `#!` line cannot hold every path, so sh runs it."""
+    python = shlex.quote(str(new / BIN / "python"))
+    start = os.fsencode(f"#!/bin/sh\n'''exec' {python} \"$0\" \"$@\"\n' '''\n")
+    for script in (new / BIN).iterdir():
+        if script.is_symlink() or not script.is_file() or b"\0" in (text := script.read_bytes()):
+            continue
+        if text.startswith(b"#!" + bytes(old / BIN / "python")):
+            script.write_bytes(start + text.partition(b"\n")[2])
+        else:
+            script.write_bytes(text.replace(bytes(old), bytes(new)))
 
 
 def _leave_uv(uv: Path, prefix: Path) -> None:
