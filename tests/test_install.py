@@ -283,7 +283,7 @@ def test_an_upgrade_warns_of_a_plugin_that_it_breaks(install, project, clone):
 
 @pytest.mark.slow
 def test_an_addition_that_is_hung_up_or_clashes_is_taken_back(install, dsh, project, tmp_path):
-    prefix = tmp_path / "XDG_DATA_HOME/dsh-harness"
+    (prefix := tmp_path / "XDG_DATA_HOME/dsh-harness").mkdir(parents=True)  # Empty, so as new.
     install()
     before = contents(prefix)
     (prefix / ".dsh-install-stale/0").mkdir(parents=True)
@@ -398,6 +398,8 @@ def test_uninstalling_deletes_only_dshs_own_environment(install, tmp_path, kind)
     if kind == "link":
         (prefix / ".dsh-install.lock").touch()
         prefix.symlink_to(prefix.rename(tmp_path / "elsewhere"))
+    else:
+        assert "Move it away" in install(expect=1)
     assert "Nothing was removed" in install("--uninstall", expect=1)
     assert (prefix / "notes.txt").read_text() == "Mine"
 

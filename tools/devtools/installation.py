@@ -21,11 +21,11 @@ _DSH = "dsh.exe" if sys.platform == "win32" else "dsh"
 @contextmanager
 def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[None]:
     """Makes it if it is missing, as a copy of `like`, and takes that back if the block fails."""
-    is_new = not prefix.exists()
+    is_new, was_there = _is_vacant(prefix), prefix.exists()
     try:
         if like:
             receipt = shutil.ignore_patterns("uv-receipt.toml")
-            shutil.copytree(like, prefix, symlinks=True, ignore=receipt)
+            shutil.copytree(like, prefix, symlinks=True, ignore=receipt, dirs_exist_ok=True)
             _move_scripts(like, prefix)
         has_lost_its_python = (prefix / BIN / "python").is_symlink() and not _python_in(prefix)
         if is_new or has_lost_its_python:
@@ -35,6 +35,8 @@ def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[Non
     except BaseException:
         if is_new:
             shutil.rmtree(prefix, ignore_errors=True)
+            if was_there:
+                prefix.mkdir(exist_ok=True)
         raise
     if Path(uv).is_relative_to(TOOLS):  # `dsh plugins add` needs it, and the clone may go.
         _leave_uv(Path(uv), prefix)
@@ -105,7 +107,11 @@ class Installation:
                 f"{self._command} is another program. Move it away, or choose another folder "
                 "for the command with UV_TOOL_BIN_DIR."
             )
-        takes_over = not self._prefix.exists() and (self._uv_tool / "pyvenv.cfg").exists()
+        if self._holds_something_else():
+            raise SystemExit(
+                f"{self._place} is not dsh's environment. Move it away, and run this again."
+            )
+        takes_over = _is_vacant(self._prefix) and (self._uv_tool / "pyvenv.cfg").exists()
         with environment(self._prefix, self._uv, self._uv_tool if takes_over else None):
             fill(self._prefix)
         if takes_over:
