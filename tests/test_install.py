@@ -181,6 +181,21 @@ def test_the_command_shows_the_checkouts_commit(dsh):
 # Adding
 
 
+def test_what_a_word_stands_for(project, tmp_path):
+    from dsh_installer import InstallError
+    from dsh_installer._requests import requirement_for
+    from dsh_installer._shipped import Shipped
+
+    shipped, folder = Shipped.in_checkout(ROOT), project("acme").rename(tmp_path / "pl a")
+    wheel = "https://example.com/x.whl?token=1"
+    assert requirement_for(wheel, shipped) == wheel
+    assert requirement_for(f"file://{folder}", shipped) == folder.as_uri()
+    commit(folder)
+    assert requirement_for(f"file://{folder}", shipped) == f"git+{folder.as_uri()}"
+    with pytest.raises(InstallError, match='Did you mean "ssh"'):
+        requirement_for("shh", shipped)
+
+
 def test_no_dsh_name_reaches_an_index_however_it_is_needed(index, project, tmp_path):
     """In this process and with a dsh of two wheels, as a whole install would be slow."""
     from dsh_installer import Installer, InstallError
@@ -299,6 +314,12 @@ def test_an_addition_that_is_hung_up_or_clashes_is_taken_back(install, dsh, proj
     }.items():
         assert cause in dsh("plugins", "add", folder, expect=1).stderr
     assert contents(prefix) == before
+
+    plugin = project("acme-du", "acme-lib", more='[tool.uv.sources]\nacme-lib.path = "../acme-lib"')
+    plugin.rename(dsh.workspace / "d u")
+    dsh("plugins", "add", f"file://{dsh.workspace}/d u", project("acme-lib"))
+    shutil.rmtree(dsh.workspace / "d u")
+    assert "Removed acme-du." in dsh("plugins", "remove", "./d u").stdout
 
 
 @pytest.mark.slow

@@ -5,15 +5,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
-from urllib.request import url2pathname
 
 from dsh_installer._environment import UMBRELLA, Environment, InstallError, name_in, origin_of
 from dsh_installer._guard import guarded
-from dsh_installer._requests import private_names, requirement_for
+from dsh_installer._requests import path_in, private_names, requirement_for, url_for
 from dsh_installer._shipped import Shipped
 
 _REPORT = "import sys; from dsh_cli._added import report; report(sys.argv[1:])"
@@ -91,7 +90,10 @@ class Installer:
 
     def _installed_as(self, word: str) -> set[str]:
         before = self._before
-        if word in before.offered_extras:
+        if url := url_for(word):
+            if names := set(_installed_from(url, before)):
+                return names
+        elif word in before.offered_extras:
             names = before.members(word) & before.installed.keys()
             if word in before.extras or any(not before.needing(name) - names for name in names):
                 return names
@@ -141,7 +143,7 @@ class Installer:
         installed = self._before.installed
         # A name that came from a folder or from git is not the same package on an index.
         private = {name for name in installed if origin_of(installed[name])}
-        private.update(*(private_names(_path_in(w)) for w in wanted if w.startswith("file:")))
+        private.update(*(private_names(path_in(w)) for w in wanted if w.startswith("file:")))
         private -= {name_in(each) for each in wanted}
         lines = [*pins, *(f"{name} @ {path.as_uri()}" for name, path in shipped.paths.items())]
         with (
@@ -174,7 +176,7 @@ class Installer:
         """Those that go with the installed dsh, from wherever that came."""
         ours = self._before.installed["dsh-installer"]
         origin = origin_of(ours)
-        path = _path_in(origin.get("url", ""))
+        path = path_in(origin.get("url", ""))
         if "vcs_info" in origin:
             return self._from_git(origin["url"], origin["vcs_info"]["commit_id"])
         if "dir_info" in origin and path.match("packages/*/dsh-installer") and path.exists():
@@ -248,15 +250,10 @@ def _editable(shipped: Shipped, names: Collection[str]) -> list[str]:
 
 def _asked_for(words: Sequence[str], wanted: Sequence[str], after: Environment) -> list[str]:
     """What the words stand for, in the form that the report takes."""
-    names = []
+    names: list[str] = []
     for word, requirement in zip(words, wanted, strict=True):
         if "://" in requirement:
-            parts = urlsplit(requirement)
-            asked = (_path_in(requirement), parse_qs(parts.fragment).get("subdirectory", [""])[0])
-            for name, each in after.installed.items():
-                origin = origin_of(each)
-                if (_path_in(origin.get("url", "")), origin.get("subdirectory", "")) == asked:
-                    names.append(name)
+            names += _installed_from(requirement, after)
         elif requirement.startswith(f"{UMBRELLA}["):
             names.append(requirement)
         else:
@@ -264,7 +261,9 @@ def _asked_for(words: Sequence[str], wanted: Sequence[str], after: Environment) 
     return names
 
 
-def _path_in(url: str) -> Path:
-    """Without the revision that a git URL may end in."""
-    path = urlsplit(url).path
-    return Path(url2pathname(path.partition("@")[0] if url.startswith("git+") else path))
+def _installed_from(url: str, environment: Environment) -> Iterator[str]:
+    asked = (path_in(url), parse_qs(urlsplit(url).fragment).get("subdirectory", [""])[0])
+    for name, each in environment.installed.items():
+        origin = origin_of(each)
+        if origin and (path_in(origin["url"]), origin.get("subdirectory", "")) == asked:
+            yield name
