@@ -181,6 +181,21 @@ def test_the_command_shows_the_checkouts_commit(dsh):
 # Adding
 
 
+def test_what_a_word_stands_for(project, tmp_path):
+    from dsh_installer import InstallError
+    from dsh_installer._requests import requirement_for
+    from dsh_installer._shipped import Shipped
+
+    shipped, folder = Shipped.in_checkout(ROOT), project("acme").rename(tmp_path / "pl a")
+    wheel = "https://example.com/x.whl?token=1"
+    assert requirement_for(wheel, shipped) == wheel
+    assert requirement_for(f"file://{folder}", shipped) == folder.as_uri()
+    commit(folder)
+    assert requirement_for(f"file://{folder}", shipped) == f"git+{folder.as_uri()}"
+    with pytest.raises(InstallError, match='Did you mean "ssh"'):
+        requirement_for("shh", shipped)
+
+
 def test_no_dsh_name_reaches_an_index_however_it_is_needed(index, project, tmp_path):
     """In this process and with a dsh of two wheels, as a whole install would be slow."""
     from dsh_installer import Installer, InstallError
@@ -202,6 +217,9 @@ def test_no_dsh_name_reaches_an_index_however_it_is_needed(index, project, tmp_p
             "acme-d", "dsh-led", more=f'{own_index}[tool.uv.sources]\ndsh-led.index="i"'
         ),
         "dsh-typed": "dsh-typed==1",
+        "acme-private": project(
+            "acme-e", "acme-private", more='[tool.uv.sources]\nAcme_Private.path="../lib"'
+        ),
     }.items():
         with pytest.raises(InstallError, match=f"needs {unknown}, which dsh does not ship"):
             Installer(tmp_path / "env", "uv", env, print).upgrade(build, [str(folder)])
@@ -264,6 +282,44 @@ def test_what_is_added_stays_and_a_failure_changes_nothing(install, dsh, project
     assert plugins(dsh) & {*kept, "storage-sqlite"} == kept
     dsh("plugins", "remove", "ssh", "acme-two")
     assert plugins(dsh) & kept == {"dsh-acme"}
+
+
+@pytest.mark.slow
+def test_an_upgrade_warns_of_a_plugin_that_it_breaks(install, project, clone):
+    before = (kernel := clone / "packages/kernel/dsh-kernel/src/dsh_kernel/__init__.py").read_text()
+    kernel.write_text(f"{before}FORMER = 1\n")
+    old = project("acme-old", source=f"from dsh_kernel import FORMER\n{PLUGIN}")
+    assert "Warning" not in install(old, project("acme-sound"), root=clone)
+    kernel.write_text(before)
+    said = install(root=clone)
+    assert "dsh plugins remove acme-old" in said
+    assert ("FORMER" in said, "acme-sound" in said) == (True, False)
+
+
+@pytest.mark.slow
+def test_an_addition_that_is_hung_up_or_clashes_is_taken_back(install, dsh, project, tmp_path):
+    (prefix := tmp_path / "XDG_DATA_HOME/dsh-harness").mkdir(parents=True)  # Empty, so as new.
+    install()
+    before = contents(prefix)
+    (prefix / ".dsh-install-stale/0").mkdir(parents=True)
+    # dsh imports it in a child process, after uv has installed it.
+    hanging_up = "import os, signal, time\nos.kill(os.getppid(), signal.SIGHUP)\ntime.sleep(60)"
+    dsh("plugins", "add", project("acme-hup", source=hanging_up), expect=130)
+    assert (contents(prefix), list(prefix.glob(".dsh-install-*"))) == (before, [])
+
+    command = project("acme-command", more='[project.scripts]\ndsh = "acme_command:it"')
+    for folder, cause in {
+        command: "acme-command has the command `dsh`",
+        project("storage-json"): 'the plugin "storage-json", and so does dsh-storage-json',
+    }.items():
+        assert cause in dsh("plugins", "add", folder, expect=1).stderr
+    assert contents(prefix) == before
+
+    plugin = project("acme-du", "acme-lib", more='[tool.uv.sources]\nacme-lib.path = "../acme-lib"')
+    plugin.rename(dsh.workspace / "d u")
+    dsh("plugins", "add", f"file://{dsh.workspace}/d u", project("acme-lib"))
+    shutil.rmtree(dsh.workspace / "d u")
+    assert "Removed acme-du." in dsh("plugins", "remove", "./d u").stdout
 
 
 @pytest.mark.slow
@@ -352,3 +408,55 @@ def test_what_is_not_ours_is_left_alone(install, dsh, tmp_path):
     assert "not installed" in install("--uninstall")
     assert "not a virtual environment" in install("--into", other.parent, expect=1)
     assert (os.listdir(other.parent), other.read_text()) == (["dsh"], "Another dsh")
+
+
+@pytest.mark.parametrize("kind", ["folder", "environment", "link"])
+def test_uninstalling_deletes_only_dshs_own_environment(install, tmp_path, kind):
+    (prefix := tmp_path / "XDG_DATA_HOME/dsh-harness").mkdir(parents=True)
+    (prefix / "notes.txt").write_text("Mine")
+    if kind != "folder":
+        (prefix / "pyvenv.cfg").touch()
+    if kind == "link":
+        (prefix / ".dsh-install.lock").touch()
+        prefix.symlink_to(prefix.rename(tmp_path / "elsewhere"))
+    else:
+        assert "Move it away" in install(expect=1)
+    assert "Nothing was removed" in install("--uninstall", expect=1)
+    assert (prefix / "notes.txt").read_text() == "Mine"
+
+
+def test_uninstalling_takes_no_names(install):
+    assert "dsh plugins remove ssh" in install("--uninstall", "ssh", expect=2)
+
+
+@pytest.fixture
+def installation(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    from devtools import installation
+
+    return installation
+
+
+def test_only_the_uv_that_dsh_left_is_replaced(installation, monkeypatch, tmp_path):
+    monkeypatch.setattr(installation, "TOOLS", tmp_path)
+    (copy := tmp_path / "env/bin/uv").parent.mkdir(parents=True)
+
+    def after_installing_with(version):
+        (tmp_path / "uv").write_text(version)
+        with installation.environment(tmp_path / "env", str(tmp_path / "uv")):
+            pass
+        return copy.read_text()
+
+    assert [after_installing_with(each) for each in "12"] == ["1", "2"]
+    copy.write_text("The user's")
+    assert after_installing_with("3") == "The user's"
+
+
+@pytest.mark.slow
+def test_scripts_still_run_after_a_uv_tool_is_taken_over(installation, index, project, tmp_path):
+    source = "import sys\ndef it():\n    print(sys.prefix)"
+    tool = project("acme", source=source, more='[project.scripts]\nacme = "acme:it"')
+    subprocess.run(["uv", "tool", "install", "-q", "--python", sys.executable, tool], check=True)
+    with installation.environment(new := tmp_path / "new one", "uv", tmp_path / "UV_TOOL_DIR/acme"):
+        shutil.rmtree(tmp_path / "UV_TOOL_DIR")
+    assert subprocess.check_output([new / "bin/acme"], text=True) == f"{new}\n"

@@ -1,7 +1,9 @@
 """The environment that tools/install gives dsh, and the command that leads to it."""
 
 import filecmp
+import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 
 from devtools.bootstrap import run
 from devtools.uv import BIN, SUPPORTED, TOOLS
+from dsh_installer import Environment
 
 _DSH = "dsh.exe" if sys.platform == "win32" else "dsh"
 
@@ -18,11 +21,12 @@ _DSH = "dsh.exe" if sys.platform == "win32" else "dsh"
 @contextmanager
 def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[None]:
     """Makes it if it is missing, as a copy of `like`, and takes that back if the block fails."""
-    is_new = not prefix.exists()
+    is_new, was_there = _is_vacant(prefix), prefix.exists()
     try:
         if like:
             receipt = shutil.ignore_patterns("uv-receipt.toml")
-            shutil.copytree(like, prefix, symlinks=True, ignore=receipt)
+            shutil.copytree(like, prefix, symlinks=True, ignore=receipt, dirs_exist_ok=True)
+            _move_scripts(like, prefix)
         has_lost_its_python = (prefix / BIN / "python").is_symlink() and not _python_in(prefix)
         if is_new or has_lost_its_python:
             options = ["--quiet", "--no-project", "--allow-existing"]
@@ -31,10 +35,42 @@ def environment(prefix: Path, uv: str, like: Path | None = None) -> Iterator[Non
     except BaseException:
         if is_new:
             shutil.rmtree(prefix, ignore_errors=True)
+            if was_there:
+                prefix.mkdir(exist_ok=True)
         raise
     if Path(uv).is_relative_to(TOOLS):  # `dsh plugins add` needs it, and the clone may go.
-        (prefix / BIN / Path(uv).name).unlink(missing_ok=True)
-        shutil.copy(uv, prefix / BIN)
+        _leave_uv(Path(uv), prefix)
+
+
+def _move_scripts(old: Path, new: Path) -> None:
+    """The copies still name the old Python. A `#!` line cannot hold every path, so sh runs it."""
+    python = shlex.quote(str(new / BIN / "python"))
+    start = os.fsencode(f"#!/bin/sh\n'''exec' {python} \"$0\" \"$@\"\n' '''\n")
+    for script in (new / BIN).iterdir():
+        if script.is_symlink() or not script.is_file() or b"\0" in (text := script.read_bytes()):
+            continue
+        if text.startswith(b"#!" + bytes(old / BIN / "python")):
+            script.write_bytes(start + text.partition(b"\n")[2])
+        else:
+            script.write_bytes(text.replace(bytes(old), bytes(new)))
+
+
+def _leave_uv(uv: Path, prefix: Path) -> None:
+    """It replaces only the copy that an earlier install left."""
+    copy, record = prefix / BIN / uv.name, prefix / ".dsh-uv.sha256"
+    if copy.exists() and not (record.exists() and record.read_text() == _digest(copy)):
+        return
+    copy.unlink(missing_ok=True)
+    shutil.copy(uv, copy)
+    record.write_text(_digest(copy))
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _is_vacant(prefix: Path) -> bool:
+    return not prefix.exists() or (prefix.is_dir() and not any(prefix.iterdir()))
 
 
 def _python_for(prefix: Path) -> str:
@@ -58,7 +94,8 @@ class Installation:
     def __init__(self, uv: str) -> None:
         data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share"
         self._uv = uv
-        self._prefix = Path(data, "dsh-harness").resolve()
+        self._place = Path(data, "dsh-harness")
+        self._prefix = self._place.resolve()
         self._program = self._prefix / BIN / _DSH
         self._uv_tool = Path(_output(uv, "tool", "dir"), "dsh-harness")
         self._command = Path(os.path.abspath(_output(uv, "tool", "dir", "--bin")), _DSH)
@@ -70,7 +107,11 @@ class Installation:
                 f"{self._command} is another program. Move it away, or choose another folder "
                 "for the command with UV_TOOL_BIN_DIR."
             )
-        takes_over = not self._prefix.exists() and (self._uv_tool / "pyvenv.cfg").exists()
+        if self._holds_something_else():
+            raise SystemExit(
+                f"{self._place} is not dsh's environment. Move it away, and run this again."
+            )
+        takes_over = _is_vacant(self._prefix) and (self._uv_tool / "pyvenv.cfg").exists()
         with environment(self._prefix, self._uv, self._uv_tool if takes_over else None):
             fill(self._prefix)
         if takes_over:
@@ -80,6 +121,13 @@ class Installation:
         return f"Installed {_output(self._program, '--version')}.\n{self._how_to_run()}"
 
     def remove(self) -> str:
+        if self._place.is_symlink():
+            raise SystemExit(
+                f"{self._place} is a link to {self._prefix}, which may hold more than dsh. "
+                f"Nothing was removed. If it does not, delete both, and {self._command}."
+            )
+        if self._holds_something_else():
+            raise SystemExit(f"{self._place} is not dsh's environment. Nothing was removed.")
         if self._uv_tool.exists():
             run(self._uv, "tool", "uninstall", "--quiet", "dsh-harness")
         elif not self._prefix.exists():
@@ -89,6 +137,9 @@ class Installation:
         if self._prefix.exists():
             shutil.rmtree(self._prefix)
         return "Removed dsh. Your profiles, keys and sessions are still in ~/.dsh, or $DSH_HOME."
+
+    def _holds_something_else(self) -> bool:
+        return not (_is_vacant(self._prefix) or Environment(self._prefix).is_for_dsh)
 
     def _is_ours(self) -> bool:
         programs = (self._program, self._uv_tool / BIN / _DSH)

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from typing import Any
 
 UMBRELLA = "dsh-harness"
 
+_LOCK = ".dsh-install.lock"
+_SCRATCH = ".dsh-install-"
 _REQUIREMENT = re.compile(r"([\w.-]*)\s*(?:\[(.*?)\])?")
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"](.+?)['"]""")
 
@@ -50,6 +53,12 @@ class Environment:
         self._libraries = list(prefix.glob(f"{'Lib' if on_windows else 'lib/*'}/site-packages"))
         found = distributions(path=[str(folder) for folder in self._libraries])
         self.installed = {name_in(each.name): each for each in found if each.read_text("METADATA")}
+
+    @property
+    def is_for_dsh(self) -> bool:
+        """A virtual environment that has dsh, or in which an install of it was cut short."""
+        has_dsh = UMBRELLA in self.installed or (self.prefix / _LOCK).exists()
+        return has_dsh and (self.prefix / "pyvenv.cfg").exists()
 
     @property
     def offered_extras(self) -> list[str]:
@@ -95,10 +104,22 @@ class Environment:
             if name in map(name_in, requirements_of(each))
         }
 
+    def claims(self, name: str) -> set[str]:
+        """What only one distribution can have, in words for a message."""
+        points = self.installed[name].entry_points
+        claims = {f'the plugin "{each}"' for each in points.select(group="dsh.plugins").names}
+        if any(each.group.endswith("_scripts") for each in points.select(name="dsh")):
+            claims.add("the command `dsh`")
+        return claims
+
+    def scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """For the holder of the lock. If that is killed, the next holder deletes the folder."""
+        return tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=self.prefix)
+
     @contextmanager
     def restored_on_failure(self) -> Iterator[None]:
         """uv replaces files and never writes into them, so hard links are a true copy."""
-        with _exclusively(self.prefix), tempfile.TemporaryDirectory(dir=self.prefix) as scratch:
+        with _exclusively(self.prefix), self.scratch() as scratch:
             folders = [*self._libraries, self.scripts]
             for number, folder in enumerate(folders):
                 copy = Path(scratch, str(number))
@@ -112,6 +133,20 @@ class Environment:
                 raise
 
 
+def interrupt_on_signals() -> None:
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does, so that the environment is put back."""
+    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:  # A terminal that closes may send a second one.
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(number, interrupt)
+
+
 def link_or_copy(source: str, target: str) -> None:
     try:
         link(source, target)
@@ -123,7 +158,7 @@ def link_or_copy(source: str, target: str) -> None:
 @contextmanager
 def _exclusively(prefix: Path) -> Iterator[None]:
     """Or one install's failure could take back another's success."""
-    with (prefix / ".dsh-install.lock").open("w") as lock:
+    with (prefix / _LOCK).open("w") as lock:
         if sys.platform != "win32":
             import fcntl
 
@@ -132,4 +167,6 @@ def _exclusively(prefix: Path) -> Iterator[None]:
             except BlockingIOError:
                 message = f"Another install is changing {prefix}. Try again when it has ended."
                 raise InstallError(message) from None
+            for stale in prefix.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(stale, ignore_errors=True)
         yield

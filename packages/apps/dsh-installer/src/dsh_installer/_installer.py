@@ -5,14 +5,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
-from urllib.request import url2pathname
 
 from dsh_installer._environment import UMBRELLA, Environment, InstallError, name_in, origin_of
 from dsh_installer._guard import guarded
-from dsh_installer._requests import requirement_for
+from dsh_installer._requests import path_in, private_names, requirement_for, url_for
 from dsh_installer._shipped import Shipped
 
 _REPORT = "import sys; from dsh_cli._added import report; report(sys.argv[1:])"
@@ -58,7 +58,19 @@ class Installer:
         for folder in self._store.iterdir():
             if folder.name != version:
                 shutil.rmtree(folder)
+        self._warn_of_broken(self._before.dependents - shipped.paths.keys())
         return report
+
+    def _warn_of_broken(self, kept: Collection[str]) -> None:
+        """Not a failure, as the mended plugin may need the new dsh."""
+        for name in sorted(kept):
+            try:
+                self._report([name])
+            except InstallError as error:
+                self._on_notice(
+                    f"Warning: {name} does not load with this version of dsh. {error}\n"
+                    f"Add a version that does, or run: dsh plugins remove {name}"
+                )
 
     def remove(self, words: Sequence[str]) -> list[str]:
         """Uninstall extras or plugins, and return the distributions. Their libraries stay."""
@@ -78,7 +90,10 @@ class Installer:
 
     def _installed_as(self, word: str) -> set[str]:
         before = self._before
-        if word in before.offered_extras:
+        if url := url_for(word):
+            if names := set(_installed_from(url, before)):
+                return names
+        elif word in before.offered_extras:
             names = before.members(word) & before.installed.keys()
             if word in before.extras or any(not before.needing(name) - names for name in names):
                 return names
@@ -116,7 +131,11 @@ class Installer:
         new = after.installed.keys() - before.installed.keys()
         if shipped.is_checkout and (copies := _editable(shipped, new & shipped.paths.keys())):
             self._resolve_and_install(["--no-deps", *copies], [], shipped, [])
-        return self._report(_asked_for(words, wanted, after))
+        asked = _asked_for(words, wanted, after)
+        added = new | (set(map(name_in, asked)) & after.installed.keys())
+        # An upgrade goes ahead even if dsh now ships a name that a kept plugin has.
+        _refuse_clashes(added - shipped.paths.keys() if more else added, after, shipped)
+        return self._report(asked)
 
     def _resolve_and_install(
         self, kept: list[str], wanted: list[str], shipped: Shipped, pins: list[str]
@@ -124,10 +143,11 @@ class Installer:
         installed = self._before.installed
         # A name that came from a folder or from git is not the same package on an index.
         private = {name for name in installed if origin_of(installed[name])}
+        private.update(*(private_names(path_in(w)) for w in wanted if w.startswith("file:")))
         private -= {name_in(each) for each in wanted}
         lines = [*pins, *(f"{name} @ {path.as_uri()}" for name, path in shipped.paths.items())]
         with (
-            tempfile.TemporaryDirectory(dir=self._before.prefix) as scratch,
+            self._before.scratch() as scratch,
             guarded(self._env, private) as (env, held),
         ):
             Path(scratch, "constraints.txt").write_text("\n".join(lines), encoding="utf-8")
@@ -140,8 +160,8 @@ class Installer:
                 if unknown := sorted(held - installed.keys() - shipped.paths.keys()):
                     raise _HeldBackError(
                         f"This needs {', '.join(unknown)}, which dsh does not ship. No index is "
-                        "asked for a dsh name, as it may be a stranger's there. Give its folder "
-                        "or git URL as well."
+                        "asked for a dsh name or for one in a plugin's `tool.uv.sources`, as it "
+                        "may be a stranger's there. Give its folder or git URL as well."
                     ) from None
                 # uv takes the guard's refusals for a wrong password, and says so.
                 guard = env["UV_INDEX"].split()[0]
@@ -156,7 +176,7 @@ class Installer:
         """Those that go with the installed dsh, from wherever that came."""
         ours = self._before.installed["dsh-installer"]
         origin = origin_of(ours)
-        path = _path_in(origin.get("url", ""))
+        path = path_in(origin.get("url", ""))
         if "vcs_info" in origin:
             return self._from_git(origin["url"], origin["vcs_info"]["commit_id"])
         if "dir_info" in origin and path.match("packages/*/dsh-installer") and path.exists():
@@ -213,21 +233,27 @@ class Installer:
         return done.stdout
 
 
+def _refuse_clashes(added: Collection[str], after: Environment, shipped: Shipped) -> None:
+    claims = {name: after.claims(name) for name in after.installed}
+    for name, other in product(sorted(added), claims):
+        are_ours = {name, other} <= shipped.paths.keys()
+        if name != other and not are_ours and (both := claims[name] & claims[other]):
+            raise InstallError(
+                f"{name} has {min(both)}, and so does {other}. "
+                "Give it another name in the plugin's pyproject.toml."
+            )
+
+
 def _editable(shipped: Shipped, names: Collection[str]) -> list[str]:
     return [f"--editable={shipped.paths[name]}" for name in names]
 
 
 def _asked_for(words: Sequence[str], wanted: Sequence[str], after: Environment) -> list[str]:
     """What the words stand for, in the form that the report takes."""
-    names = []
+    names: list[str] = []
     for word, requirement in zip(words, wanted, strict=True):
         if "://" in requirement:
-            parts = urlsplit(requirement)
-            asked = (_path_in(requirement), parse_qs(parts.fragment).get("subdirectory", [""])[0])
-            for name, each in after.installed.items():
-                origin = origin_of(each)
-                if (_path_in(origin.get("url", "")), origin.get("subdirectory", "")) == asked:
-                    names.append(name)
+            names += _installed_from(requirement, after)
         elif requirement.startswith(f"{UMBRELLA}["):
             names.append(requirement)
         else:
@@ -235,7 +261,9 @@ def _asked_for(words: Sequence[str], wanted: Sequence[str], after: Environment) 
     return names
 
 
-def _path_in(url: str) -> Path:
-    """Without the revision that a git URL may end in."""
-    path = urlsplit(url).path
-    return Path(url2pathname(path.partition("@")[0] if url.startswith("git+") else path))
+def _installed_from(url: str, environment: Environment) -> Iterator[str]:
+    asked = (path_in(url), parse_qs(urlsplit(url).fragment).get("subdirectory", [""])[0])
+    for name, each in environment.installed.items():
+        origin = origin_of(each)
+        if origin and (path_in(origin["url"]), origin.get("subdirectory", "")) == asked:
+            yield name
