@@ -5,10 +5,10 @@ import os
 import shlex
 import sys
 import threading
-from importlib.metadata import version
 
 import pytest
 
+from dsh_launch import build
 from dsh_remote_testing import far_side
 from dsh_testing.model_server import call
 
@@ -259,7 +259,7 @@ def test_results_say_what_made_them_and_take_no_other_profile(batch):
     secrets = ["--set=llm-groq.api_key=key-1234567", "--set=llm-groq.base_url=http://a:key-99999@b"]
     batch(*secrets)
     [row] = batch.rows()
-    assert (row["model"], row["version"]) == (MODEL[1], version("dsh-harness"))
+    assert (row["model"], row["version"]) == (MODEL[1], build().version)
     assert (row["tags"], row["changed"]) == (["easy"], ["c", 'é "b'])
     stored = (batch.out / f"profiles/{row['profile']}.json").read_text()
     assert json.loads(stored)["slots"]["sandbox-policy"]["mode"] == "workspace-write"

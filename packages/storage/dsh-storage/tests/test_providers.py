@@ -87,9 +87,9 @@ class Caching(JsonStorage):
 
 
 class Versionless(JsonStorage):
-    async def _on_file(self, unit, work):
+    async def _on_file(self, *arguments):
         try:
-            return await super()._on_file(unit, work)
+            return await super()._on_file(*arguments)
         except StorageError:
             return {}
 

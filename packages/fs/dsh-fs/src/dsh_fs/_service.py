@@ -43,7 +43,7 @@ class FileSystem(Service):
         return posixpath.join(start, path) if start.startswith("/") else ntpath.join(start, path)
 
     def pure_path(self, path: str) -> PurePath:
-        """For `parents`, `is_relative_to`, `as_uri` and the like, by this world's rules."""
+        """For `parents`, `is_relative_to` and the like, by this world's rules."""
         return PurePosixPath(path) if self.cwd.startswith("/") else PureWindowsPath(path)
 
     async def resolve(

@@ -28,4 +28,7 @@ def parse_loose_json(
     for extra in (_COMMENT, _LAST_COMMA):
         # Blanks stand in for what goes, so that an error names the right line and column.
         text = re.sub(extra, lambda match: match[1] or re.sub(".", " ", match[0]), text)
-    return json.loads(text, object_pairs_hook=make_object)
+    try:
+        return json.loads(text, object_pairs_hook=make_object)
+    except RecursionError:  # Python 3.14 calls it a stack overflow.
+        raise RecursionError("its values are nested past the recursion limit") from None

@@ -13,6 +13,7 @@ from dsh_kernel import task_group
 from dsh_lsp import LspError
 from dsh_lsp_stdio._inbox import Inbox
 from dsh_lsp_stdio._settings import ServerConfig
+from dsh_lsp_stdio._wire import uri_of
 
 _CAPABILITIES: JsonValue = {
     "general": {"positionEncodings": ["utf-16"]},
@@ -158,9 +159,9 @@ class Client:
         return self._capabilities.get(_CAPABILITY_OF[method]) not in (None, False)
 
     def _uri(self, path: str) -> str:
-        return self._fs.pure_path(path).as_uri()
+        return uri_of(self._fs.pure_path(path))
 
 
 def workspace_folders(fs: FileSystem, root: str) -> JsonValue:
     path = fs.pure_path(root)
-    return [{"uri": path.as_uri(), "name": path.name}]
+    return [{"uri": uri_of(path), "name": path.name}]

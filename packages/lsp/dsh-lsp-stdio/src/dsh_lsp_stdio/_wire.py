@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Annotated, get_args
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pydantic import AliasChoices, Field, JsonValue
 
@@ -74,6 +75,14 @@ class _NestedSymbol(Value):
     kind: int
     selection_range: _Range
     children: "list[_NestedSymbol] | None" = None
+
+
+def uri_of(path: PurePath) -> str:
+    """Of a path in the world, which need not be of this machine's kind."""
+    text = path.as_posix()
+    if re.match("[A-Za-z]:", path.drive):
+        return f"file:///{text[:2]}{quote(text[2:], errors='surrogateescape')}"
+    return f"file:{'' if path.drive else '//'}{quote(text, errors='surrogateescape')}"
 
 
 def path_of(uri: str) -> str:
