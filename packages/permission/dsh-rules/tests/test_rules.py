@@ -248,6 +248,11 @@ async def test_a_path_rule_sees_the_files_that_a_command_plainly_names(ruled):
         assert await b.fate("bash", f"cat {' '.join(map(str, range(1001)))} .env") == "ask"
 
 
+async def test_a_star_forbids_what_lies_deeper_too(ruled):
+    async with ruled(deny=["read(vault/*)"]) as b:
+        assert await b.fate("bash", "cat vault/a/b") == "deny"
+
+
 async def test_a_search_leaves_out_what_may_not_be_read(ruled):
     async with ruled(deny=["read(*.key)"]) as b:
         (b.workspace / "a.key").write_text("word hunter2\n")

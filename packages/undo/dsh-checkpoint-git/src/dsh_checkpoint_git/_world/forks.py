@@ -36,7 +36,7 @@ def fork(store: Store, name: str, number: int) -> tuple[str, str, dict[str, str]
     snapshot, directory = load(store, name), f"{folder_of(store, name)}/{number:d}"
     if number == 1:
         remove_old(store)
-    _, tree, repository, *_ = Reader(store).rules("")
+    _, tree, repository, *_ = Taking(store).rules.get("") or Reader(store).rules("")
     # Under their own names, since some tools name a project after its folder.
     top = f"{directory}/{os.path.basename(tree)}"
     root = top + store.root[len(tree) :]
@@ -51,9 +51,9 @@ def fork(store: Store, name: str, number: int) -> tuple[str, str, dict[str, str]
     if repository:
         lend_repository(store, repository, top, inside)
         sharing.shared.add(repository[0])
-    for path, (mode, _) in sorted(snapshot.entries.items(), reverse=True):
-        if stat.S_ISDIR(mode):
-            os.chmod(f"{root}/{path}", stat.S_IMODE(mode))
+    folders = [(path, mode) for path, (mode, _) in snapshot.entries.items() if stat.S_ISDIR(mode)]
+    for path, mode in sorted(folders, reverse=True):
+        os.chmod(f"{root}/{path}", stat.S_IMODE(mode))
     return root, directory, sharing.variables(), sorted(sharing.shared)
 
 
