@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -27,6 +28,8 @@ def build_wheels(folder: Path) -> str:
         Path(scratch, _LAUNCH, launch["STAMP"]).write_text(json.dumps([version, commit]))
         built = Path(scratch, "dist")
         options = ["--quiet", "--all-packages", "--wheel", "--out-dir", str(built)]
+        if sys.version_info < (3, 15):  # Or uv starts pyenv's slow shim once for each package.
+            options += ["--python", sys.executable]
         run(find_uv(), "build", "--directory", scratch, *options)
         folder.mkdir(parents=True, exist_ok=True)
         workspace = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
