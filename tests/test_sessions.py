@@ -133,6 +133,8 @@ def survive_kills(dsh, store, kills):
                 began = time.monotonic()
                 server.wait_for(lambda before=before: len(server.requests) > before)
                 startup = time.monotonic() - began
+                if not kill:  # On a busy machine, every kill might come before the first command.
+                    server.wait_for(lambda: known)
                 time.sleep(chance.uniform(0, 0.15))
             process.kill()
             assert process.wait() == -signal.SIGKILL, process.stderr.read()
