@@ -107,6 +107,13 @@ def test_a_fork_is_made_once_names_its_parent_and_takes_a_title(web):
     expect(page.page).to_have_title("The original · finished · dsh")
 
 
+def test_a_button_works_while_another_ones_command_still_runs(web):
+    page = web.start([]).tab()
+    page.evaluate("for (const id of ['plan', 'permission']) document.getElementById(id).click()")
+    page.shows("read-only", "dialog")
+    page.shows("plan", "#permission")
+
+
 def test_search_reads_whole_conversations_and_the_list_says_what_it_leaves_out(web, dsh):
     with ModelServer([f"{'Filler. ' * 100}\n\nThe zebra crossed.", "Words\n\n" * 100]) as server:
         dsh("run", "An old question", server=server)

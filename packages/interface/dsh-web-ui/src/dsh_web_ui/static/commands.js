@@ -5,14 +5,14 @@ import { on, request } from "./socket.js";
 
 const FEW_CHOICES = 8;
 
-let running = null;
+const running = new Map();
 let asking = null;
 
-/** One at a time, so that an impatient press does not make a second fork. */
+/** A command that still runs is not sent again, so that an impatient press makes no second fork. */
 export function runCommand(text) {
   report(null);
-  running ??= request("send", { text }).finally(() => (running = null));
-  return running;
+  if (!running.has(text)) running.set(text, request("send", { text }).finally(() => running.delete(text)));
+  return running.get(text);
 }
 
 function ask(title, content, value = () => asking.returnValue) {
