@@ -1,6 +1,8 @@
 """The proxy's protocols, byte by byte. Every connection is admitted to one server on loopback."""
 
 import asyncio
+import socket
+import threading
 from contextlib import suppress
 
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dsh_host.gateway import Gateways, _connection
+from dsh_host.gateway._sockets import made_in_a_thread
 
 pytestmark = pytest.mark.only_on("linux", "darwin")
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -176,3 +179,16 @@ async def test_no_bytes_stop_the_proxy_or_open_two_connections(proxy, data):
     await proxy.send(data)
     assert len(proxy.targets) <= 1
     assert (await proxy.send(GET)).endswith(b"ok")
+
+
+async def test_a_socket_that_comes_after_a_cancellation_is_closed():
+    ours, theirs = socket.socketpair()
+    may_come = threading.Event()
+    making = asyncio.ensure_future(made_in_a_thread(lambda: may_come.wait() and theirs))
+    await asyncio.sleep(0)
+    making.cancel()
+    await asyncio.wait([making])
+    may_come.set()
+    with ours:
+        ours.settimeout(60)
+        assert await asyncio.to_thread(ours.recv, 1) == b""

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from dsh_host.gateway._connection import Connection, RefusedError
 from dsh_host.gateway._dialing import Route
-from dsh_host.gateway._sockets import SessionSockets
+from dsh_host.gateway._sockets import SessionSockets, made_in_a_thread
 
 MAX_CONNECTIONS = 256
 """Any more wait in the kernel's queue."""
@@ -40,7 +40,7 @@ class Gateway:
         return self.sockets.new(family) if self.sockets else socket.socket(family)
 
     async def listen(self, address: str, port: int, forwarded_to: str | None) -> int:
-        listener = await self._loop.run_in_executor(None, self.new_socket, address)
+        listener = await made_in_a_thread(lambda: self.new_socket(address))
         try:
             if self._closed:
                 raise OSError(_OFF)

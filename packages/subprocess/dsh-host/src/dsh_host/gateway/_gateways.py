@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import socket
 from contextlib import suppress
+from functools import partial
 from typing import Mapping, Sequence
 
 from dsh_host.gateway._connection import RefusedError
 from dsh_host.gateway._dialing import Route, addresses_of
 from dsh_host.gateway._gateway import Gateway
-from dsh_host.gateway._sockets import SessionSockets, listening_on_the_machine
+from dsh_host.gateway._sockets import SessionSockets, listening_on_the_machine, made_in_a_thread
 from dsh_host.gateway._variables import proxy_variables
 from dsh_portable.errors import HostError
 
@@ -93,10 +94,10 @@ class Gateways:
 
     async def connect(self, name: str, call: str, port: int) -> bool:
         """Whether a server of the session answered."""
-        gateway, loop = self._get(name), asyncio.get_running_loop()
+        gateway = self._get(name)
         for address in _LOOPBACK:
             with suppress(OSError):
-                server = await loop.run_in_executor(None, _connect, gateway, address, port)
+                server = await made_in_a_thread(partial(_connect, gateway, address, port))
                 self._calls[call] = await asyncio.open_connection(sock=server, limit=_CHUNK_BYTES)
                 return True
         return False

@@ -7,6 +7,7 @@ them out, and nothing of ours is left inside for a command to tamper with.
 from __future__ import annotations
 
 import array
+import asyncio
 import os
 import re
 import socket
@@ -14,7 +15,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import Sequence
+from typing import Callable, Sequence
 
 _TABLES = ("/proc/self/net/tcp", "/proc/self/net/tcp6")
 _EACH_FAMILY = 8
@@ -99,6 +100,21 @@ class SessionSockets:
             self._spare.pop().close()
         while self._tables:
             os.close(self._tables.pop())
+
+
+async def made_in_a_thread(make: Callable[[], socket.socket]) -> socket.socket:
+    """A thread cannot be cancelled, so if this is, the socket is closed when it comes."""
+    making = asyncio.get_running_loop().run_in_executor(None, make)
+    try:
+        return await asyncio.shield(making)
+    except asyncio.CancelledError:
+        making.add_done_callback(_close_unwanted)
+        raise
+
+
+def _close_unwanted(making: asyncio.Future[socket.socket]) -> None:
+    if not making.exception():
+        making.result().close()
 
 
 def listening_on_the_machine() -> set[int]:
