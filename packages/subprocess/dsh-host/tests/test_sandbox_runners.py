@@ -362,3 +362,10 @@ def test_the_remedy_names_apparmor_only_where_it_is_the_cause(
     with closing(SandboxHost()) as host:
         [why] = host.inspect(policy)["skipped"]
     assert ("bwrap-userns-restrict" in why) == (restricted == "1")
+
+
+def test_a_runner_that_makes_namespaces_outlives_its_child_and_so_reaps_it(tmp_path):
+    runner = ["/bin/sh", "-c", 'shift; "$@"; touch "$0"', str(tmp_path / "reaped")]
+    with _backend.waiting_in(runner, "/bin/sh") as process:
+        assert os.path.isdir(process)
+    assert (tmp_path / "reaped").exists()

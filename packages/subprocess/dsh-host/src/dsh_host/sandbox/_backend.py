@@ -137,6 +137,9 @@ def waiting_in(runner: Sequence[str], sh: str) -> Iterator[str]:
             if not pid.isdigit():
                 raise UnusableError(last_line(maker.communicate(timeout=PROBE_SECONDS)[1]))
             yield f"/proc/{int(pid)}"
+            # Killed, the runner would leave its child for PID 1, which in a container may not reap.
+            with suppress(subprocess.TimeoutExpired):
+                maker.communicate(b"\n", PROBE_SECONDS)
         finally:
             maker.kill()
 
