@@ -1,5 +1,6 @@
 """One slot's models. The profile outranks the server, and the server the catalogue."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dsh_llm import CallConfig, ModelInfo, check_effort
@@ -17,6 +18,7 @@ class Models:
         """What the server said of each."""
         self.served: list[str] = []
         """Its own list, if it gave one."""
+        self._merged: dict[str, tuple[object, ModelInfo]] = {}
 
     def names(self, *, has_key: bool) -> list[str]:
         vendor, known = self._vendor, self.served
@@ -26,9 +28,16 @@ class Models:
         return list(dict.fromkeys([*self._config.models, *shared]))
 
     def info(self, model: str) -> ModelInfo:
+        """Each step asks several times, so the answer is kept until one of its sources changes."""
+        layers = (self.published(model), self._vendor.models.get(model), self.told.get(model))
+        if model not in self._merged or self._merged[model][0] != layers:
+            self._merged[model] = layers, self._merge(model, layers)
+        return self._merged[model][1]
+
+    def _merge(self, model: str, layers: Sequence[ModelInfo | None]) -> ModelInfo:
         vendor = self._vendor
         info = vendor.guess(model).over(vendor.any_model) if vendor.guess else vendor.any_model
-        for layer in (self.published(model), vendor.models.get(model), self.told.get(model)):
+        for layer in layers:
             info = layer.over(info) if layer else info
         for settings in self._settings(model):
             info = settings.over(info)

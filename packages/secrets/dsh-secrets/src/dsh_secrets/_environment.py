@@ -75,6 +75,7 @@ def _own_variable(environment: Mapping[str, str]) -> str:
     return environment.get("DSH_OWN_VARIABLE", "")
 
 
+@lru_cache(maxsize=1024)  # Every command asks about the same variables.
 def _is_withheld(name: str, value: str) -> bool:
     if value.lower() in _SWITCHES:  # USE_AUTH=false holds no password, but DB_PASS=1 does.
         name = re.sub(r"(?i)_AUTH$|(FIRST|SECOND|SINGLE|MULTI)_PASS$", "_", name)
@@ -84,11 +85,9 @@ def _is_withheld(name: str, value: str) -> bool:
     return not is_proxy and _holds_secret(value)
 
 
-@lru_cache(maxsize=1024)
 def _holds_secret(value: str) -> bool:
     return bool(("://" in value and url_credentials(value)) or re.search(_SECRET_IN_A_VALUE, value))
 
 
-@lru_cache(maxsize=1024)  # Every command asks about the same names.
 def _has_secret_name(variable: str) -> bool:
     return looks_secret(variable) and not re.fullmatch(r"(OLD)?PWD|GIT_CONFIG_KEY_\d+", variable)

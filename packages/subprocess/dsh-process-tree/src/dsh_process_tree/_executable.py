@@ -7,6 +7,9 @@ from collections.abc import Mapping
 
 from dsh_portable.errors import HostError
 
+SEARCH_VARIABLES = ("PATH", "PATHEXT")
+"""All that `find_executable` reads of an environment."""
+
 
 def find_executable(command: str, env: Mapping[str, str]) -> str:
     """An absolute path, or a bare name on PATH.

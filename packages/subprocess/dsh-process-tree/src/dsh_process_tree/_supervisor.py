@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from dsh_portable.errors import HostError
 from dsh_process_tree import _procfs
 from dsh_process_tree._collector import FinishedSpills
-from dsh_process_tree._executable import find_executable
+from dsh_process_tree._executable import SEARCH_VARIABLES, find_executable
 from dsh_process_tree._launch import Launch
 from dsh_process_tree._process import Process, Spawn, Tree
 from dsh_process_tree._standby import Waiting
@@ -49,7 +49,9 @@ class Supervisor:
 
     def resolve_executable(self, command: str, env: Mapping[str, str] | None = None) -> str:
         """Raises `EXECUTABLE_NOT_FOUND`, or `INVALID_EXECUTABLE` for a relative path."""
-        inherited = child_environment(self._secret_names, env or {}, (), self._environment)
+        parent = os.environ if self._environment is None else self._environment
+        searched = {name: parent[name] for name in SEARCH_VARIABLES if name in parent}
+        inherited = child_environment(self._secret_names, env or {}, (), searched)
         return find_executable(command, inherited)
 
     def withheld_names(self, pass_env: Collection[str] = ()) -> list[str]:
