@@ -6,8 +6,12 @@ from dsh_jobs import JOB_ENDED, JobRegistered, JobSettled, Work
 from dsh_jobs_local._job import LocalJob
 from dsh_kernel import DshError
 from dsh_launch import NOTICE
+from dsh_session import Projection
 
 _REMEMBERED = 50
+_REGISTERED = Projection[int](
+    int, lambda count, event: count + isinstance(event.record, JobRegistered), eager=True
+)
 
 
 class JobTable:
@@ -20,7 +24,6 @@ class JobTable:
         self._max_running = max_running
         self._live: set[LocalJob] = set()
         """Also work that is awaited in the foreground, and so is not listed."""
-        self._count = 0
         self._closed = False
 
     def require_open(self) -> None:
@@ -43,9 +46,7 @@ class JobTable:
     def register(self, job: LocalJob) -> LocalJob:
         session = self._owner.session
         # A resumed conversation still mentions the jobs of its earlier runs.
-        earlier = self._count or sum(isinstance(e.record, JobRegistered) for e in session.events)
-        self._count = earlier + 1
-        job.id = f"{job.work.kind}-{self._count}"
+        job.id = f"{job.work.kind}-{session.project(_REGISTERED) + 1}"
         for old in [each for each in self.listed if each.over][:-_REMEMBERED]:
             self.listed.remove(old)
         self.listed.append(job)

@@ -92,7 +92,7 @@ class Delegation(Subagents):
         if (own := self._subagents.active.get(sender.id)) and own.parent.id == agent_id:
             own.parent.steer(message)
             return
-        child = children_of(sender.session.header, sender.session.events).get(agent_id)
+        child = children_of(sender.session).get(agent_id)
         if child is None:
             raise DshError("UNAUTHORIZED", f"{agent_id} is neither your subagent nor your parent.")
         if not child.continuable:
@@ -131,15 +131,15 @@ class Delegation(Subagents):
                     listed += await below(child.id, await self._children(parent.scope, child.id))
             return listed
 
-        return await below(parent.id, children_of(parent.session.header, parent.session.events))
+        return await below(parent.id, children_of(parent.session))
 
     async def _children(self, scope: Scope, agent_id: str) -> Mapping[str, Child]:
         if agent := self._agents.get(agent_id):
-            return children_of(agent.session.header, agent.session.events)
+            return children_of(agent.session)
         # A log that was deleted or damaged must not hide the other children.
         with suppress(DshError):
             stored = await scope.get(SessionPersistence).inspect(agent_id)
-            return children_of(stored.header, stored.events)
+            return children_of(stored)
         return {}
 
     def _launch(self, name: str, task: Task, *, background: bool) -> Activation:

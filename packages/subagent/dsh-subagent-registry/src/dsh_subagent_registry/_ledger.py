@@ -1,10 +1,10 @@
 """What a parent's log says about its children and its spending."""
 
-from collections.abc import Sequence
+from functools import reduce
 
 from dsh_agent import Agent
 from dsh_llm import Usage
-from dsh_session import USAGE, Projection, SessionEvent, SessionHeader, TurnStarted
+from dsh_session import USAGE, Projection, Session, SessionEvent, StoredLog, TurnStarted
 from dsh_subagent import Child, SubagentStarted
 
 
@@ -20,7 +20,20 @@ def out_of_tokens(agent: Agent) -> bool:
     return limit is not None and agent.session.project(_TURN_USAGE).total_tokens >= limit
 
 
-def children_of(header: SessionHeader, events: Sequence[SessionEvent]) -> dict[str, Child]:
+def _apply_start(started: dict[int, Child], event: SessionEvent) -> dict[int, Child]:
+    if isinstance(event.record, SubagentStarted):
+        started[event.seq] = event.record.child
+    return started
+
+
+_STARTED = Projection[dict[int, Child]](dict, _apply_start, eager=True)
+
+
+def children_of(log: Session | StoredLog) -> dict[str, Child]:
     """A fork's log begins with its source's, whose children are not its own."""
-    records = (event.record for event in events[header.seed_length or 0 :])
-    return {each.child.id: each.child for each in records if isinstance(each, SubagentStarted)}
+    if isinstance(log, StoredLog):
+        started = reduce(_apply_start, log.events, dict[int, Child]())
+    else:
+        started = log.project(_STARTED)
+    first = log.header.seed_length or 0
+    return {child.id: child for seq, child in started.items() if seq >= first}
