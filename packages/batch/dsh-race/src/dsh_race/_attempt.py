@@ -17,13 +17,12 @@ from dsh_llm import LLM_STREAM, CallConfig, Message
 from dsh_race._copy import Copy
 from dsh_race._records import AttemptEnded
 from dsh_race._rules import is_external
-from dsh_runtime import Blueprint, Conversation, Harness, open_harness
+from dsh_runtime import Blueprint, Conversation, Harness, open_harness, withdraw
 from dsh_sandbox import SandboxPolicy
 from dsh_session import (
     INBOX,
     SPENDING,
     DirectoryChanged,
-    InboxSpliced,
     Session,
     SessionEvent,
     SessionHeader,
@@ -82,17 +81,21 @@ class RaceAttempt(CustomAttempt):
         await _Run(self).run(meter)
         return Outcome(Result(verdict="unverified"))
 
+    def unfinished(self, failure: str | None = None) -> AttemptEnded:
+        return AttemptEnded(
+            number=self.number,
+            entrant=str(self.model),
+            verdict="error" if failure else "interrupted",
+            detail=failure or "",
+            workspace=self.copy.fork.root,
+            folder=str(self.folder),
+        )
+
 
 class _Run:
     def __init__(self, attempt: RaceAttempt) -> None:
         self._attempt, self._start, self._copy = attempt, attempt.start, attempt.copy
-        self._ended = AttemptEnded(
-            number=attempt.number,
-            entrant=str(attempt.model),
-            verdict="interrupted",
-            workspace=attempt.copy.fork.root,
-            folder=str(attempt.folder),
-        )
+        self._ended = attempt.unfinished()
 
     async def run(self, meter: Meter) -> None:
         began, folder, notices = time.monotonic(), self._attempt.folder, list[str]()
@@ -171,13 +174,8 @@ class _Run:
 
     async def _move_in(self, scope: Scope) -> None:
         session, copy = scope.get(Session), self._copy
-        for target, queue in session.project(INBOX).items():
-            if queue:  # The racing session's own, of which `Start.messages` are this turn's.
-                session.append(
-                    InboxSpliced(
-                        target=target, start=0, removed_count=len(queue), outcome="canceled"
-                    )
-                )
+        # They are the racing session's own, of which `Start.messages` are this turn's.
+        withdraw(session, {each.id for queue in session.project(INBOX).values() for each in queue})
         session.append(DirectoryChanged(cwd=copy.counterpart(self._start.cwd) or copy.fork.root))
         if copy.policy and (policies := scope.find(SandboxPolicy)):
             policies.set_mode(session, copy.policy.mode)

@@ -15,7 +15,7 @@ from dsh_llm import Message
 from dsh_race._attempt import REPORT, RaceAttempt, Report, Start
 from dsh_race._copy import Copy
 from dsh_race._folders import new_folder
-from dsh_race._records import AttemptEnded, RaceStarted
+from dsh_race._records import RaceStarted
 from dsh_race._rules import is_external
 from dsh_session import UsageCharged
 
@@ -89,15 +89,7 @@ class Attempts:
         try:
             report = Report.model_validate_json((attempt.folder / REPORT).read_bytes())
         except (OSError, ValueError):
-            ended = AttemptEnded(
-                number=number,
-                entrant=str(attempt.model),
-                verdict="error" if failure else "interrupted",
-                detail=failure or "",
-                workspace=attempt.copy.fork.root,
-                folder=str(attempt.folder),
-            )
-            report = Report(ended=ended)
+            report = Report(ended=attempt.unfinished(failure))
         ended = report.ended
         if ended.usage.total_tokens:
             provider, _, model = ended.entrant.partition("/")
