@@ -11,6 +11,7 @@ pytestmark = pytest.mark.only_on("linux")
 PRIVATE = [
     *("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"),
     *([] if os.name == "posix" and os.geteuid() == 0 else ["--map-root-user"]),
+    *("sh", "-c", '"$@"; exit', "init"),  # It reaps the process that each sandbox leaves.
 ]
 RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -1,7 +1,7 @@
 """Runs TASKS tasks in DIRECTORY locally, and then on two Ray nodes with a worker killed half-way.
 
 Ray looks for cloud services as it starts, so this runs only where loopback is the whole network.
-It is the first process of its own process namespace, so whatever it starts ends with it.
+It has a process namespace of its own, so whatever it starts ends with it.
 """
 
 import json
@@ -70,7 +70,7 @@ def a_worker():
 
 
 def main(root, count, extras):
-    assert os.getpid() == 1
+    assert os.getppid() == 1
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     subprocess.run(["mount", "-t", "tmpfs", "none", "/dev/shm"], check=True)
