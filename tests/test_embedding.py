@@ -430,4 +430,6 @@ async def test_many_users_come_and_go_and_leave_nothing_open(open_for, users):
     before = held()
     for wave in range(3):
         await asyncio.gather(*(visit(f"user-{wave}-{number}") for number in range(20)))
-    assert held() == before
+    files, children = held()
+    assert files <= before[0]  # What an earlier test left may have been collected meanwhile.
+    assert children == before[1]
