@@ -94,6 +94,7 @@ def test_show_says_where_each_value_came_from_and_hides_secrets(dsh):
     text = dsh(*arguments).stdout
     assert tomllib.loads(text)["shell"]["timeout"] == 5
     assert "sk-plain" not in text
+    assert dsh(*arguments).stdout == text
 
 
 @pytest.mark.parametrize(

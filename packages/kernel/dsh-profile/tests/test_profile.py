@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dsh_kernel import FromEnv
-from dsh_profile import Folders, ProfileError, load_profile, parse_assignment
+from dsh_kernel import Config, FromEnv
+from dsh_profile import Folders, ProfileError, load_profile, parse_assignment, values_of
 
 PLUGINS = """
 from pathlib import Path
@@ -206,3 +206,14 @@ def test_any_profile_loads_or_is_refused_in_words(load, lines, flag):
     except ProfileError as error:
         loaded = str(error)
     assert isinstance(loaded, dict) or ".toml" in loaded or "--set" in loaded
+
+
+def test_settings_are_given_in_an_order_that_no_hash_seed_changes():
+    class Inner(Config):
+        names: frozenset[str] = frozenset("hgfedcba")
+
+    class Outer(Config):
+        order: tuple[str, ...] = ("b", "a")
+        inner: tuple[Inner, ...] = (Inner(),)
+
+    assert values_of(Outer()) == {"order": ["b", "a"], "inner": [{"names": [*"abcdefgh"]}]}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from dsh_agent import Limits
 from dsh_kernel import Mount
-from dsh_profile import Profile, plain
+from dsh_profile import Profile, plain, values_of
 from dsh_secrets import redact_settings
 
 MAX_CHANGED = 1000
@@ -39,8 +39,7 @@ class Setup(NamedTuple):
         slots: dict[str, dict[str, Any]] = {}
         for mount in sorted(mounts, key=lambda mount: mount.slot):
             if mount.slot in profile.slots:
-                values = mount.config.model_dump(mode="json", by_alias=True) if mount.config else {}
-                values = {"use": profile.slots[mount.slot]["use"].value, **values}
+                values = {"use": profile.slots[mount.slot]["use"].value, **values_of(mount.config)}
                 slots[mount.slot] = {k: redact_settings(k, v) for k, v in values.items()}
         return cls(profile.path.stem, digest_of(_choices(profile, shipped.resolve())), slots)
 

@@ -5,7 +5,7 @@ from dsh_profile._discovery import installed, installed_plugins, load_plugin
 from dsh_profile._extras import HOW_TO_INSTALL, how_to_add
 from dsh_profile._layers import Folders, ProfileError, Setting, parse_assignment, read_layers
 from dsh_profile._profile import Profile, load_profile
-from dsh_profile._settings import plain
+from dsh_profile._settings import plain, values_of
 from dsh_profile._suggestions import suggestion
 
 __all__ = [
@@ -24,4 +24,5 @@ __all__ = [
     "plain",
     "read_layers",
     "suggestion",
+    "values_of",
 ]

@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -46,6 +46,25 @@ def plain(value: object) -> object:
     if isinstance(value, dict):
         return {key: plain(member) for key, member in value.items()}
     return value.value if isinstance(value, Typed) else value
+
+
+def values_of(config: Config | None) -> dict[str, Any]:
+    """Every setting as JSON. Sets are sorted, so that it is the same in every process."""
+    if config is None:
+        return {}
+    dumped = config.model_dump(mode="json", by_alias=True)
+    values: dict[str, Any] = _with_sets_sorted(dumped, config.model_dump(by_alias=True))
+    return values
+
+
+def _with_sets_sorted(dumped: Any, held: object) -> Any:
+    if isinstance(dumped, list) and isinstance(held, Set):
+        return sorted(dumped, key=json.dumps)
+    if isinstance(dumped, list) and isinstance(held, list | tuple) and len(held) == len(dumped):
+        return list(map(_with_sets_sorted, dumped, held))
+    if isinstance(dumped, dict) and isinstance(held, dict):
+        return {key: _with_sets_sorted(each, held.get(key)) for key, each in dumped.items()}
+    return dumped
 
 
 def _defaults_need_no_check(model: type[Config]) -> bool:

@@ -16,7 +16,7 @@ from dsh_command import (
     printable,
 )
 from dsh_kernel import Mount
-from dsh_profile import Folders, ProfileError, Setting, load_profile, plain
+from dsh_profile import Folders, ProfileError, Setting, load_profile, plain, values_of
 from dsh_runtime import Blueprint, dsh_home
 from dsh_secrets import redact_settings
 
@@ -70,11 +70,8 @@ def _show(blueprint: Blueprint, mounts: list[Mount], as_json: bool) -> None:
     top = {key: _entry(key, setting) for key, setting in profile.top.items()}
     slots: dict[str, dict[str, dict[str, object]]] = {}
     for slot, settings in profile.slots.items():
-        values = (
-            config.model_dump(mode="json", by_alias=True) if (config := configs.get(slot)) else {}
-        )
         entries = {k: _entry(k, s) for k, s in settings.items() if k in ("use", "enabled")}
-        for key, value in values.items():
+        for key, value in values_of(configs.get(slot)).items():
             origin = settings[key].origin if key in settings else "default"
             entries[key] = {"value": redact_settings(key, value), "origin": origin}
         slots[slot] = entries
