@@ -402,6 +402,7 @@ async def test_a_thread_is_not_shown_the_notices_of_another(dsh):
     assert editor.text().count("[dsh: Retry 1") == 1
 
 
+@pytest.mark.slow
 async def test_a_loaded_session_leaves_out_what_was_undone_until_it_is_redone(dsh):
     async def loaded():
         async with editing(dsh, server) as editor:

@@ -187,6 +187,7 @@ def test_a_side_question_stays_out_of_the_history_even_during_a_turn(dsh, chat):
     assert "colour" not in last.text + dsh.log().read_text()
 
 
+@pytest.mark.slow
 def test_reports_export_rename_and_the_picker(dsh, chat):
     (dsh.workspace / "AGENTS.md").write_text("Be brief. " * 300)
     with ModelServer([call("bash", command="seq 900"), "Counted.", "Again."]) as server:

@@ -134,6 +134,7 @@ open("made", "w")
     assert not (dsh.workspace / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_program_fans_out_to_subagents_and_calls_a_server(dsh, tmp_path):
     listed = {"tools": [{"name": "reply", "inputSchema": {"type": "object"}}]}
     (settings := tmp_path / "stub.json").write_text(json.dumps(listed))

@@ -162,6 +162,7 @@ def test_the_index_sees_a_name_that_is_fetched(run, index):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("blocks", [take("tutorial.md")], ids=["tutorial.md"])
+@pytest.mark.slow
 def test_the_tutorial(run, clone, index, blocks):
     def step(block):
         if block.language == "sh":
@@ -247,6 +248,7 @@ def test_working_in_the_clone(run, clone, index, code, more):
 
 
 @runs("contributing.md", "[tool.dsh]")
+@pytest.mark.slow
 def test_adding_a_package(run, clone, code):
     (source := clone / "packages/shell/dsh-mine/src/dsh_mine").mkdir(parents=True)
     (source / "__init__.py").write_text("import dsh_shell\n")
@@ -311,6 +313,7 @@ def test_a_race(run, dsh, code):
 
 
 @runs("worktrees.md", "dsh worktrees merge")
+@pytest.mark.slow
 def test_a_worktree(run, dsh, code):
     run("git init -q; git config user.name Test; git config user.email test@example.com")
     assert "Merged into" in run(f"git commit -qm First --allow-empty\n{code}")

@@ -149,6 +149,7 @@ def test_a_damaged_credentials_file_is_named_and_stops_no_other_key(dsh):
     assert path.read_text() == '{"keys": "sk-half'
 
 
+@pytest.mark.slow
 def test_the_order_in_which_a_model_is_chosen(dsh):
     def used(*arguments, env=None):
         dsh("run", "go", *arguments, env=server.env | (env or {}))

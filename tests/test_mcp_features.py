@@ -77,6 +77,7 @@ def test_a_sign_in_is_used_renewed_and_revoked_and_never_shown(
     assert [secret for secret in (*issuer.issued, entry["key"]) if secret in shown] == []
 
 
+@pytest.mark.slow
 def test_a_refused_or_ended_sign_in_says_what_to_do(dsh, sdk, browser):
     with sdk.serving(issuer=(issuer := sdk.Issuer())) as url:
         dsh("mcp", "add", "notes", "--url", url)
@@ -143,6 +144,7 @@ def test_the_chat_notices_a_sign_in_and_has_prompts_and_questions(dsh, sdk, chat
     assert server.requests[1].last_result == "booked seats=7 side='aisle'"
 
 
+@pytest.mark.slow
 def test_a_trusted_projects_servers_of_each_type(dsh, sdk):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -64,6 +64,7 @@ def test_bytes_and_modes_come_back_exactly(dsh):
 
 
 @pytest.mark.only_on("linux")
+@pytest.mark.slow
 def test_bytes_and_modes_come_back_exactly_over_ssh(dsh):
     with Machine() as machine, Sshd(machine) as sshd:
         cwd = machine.workspace()
@@ -120,6 +121,7 @@ def test_a_moved_file_that_was_never_recorded_is_moved_back(dsh):
     assert not (dsh.workspace / ".env").exists()
 
 
+@pytest.mark.slow
 def test_the_end_of_an_id_is_enough_from_any_directory(dsh, tmp_path):
     turn(dsh, "touch a")
     part = dsh.log().stem[-6:]
@@ -221,6 +223,7 @@ def test_a_sandboxed_agent_sees_no_store_and_the_store_no_secret(dsh, tmp_path):
     assert set(contents(tmp_path / "copy")) == {"seen"}
 
 
+@pytest.mark.slow
 def test_a_fork_into_a_directory_has_that_turns_files_and_works_there(dsh, tmp_path):
     turn(dsh, "echo one >a")
     turn(dsh, "echo two >a", "--continue")

@@ -74,6 +74,7 @@ def uv(*arguments, cwd):
     subprocess.run(["uv", "--quiet", *arguments], cwd=cwd, check=True)
 
 
+@pytest.mark.slow
 def test_a_sandbox_is_one_install_and_a_few_slots(install, dsh):
     local = subprocess.run(
         [Path(sys.executable).with_name("dsh"), "profile", "show", "local"],

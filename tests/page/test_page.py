@@ -440,6 +440,7 @@ def test_a_port_in_use_or_a_missing_session_is_named(dsh):
         assert f"Port {port} cannot be used" in dsh("web", "--port", port, expect=2).stderr
 
 
+@pytest.mark.slow
 def test_a_queued_message_outlives_the_server_and_a_moved_session_is_read_and_moved(web, dsh):
     page = web.start([say("Thinking it over").stalled()]).tab()
     page.send("Begin here")

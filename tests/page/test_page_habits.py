@@ -114,6 +114,7 @@ def test_a_button_works_while_another_ones_command_still_runs(web):
     page.shows("plan", "#permission")
 
 
+@pytest.mark.slow
 def test_search_reads_whole_conversations_and_the_list_says_what_it_leaves_out(web, dsh):
     with ModelServer([f"{'Filler. ' * 100}\n\nThe zebra crossed.", "Words\n\n" * 100]) as server:
         dsh("run", "An old question", server=server)
@@ -176,6 +177,7 @@ def test_a_workspaces_set_up_is_shown_and_loads_once_trusted(web, dsh):
     web.stop()
 
 
+@pytest.mark.slow
 def test_sessions_in_worktrees_are_merged_dropped_and_resumed(web, dsh):
     start = f"git init -q -b main; {GIT} commit -q --allow-empty -m 1; git config user.name T"
     subprocess.run(

@@ -30,6 +30,7 @@ def paste(page, text):
     )
 
 
+@pytest.mark.slow
 def test_every_tab_knows_how_each_session_stands(web, dsh):
     web.context.add_init_script(NOTIFICATIONS)
     script = [call("bash", command=WAIT), call("bash", command="true", **WIDER), "Done"]
@@ -68,6 +69,7 @@ def test_every_tab_knows_how_each_session_stands(web, dsh):
     assert len([*(dsh.home / "sessions").glob("*.jsonl")]) == 2, "a blank session was kept"
 
 
+@pytest.mark.slow
 def test_a_session_that_ends_out_of_sight_is_unread_until_it_is_seen(web, dsh):
     web.context.add_init_script(NOTIFICATIONS)
     page = web.start([call("bash", command=WAIT), "Done"]).tab()
@@ -155,6 +157,7 @@ def test_failures_refusals_and_notices_are_told_apart_and_stay_in_place(web, dsh
     expect(order).to_have_text(before)
 
 
+@pytest.mark.slow
 def test_drafts_stay_with_their_session_through_a_reload_and_a_restart(web, dsh):
     page = web.start([call("bash", command="true", **WIDER)]).tab()
     page.send("Begin")
