@@ -43,6 +43,8 @@ class Tab:
         return getattr(self.page, name)
 
     def send(self, text):
+        # Playwright would fill the box behind a dialog, and the keys would go to the dialog.
+        expect(self.page.locator("dialog[open]")).to_have_count(0)
         self.box.fill(text)
         self.page.keyboard.press("Enter")
 

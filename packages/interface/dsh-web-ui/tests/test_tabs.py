@@ -1,5 +1,6 @@
 """The server's side of a page, with no browser."""
 
+import threading
 from argparse import ArgumentParser
 from contextlib import asynccontextmanager
 
@@ -10,6 +11,7 @@ from dsh_interactive import status_of
 from dsh_kernel import Mount, plugin, task_group
 from dsh_launch import NOTICE
 from dsh_llm import Message
+from dsh_private_file import write_whole
 from dsh_runtime import withdraw
 from dsh_session import POSITION
 from dsh_slash import SlashCommands
@@ -40,6 +42,25 @@ async def test_the_model_and_a_narrowed_mode_go_along_to_a_new_session(tmp_path)
         assert tab.agent is not first
         status = await status_of(tab.chat.harness, tab.agent)
         assert (status.model, status.permission) == ("openai/other", "read-only")
+
+
+async def test_a_slow_disk_does_not_hold_up_a_switch_and_the_session_is_remembered(
+    tmp_path, monkeypatch
+):
+    def slowly(path, text):
+        if path.parent.name == "last-seen":
+            waited_in_vain.append(not switched.wait(10))
+        write_whole(path, text)
+
+    switched, waited_in_vain = threading.Event(), []
+    async with open_tab(tmp_path) as tab:
+        monkeypatch.setattr("dsh_web_ui._folder.write_whole", slowly)
+        await tab.open(New())
+        switched.set()
+        session, home = tab.agent.id, tab.chat.harness.blueprint.launch.home
+    assert set(waited_in_vain) == {False}
+    [record] = (home / "web/last-seen").iterdir()
+    assert session in record.read_text()
 
 
 async def test_a_session_is_not_shown_the_notices_of_another(tmp_path):

@@ -66,7 +66,8 @@ class Tab(Frontend):
         if not self.is_closed:
             chat.add_watcher(self.outbox)
             self._show_draft(chat.agent.id)
-            await self.workspaces.remember(chat.agent.id)
+            # The page finishes its switch on the reply, so that must not wait for the disk.
+            self.workspaces.tasks.start_soon(self.workspaces.remember, chat.agent.id)
 
     async def run_command(self, line: str) -> bool:
         """`False` means that the line is a message for the agent."""
