@@ -53,6 +53,7 @@ def test_every_tab_knows_how_each_session_stands(web, dsh):
     second.send("Stalling")
     second.shows("Hm")
     web.tab()
+    dsh.wait_until(lambda: len([*(dsh.home / "web/states").glob("*.json")]) == 3)
     web.process.kill()
     web.process.wait()
     second.shows("connection to dsh was lost", "#connection")
@@ -193,6 +194,7 @@ def test_drafts_stay_with_their_session_through_a_reload_and_a_restart(web, dsh)
     expect(page.locator(".user .file pre")).to_be_hidden()
     page.press("For the other", "#sessions")
     expect(page.box).to_have_value("For the other")
+    web.stop()
     assert len([*(dsh.home / "web/drafts").iterdir()]) == 1
 
 

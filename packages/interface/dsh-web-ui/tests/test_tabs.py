@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from contextlib import asynccontextmanager
 
 import anyio
+import pytest
 
 from dsh_cli import SHIPPED_PROFILES
 from dsh_interactive import status_of
@@ -17,6 +18,7 @@ from dsh_session import POSITION
 from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT
 from dsh_web_ui import command
+from dsh_web_ui._methods import Methods
 from dsh_web_ui._server import _last_seen
 from dsh_web_ui._tab import Tab
 from dsh_web_ui._workspaces import New, Workspaces
@@ -115,6 +117,19 @@ async def test_a_message_that_is_withdrawn_starts_no_turn(tmp_path):
         withdraw(tab.agent.session, [message.id])
         await tab.agent.when_idle()
         assert not tab.agent.session.project(POSITION).turn
+
+
+@pytest.mark.parametrize("field", ["queued:gone", "prompt:gone"])
+async def test_text_that_arrives_after_its_box_has_gone_moves_to_the_message(tmp_path, field):
+    async with open_tab(tmp_path) as tab:
+        await anyio.sleep(0.5)  # Until nothing else is about to move it.
+        await Methods(tab, lambda: None).draft(tab.agent.id, "Late", field)
+        with anyio.fail_after(20):
+            while not any(
+                each.get("fields") == {"message": "Late"} for each in await tab.outbox.take()
+            ):
+                pass
+        assert tab.workspaces.drafts.summary(tab.agent.id) == "Late"
 
 
 async def mode(tab):

@@ -144,6 +144,8 @@ class Methods:
         session, field, text = map(well_formed, (session, field, text))
         if exists := await self._workspaces.exists(session):
             await self._drafts.write(session, field, text, self._tab.outbox)
+            if field != MESSAGE and self._tab.has_chat:
+                self._tab.chat.refresh()  # Its question or queued message may have just gone.
         return exists
 
     @_method
