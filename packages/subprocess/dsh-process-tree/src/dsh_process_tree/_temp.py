@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 from dsh_portable.errors import HostError
+from dsh_portable.trees import remove_tree
 
 
 class TempDirectories:
@@ -37,17 +38,7 @@ class TempDirectories:
 
     def remove(self) -> None:
         """Links are removed, never followed."""
-        import shutil
-
-        shutil.rmtree(self.root, ignore_errors=True)
-        if os.path.isdir(self.root) and not os.path.islink(self.root):
-            # Some build tools leave read-only directories.
-            for parent, names, _ in os.walk(self.root):
-                for path in (os.path.join(parent, name) for name in names):
-                    with suppress(OSError):
-                        if not os.path.islink(path):
-                            os.chmod(path, 0o700)
-            shutil.rmtree(self.root, ignore_errors=True)
+        remove_tree(self.root)
 
 
 def _make_private(path: str) -> None:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from dsh_disk.private import Layout
 from dsh_host.sandbox._leftovers import describe, keep, leftovers, shown, tell_later, untold
 from dsh_host.sandbox._path_policy import PathPolicy
-from dsh_host.sandbox._stores import make_store, remove_store
+from dsh_host.sandbox._stores import make_store
+from dsh_portable.trees import remove_tree
 
 _LOCK = ".lock"
 
@@ -109,7 +110,7 @@ def _end_if_unused(group: str, *, removes: bool = True) -> bool:
                 if notice := keep(os.path.join(group, name), root):
                     tell_later(root, notice)
             if removes:
-                remove_store(group)
+                remove_tree(group)
                 if not os.path.lexists(group):
                     os.remove(group + _LOCK)
             return True

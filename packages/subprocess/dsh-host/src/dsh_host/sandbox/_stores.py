@@ -12,6 +12,7 @@ from typing import Iterator
 
 from dsh_disk.places import reach
 from dsh_host.sandbox._path_policy import PathPolicy
+from dsh_portable.trees import remove_tree
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 _WORKSPACES = "workspaces"
@@ -93,7 +94,7 @@ def sweep(parent: str) -> None:
     with suppress(OSError):
         for store in [os.path.join(parent, name) for name in os.listdir(parent)]:
             if store.endswith(".old"):
-                remove_store(store)
+                remove_tree(store)
                 continue
             with suppress(OSError), open(os.path.join(store, _WORKSPACES), "r+b") as file:
                 workspaces = file.read().split(b"\0")[:-1]
@@ -103,19 +104,4 @@ def sweep(parent: str) -> None:
                     # Half a cache is worse than none, and this process may end at any time.
                     os.rename(store, old := f"{store}-{os.urandom(3).hex()}.old")
                     file.close()
-                    remove_store(old)
-
-
-def remove_store(store: str) -> None:
-    import shutil
-
-    if os.path.islink(store):
-        return
-    shutil.rmtree(store, ignore_errors=True)
-    # Go makes its modules read-only.
-    for parent, names, _ in os.walk(store):
-        for path in (os.path.join(parent, name) for name in names):
-            with suppress(OSError):
-                if not os.path.islink(path):
-                    os.chmod(path, 0o700)
-    shutil.rmtree(store, ignore_errors=True)
+                    remove_tree(old)

@@ -16,6 +16,7 @@ from dsh_checkpoint_git._world.snapshot import load, of_commit
 from dsh_checkpoint_git._world.store import LEFT_OUT, UNREAD, Store, content, put, status
 from dsh_checkpoint_git._world.survey import Survey
 from dsh_checkpoint_git._world.watch import is_rebuilt
+from dsh_portable.trees import remove_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -147,22 +148,11 @@ def work_in(store: Store, original: str, path: str) -> list[str]:
 
 
 def drop_forks(store: Store, name: str) -> None:
-    remove(folder_of(store, name))
+    remove_tree(folder_of(store, name))
 
 
 def remove_old(store: Store) -> None:
     if os.path.isdir(folder := folder_of(store)):
         for each in list(os.scandir(folder)):
             if each.stat().st_mtime < time.time() - KEEP_DAYS * DAY:
-                remove(each.path)
-
-
-def remove(path: str) -> None:
-    import shutil
-
-    shutil.rmtree(path, ignore_errors=True)
-    for folder, names, _ in os.walk(path):  # What is left lies in read-only directories.
-        for each in (f"{folder}/{name}" for name in names):
-            if not os.path.islink(each):
-                os.chmod(each, 0o700)
-    shutil.rmtree(path, ignore_errors=True)
+                remove_tree(each.path)
