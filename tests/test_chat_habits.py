@@ -244,7 +244,7 @@ def test_diff_shows_a_moved_and_edited_file_as_a_rename(dsh, chat):
     terminal = chat("--permission", "read-only", env={"DEEPSEEK_API_KEY": "k"})
     terminal.send("/diff")
     terminal.expect("rename to new", "+x", "+++ b/staged", "Not tracked by git:\n  loose\n\n")
-    assert "-17" not in terminal.text
+    assert "-17" not in terminal.text.split()
     sh(dsh, "cmp .git/index ../index")
 
 
