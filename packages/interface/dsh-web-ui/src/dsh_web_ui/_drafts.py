@@ -15,6 +15,8 @@ from dsh_web_ui._folder import Folder, Stored
 from dsh_web_ui._outbox import Update
 
 MESSAGE = "message"
+PASSING = ("prompt:", "queued:")
+"""How the names of boxes start that go away with their question or queued message."""
 _MOST_CHARACTERS, _MOST_FILES = 16 << 20, 100
 
 
@@ -61,7 +63,7 @@ class Drafts:
     async def rescue(self, session: str, standing: Collection[str]) -> None:
         """Text for a question or a queued message that has gone moves to the message box."""
         draft = self._of(session)
-        passing = (name for name in draft.fields if name.startswith(("prompt:", "queued:")))
+        passing = (name for name in draft.fields if name.startswith(PASSING))
         if gone := [name for name in passing if name not in standing]:
             text = "\n\n".join(filter(None, map(draft.fields.get, [MESSAGE, *gone])))
             fields = draft.fields | dict.fromkeys(gone, "") | {MESSAGE: text}

@@ -21,7 +21,7 @@ from dsh_session import SessionPersistence
 from dsh_session_query import SessionQuery
 from dsh_slash import SlashCommands
 from dsh_transcript import TRANSCRIPT, Transcript
-from dsh_web_ui._drafts import MESSAGE
+from dsh_web_ui._drafts import MESSAGE, PASSING
 from dsh_web_ui._entries import for_page
 from dsh_web_ui._outbox import Update
 from dsh_web_ui._review import NO_REVIEW, Extent, review_of
@@ -144,7 +144,7 @@ class Methods:
         session, field, text = map(well_formed, (session, field, text))
         if exists := await self._workspaces.exists(session):
             await self._drafts.write(session, field, text, self._tab.outbox)
-            if field != MESSAGE and self._tab.has_chat:
+            if field.startswith(PASSING) and self._tab.has_chat:
                 self._tab.chat.refresh()  # Its question or queued message may have just gone.
         return exists
 
