@@ -8,14 +8,19 @@ def remove_tree(root: str) -> None:
     import shutil
 
     shutil.rmtree(root, ignore_errors=True)
+    if os.path.lexists(root):
+        unlock_tree(root)
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def unlock_tree(root: str) -> None:
+    """Some build tools, such as Go, leave read-only directories. Links are never followed."""
     if os.path.islink(root) or not os.path.isdir(root):
         return
-    # Some build tools, such as Go, leave read-only directories.
     _unlock(root)
     for parent, names, _ in os.walk(root):
         for name in names:
             _unlock(os.path.join(parent, name))
-    shutil.rmtree(root, ignore_errors=True)
 
 
 def _unlock(path: str) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import shutil
 
+from dsh_portable.trees import unlock_tree
 from dsh_worktree_git._world.git import Git
 from dsh_worktree_git._world.records import Record
 from dsh_worktree_git._world.repository import (
@@ -128,9 +129,6 @@ def _remove_files(main: Git, record: Record) -> None:
 def _remove_tree(root: str) -> None:
     try:
         shutil.rmtree(root)
-    except PermissionError:  # Some build tools leave read-only folders.
-        for folder, folders, _ in os.walk(root):
-            for path in (os.path.join(folder, name) for name in folders):
-                if not os.path.islink(path):
-                    os.chmod(path, 0o700)
+    except PermissionError:
+        unlock_tree(root)
         shutil.rmtree(root)
